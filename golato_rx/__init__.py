@@ -1,0 +1,255 @@
+"""LLM provider streams as reactivex observables of typed events. Use it as `import golato_rx as gx`."""
+
+from golato_rx import testing
+from golato_rx.flows.fallback import fallback
+from golato_rx.flows.race import race
+from golato_rx.flows.rate_limit import rate_limit
+from golato_rx.flows.resolve_files import resolve_files
+from golato_rx.flows.retry import retry
+from golato_rx.flows.timeout import timeout
+from golato_rx.flows.validate import validate
+from golato_rx.operators.accumulate import accumulate, with_result
+from golato_rx.operators.deadline import deadline
+from golato_rx.operators.limits import max_context_tokens, max_steps
+from golato_rx.operators.loop import Stage, loop
+from golato_rx.operators.on_tool_batch_complete import Decision, on_tool_batch_complete
+from golato_rx.operators.parse import parse
+from golato_rx.operators.partials import partials
+from golato_rx.operators.reask import reask
+from golato_rx.operators.records import records
+from golato_rx.operators.run_tools import run_tools
+from golato_rx.operators.show import show
+from golato_rx.operators.text import text
+from golato_rx.providers.model import Model, custom_model
+from golato_rx.providers.presets import Connection, aclose, anthropic, chat, gemini, model, responses
+from golato_rx.providers.reply import Reply
+from golato_rx.reactive.iterate import Iteration, iterate
+from golato_rx.reactive.only import only
+from golato_rx.runs.as_tool import as_tool
+from golato_rx.runs.extract import Extraction, extract
+from golato_rx.runs.job import Extracted
+from golato_rx.runs.observe import observe
+from golato_rx.runs.params import Params
+from golato_rx.runs.run import Run
+from golato_rx.runs.stream import generate, generate_sync, start, stream
+from golato_rx.structured.instruct import Instruct
+from golato_rx.tools.context import ToolContext
+from golato_rx.tools.registry import ToolRegistry
+from golato_rx.tools.tool import tool
+from golato_rx.values.errors import (
+    Aborted,
+    AuthenticationFailed,
+    BadRequest,
+    ConnectionFailed,
+    ContextOverflow,
+    GolatoError,
+    InvalidStreamEvent,
+    ModelError,
+    OptionsError,
+    ParseError,
+    ProviderError,
+    QuotaExceeded,
+    RateLimited,
+    ServerError,
+    StreamClosedBeforeTerminal,
+    TimedOut,
+    ToolError,
+    UnsupportedRequest,
+    ValidationFailed,
+)
+from golato_rx.values.events import (
+    AttemptDiscarded,
+    Citations,
+    Event,
+    Failed,
+    Feedback,
+    ProviderToolComplete,
+    ProviderToolError,
+    ProviderToolInput,
+    ProviderToolStart,
+    StepComplete,
+    StepEvent,
+    StepRequest,
+    StepStart,
+    Stopped,
+    StoppedReason,
+    TextCitation,
+    TextDelta,
+    TextEnd,
+    TextStart,
+    ThinkingEnd,
+    ThinkingRawDelta,
+    ThinkingStart,
+    ThinkingSummaryDelta,
+    ThinkingUpdate,
+    ToolArgsDelta,
+    ToolCallEnd,
+    ToolExecComplete,
+    ToolExecDelta,
+    ToolExecError,
+    ToolExecStart,
+    ToolRequest,
+    ToolResultsComplete,
+    ToolResultsStart,
+)
+from golato_rx.values.files import File
+from golato_rx.values.messages import (
+    AssistantMessage,
+    Citation,
+    Continuity,
+    Message,
+    Part,
+    ProviderToolCall,
+    StopReason,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolMessage,
+    ToolResult,
+    UserMessage,
+    user,
+)
+from golato_rx.values.records import Partial, Record, Rejected, Retracted
+from golato_rx.values.request import Named, Options, ProviderTool, Request, ThinkingLevel, ToolDefinition
+from golato_rx.values.results import Err, Ok, Result
+from golato_rx.values.storage import dump_event, dump_messages, load_messages
+from golato_rx.values.usage import Usage
+
+__all__ = [
+    "Aborted",
+    "AssistantMessage",
+    "AttemptDiscarded",
+    "AuthenticationFailed",
+    "BadRequest",
+    "Citation",
+    "Citations",
+    "Connection",
+    "ConnectionFailed",
+    "ContextOverflow",
+    "Continuity",
+    "Decision",
+    "Err",
+    "Event",
+    "Extracted",
+    "Extraction",
+    "Failed",
+    "Feedback",
+    "File",
+    "GolatoError",
+    "Instruct",
+    "InvalidStreamEvent",
+    "Iteration",
+    "Message",
+    "Model",
+    "ModelError",
+    "Named",
+    "Ok",
+    "Options",
+    "OptionsError",
+    "Params",
+    "ParseError",
+    "Part",
+    "Partial",
+    "ProviderError",
+    "ProviderTool",
+    "ProviderToolCall",
+    "ProviderToolComplete",
+    "ProviderToolError",
+    "ProviderToolInput",
+    "ProviderToolStart",
+    "QuotaExceeded",
+    "RateLimited",
+    "Record",
+    "Rejected",
+    "Reply",
+    "Request",
+    "Result",
+    "Retracted",
+    "Run",
+    "ServerError",
+    "Stage",
+    "StepComplete",
+    "StepEvent",
+    "StepRequest",
+    "StepStart",
+    "StopReason",
+    "Stopped",
+    "StoppedReason",
+    "StreamClosedBeforeTerminal",
+    "Text",
+    "TextCitation",
+    "TextDelta",
+    "TextEnd",
+    "TextStart",
+    "Thinking",
+    "ThinkingEnd",
+    "ThinkingLevel",
+    "ThinkingRawDelta",
+    "ThinkingStart",
+    "ThinkingSummaryDelta",
+    "ThinkingUpdate",
+    "TimedOut",
+    "ToolArgsDelta",
+    "ToolCall",
+    "ToolCallEnd",
+    "ToolContext",
+    "ToolDefinition",
+    "ToolError",
+    "ToolExecComplete",
+    "ToolExecDelta",
+    "ToolExecError",
+    "ToolExecStart",
+    "ToolMessage",
+    "ToolRegistry",
+    "ToolRequest",
+    "ToolResult",
+    "ToolResultsComplete",
+    "ToolResultsStart",
+    "UnsupportedRequest",
+    "Usage",
+    "UserMessage",
+    "ValidationFailed",
+    "accumulate",
+    "aclose",
+    "anthropic",
+    "as_tool",
+    "chat",
+    "custom_model",
+    "deadline",
+    "dump_event",
+    "dump_messages",
+    "extract",
+    "fallback",
+    "gemini",
+    "generate",
+    "generate_sync",
+    "iterate",
+    "load_messages",
+    "loop",
+    "max_context_tokens",
+    "max_steps",
+    "model",
+    "observe",
+    "on_tool_batch_complete",
+    "only",
+    "parse",
+    "partials",
+    "race",
+    "rate_limit",
+    "reask",
+    "records",
+    "resolve_files",
+    "responses",
+    "retry",
+    "run_tools",
+    "show",
+    "start",
+    "stream",
+    "testing",
+    "text",
+    "timeout",
+    "tool",
+    "user",
+    "validate",
+    "with_result",
+]

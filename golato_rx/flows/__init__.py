@@ -1,0 +1,1 @@
+"""Functions from models to a model."""

@@ -1,0 +1,142 @@
+"""What `retry`, `fallback` and `race` share: several attempts, of which consumers see one response."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from reactivex import Observable
+
+from golato_rx.flows.attempt import Attempt
+from golato_rx.operators.progress import Holding
+from golato_rx.providers.model import Model, name_of
+from golato_rx.reactive.leftovers import leave
+from golato_rx.reactive.link import Link, linked
+from golato_rx.values.checks import check_model
+from golato_rx.values.errors import Aborted, GolatoError, ModelError, OptionsError
+from golato_rx.values.events import AttemptDiscarded, Failed, StepEvent, StepStart
+from golato_rx.values.request import Request
+
+
+@dataclass(frozen=True, slots=True)
+class Contest:
+    """A model that tries `models` in turn, `rounds` times over.
+
+    `stagger` is the silence after which the next attempt starts beside those running; with `None` it waits for a
+    failure. `backoff(failure, attempts so far)` gives the wait after a failure, or `None` to give up.
+    """
+
+    models: Sequence[Model]
+    rounds: int = 1
+    stagger: float | None = None
+    midstream: bool = False
+    backoff: Callable[[Failed, int], float | None] | None = None
+
+    @property
+    def name(self) -> str | None:
+        return name_of(self.models[0]) if len(self.models) == 1 else None
+
+    def __call__(self, request: Request) -> Observable[StepEvent]:
+        return linked(lambda: _Running(self, request), confined=self.stagger is not None)
+
+
+class _Running(Link[StepEvent, StepEvent]):
+    def __init__(self, rules: Contest, request: Request) -> None:
+        super().__init__()
+        self._rules = rules
+        self._request = request
+        self._started = 0
+        self._left = len(rules.models) * rules.rounds
+        self._attempts: list[Attempt] = []
+        self._retryable: Failed | None = None
+
+    def begin(self) -> None:
+        if self.disposed or not self._left:
+            return
+        model = self._rules.models[self._started % len(self._rules.models)]
+        self._started += 1
+        self._left -= 1
+        attempt = Attempt(self, model, self._hold, self._ended)
+        self._attempts.append(attempt)
+        if self._rules.stagger and self._left:
+            self.after(self._rules.stagger, self.begin)
+        attempt.send(self._request)
+        if self._rules.stagger == 0 and not any(each.is_shown for each in self._attempts):
+            self.begin()
+
+    def _hold(self, attempt: Attempt, event: StepEvent) -> None:
+        """An event of an attempt that has shown nothing yet."""
+        if isinstance(event, AttemptDiscarded):
+            self.emit(event)
+        elif not isinstance(event, StepStart):
+            self._crown(attempt)
+            self.emit(event)
+
+    def _crown(self, winner: Attempt) -> None:
+        self.cancel_timer()
+        winner.is_shown = True
+        for loser in [each for each in self._attempts if each is not winner]:
+            self._attempts.remove(loser)
+            for each in loser.abandon():
+                self.emit(AttemptDiscarded(each.model, Aborted("another model answered first"), each.usage))
+        if winner.start is not None:
+            self.emit(winner.start)
+
+    def _ended(self, attempt: Attempt, failed: Failed | None) -> None:
+        if failed is None:
+            self._attempts.clear()
+            return self.observer.on_completed()
+        may_go_on = isinstance(failed.error, ModelError) and (self._rules.midstream or not attempt.is_shown)
+        wait = self._wait_after(failed) if may_go_on else None
+        if not may_go_on or (wait is None and len(self._attempts) == 1):
+            return self._fail(attempt, self._best_failure(failed) if may_go_on else failed)
+        self._attempts.remove(attempt)
+        if _is_retryable(failed.error):
+            self._retryable = failed
+        self.emit(
+            AttemptDiscarded(
+                attempt.name, failed.error, failed.message.usage if failed.message else None, attempt.is_shown
+            )
+        )
+        if wait:
+            self.after(wait, self.begin)
+        elif wait is not None:
+            self.when_subscribed(self.begin)
+        return None
+
+    def _wait_after(self, failed: Failed) -> float | None:
+        if not self._left:
+            return None
+        return self._rules.backoff(failed, self._started) if self._rules.backoff else 0
+
+    def _best_failure(self, last: Failed) -> Failed:
+        if self._rules.backoff:
+            return replace(last, retried=True)
+        earlier = self._retryable
+        if earlier is None or _is_retryable(last.error):
+            return last
+        # An error that a later try may get past serves the caller better than one that it will not.
+        earlier.error.add_note(f"The last model tried failed with {last.error!r}")
+        return replace(earlier, message=last.message and replace(last.message, error=str(earlier.error)))
+
+    def _fail(self, attempt: Attempt, failed: Failed) -> None:
+        if not attempt.is_shown:
+            self._crown(attempt)
+        self._attempts.clear()
+        self.emit(failed)
+        self.observer.on_error(failed.error)
+
+    def dispose(self) -> None:
+        super().dispose()
+        attempts, self._attempts = self._attempts, []
+        leave(Holding(tuple(each for attempt in attempts for each in attempt.abandon())))
+
+
+def _is_retryable(error: GolatoError) -> bool:
+    return isinstance(error, ModelError) and error.retryable
+
+
+def checked_models(flow: str, models: tuple[Model, ...]) -> tuple[Model, ...]:
+    if not models:
+        raise OptionsError(f"{flow} needs at least one model")
+    for model in models:
+        check_model(model)
+    return models

@@ -1,0 +1,14 @@
+"""Several models at once."""
+
+from golato_rx.flows.contest import Contest, checked_models
+from golato_rx.providers.model import Model
+from golato_rx.values.checks import check_number
+
+
+def race(*models: Model, after: float = 0) -> Model:
+    """The first model to produce content wins and the rest are cancelled. A fast failure does not win.
+
+    With `after`, it hedges: each later model starts after that many seconds of silence, or at once on a failure.
+    """
+    check_number("after", after, zero=True)
+    return Contest(checked_models("race", models), stagger=after)

@@ -1,0 +1,71 @@
+"""Deferred files, resolved for each request while the history keeps the reference."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from reactivex import Observable
+
+from golato_rx.providers.model import Model, Wrapper
+from golato_rx.reactive.bridge import call_off_loop, from_call
+from golato_rx.reactive.listeners import log
+from golato_rx.values.checks import check_callable, check_model
+from golato_rx.values.errors import ModelError, UnsupportedRequest
+from golato_rx.values.events import StepEvent
+from golato_rx.values.files import File
+from golato_rx.values.messages import Content, Message, ToolMessage, ToolResult, UserMessage
+from golato_rx.values.request import Request
+
+FileResolver: TypeAlias = Callable[[File], File | Awaitable[File]]
+
+
+def resolve_files(model: Model, file_resolver: FileResolver) -> Model:
+    """Give the model `file_resolver(file)`, sync or async, in place of each deferred file."""
+    check_model(model)
+    check_callable("file_resolver", file_resolver)
+    return _ResolveFiles(model, file_resolver)
+
+
+@dataclass(frozen=True, slots=True)
+class _ResolveFiles(Wrapper):
+    resolver: FileResolver
+
+    def __call__(self, request: Request) -> Observable[StepEvent]:
+        files = {id(file): file for message in request.messages for file in message.derived("deferred", _deferred)}
+        if not files:
+            return self.model(request)
+
+        async def resolved() -> Request:
+            found = dict(zip(files, await asyncio.gather(*map(self._resolve, files.values())), strict=True))
+            return replace(request, messages=[_swapped(message, found) for message in request.messages])
+
+        return from_call(resolved).flat_map(self.model)
+
+    async def _resolve(self, file: File) -> File:
+        try:
+            found = await call_off_loop(self.resolver, file)
+        except ModelError:
+            raise
+        except Exception as error:
+            log.exception("file_resolver failed")
+            raise UnsupportedRequest(f"file_resolver raised {type(error).__name__} for {file!r}") from error
+        if not isinstance(found, File) or found.ref is not None:
+            raise UnsupportedRequest(f"file_resolver must return a File with data or a URL for {file!r}")
+        return replace(found, name=found.name or file.name)
+
+
+def _deferred(message: Message) -> list[File]:
+    holders = message.results if isinstance(message, ToolMessage) else (message,)
+    return [part for each in holders for part in each.parts if isinstance(part, File) and part.ref is not None]
+
+
+def _swapped(message: Message, found: dict[int, File]) -> Message:
+    def swap(holder: UserMessage | ToolResult) -> tuple[Content, ...]:
+        return tuple(found.get(id(part), part) for part in holder.parts)
+
+    if not message.derived("deferred", _deferred):
+        return message
+    if isinstance(message, ToolMessage):
+        return replace(message, results=tuple(replace(each, content=swap(each)) for each in message.results))
+    return UserMessage(swap(message)) if isinstance(message, UserMessage) else message

@@ -1,0 +1,44 @@
+"""The same model again, after a wait."""
+
+import functools
+import random
+
+from golato_rx.flows.contest import Contest
+from golato_rx.providers.model import Model
+from golato_rx.values.checks import check_count, check_model, check_number
+from golato_rx.values.errors import ModelError, ProviderError
+from golato_rx.values.events import Failed
+
+MAX_RETRY_AFTER = 120.0
+_MAX_DOUBLINGS = 4
+
+
+def retry(model: Model, max_retries: int = 2, backoff: float = 0.5, midstream: bool = False) -> Model:
+    """Send again after a retryable error, while nothing was shown or if `midstream` is set.
+
+    The wait is the provider's `Retry-After`, or else `backoff` seconds doubled each time, up to 16-fold, less up to a
+    quarter of jitter. Asked to wait over 120 s, it fails at once.
+    """
+    return _retrying(model, max_retries, backoff, midstream, outermost=False)
+
+
+def outermost_retry(model: Model, max_retries: int) -> Model:
+    """The entry points' retry, which leaves alone an error that a `retry` inside gave up on."""
+    return _retrying(model, max_retries, 0.5, midstream=False, outermost=True)
+
+
+def _retrying(model: Model, max_retries: int, backoff: float, midstream: bool, outermost: bool) -> Model:
+    check_model(model)
+    check_count("max_retries", max_retries, minimum=0)
+    check_number("backoff", backoff, zero=True)
+    wait = functools.partial(_wait, backoff, outermost)
+    return Contest((model,), rounds=max_retries + 1, midstream=midstream, backoff=wait)
+
+
+def _wait(backoff: float, outermost: bool, failed: Failed, attempts: int) -> float | None:
+    error = failed.error
+    if not (isinstance(error, ModelError) and error.retryable) or (outermost and failed.retried):
+        return None
+    if isinstance(error, ProviderError) and error.retry_after is not None:
+        return max(error.retry_after, 0) if error.retry_after <= MAX_RETRY_AFTER else None
+    return backoff * (1 << min(attempts - 1, _MAX_DOUBLINGS)) * random.uniform(0.75, 1)

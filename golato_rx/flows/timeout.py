@@ -1,0 +1,76 @@
+"""Time limits on one response."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from reactivex import Observable
+
+from golato_rx.operators.watch import Watch
+from golato_rx.providers.model import Model, Wrapper
+from golato_rx.reactive.link import linked
+from golato_rx.values.checks import check_limits, check_model
+from golato_rx.values.errors import TimedOut
+from golato_rx.values.events import AttemptDiscarded, StepEvent, StepStart
+from golato_rx.values.request import Request
+
+
+def timeout(
+    model: Model, first_token: float | None = None, idle: float | None = None, total: float | None = None
+) -> Model:
+    """Fail with `TimedOut` after that many seconds without first content, without more content, or in all.
+
+    Headers and heartbeats are not content. Without `first_token`, `idle` also bounds the wait for the first.
+    """
+    check_model(model)
+    check_limits("timeout", first_token=first_token, idle=idle, total=total)
+    return _Timeout(model, first_token or idle or math.inf, idle or math.inf, total or math.inf)
+
+
+@dataclass(frozen=True, slots=True)
+class _Timeout(Wrapper):
+    first_token: float
+    idle: float
+    total: float
+
+    def __call__(self, request: Request) -> Observable[StepEvent]:
+        return linked(lambda: _Timed(self, request), confined=True)
+
+
+class _Timed(Watch[StepEvent]):
+    """Content only notes the time. The timer, when it fires, works out whether a limit has really passed."""
+
+    def __init__(self, limits: _Timeout, request: Request) -> None:
+        super().__init__(limits.model(request))
+        self._limits = limits
+        self._last_content: float | None = None
+
+    def begin(self) -> None:
+        self._now = self.clock
+        self._began = self._now()
+        self._check()
+        super().begin()
+
+    def on_next(self, event: Any, /) -> None:
+        if type(event) is not StepStart and type(event) is not AttemptDiscarded:
+            is_first = self._last_content is None
+            self._last_content = self._now()
+            if is_first and self.progress.start and self._limits.idle < self._limits.first_token:
+                self._check()
+        self.progress.add(event)
+        self.emit(event)
+
+    def _check(self) -> None:
+        limits = self._limits
+        if self._last_content is None:
+            silence = self._began + limits.first_token, f"no content within {limits.first_token:g} s"
+        else:
+            silence = self._last_content + limits.idle, f"no more content for {limits.idle:g} s"
+        due, why = min(silence, (self._began + limits.total, f"the response took over {limits.total:g} s"))
+        if (left := due - self._now()) <= _CLOCK_TICK:
+            self.interrupt(TimedOut(why))
+        elif left < math.inf:
+            self.after(left, self._check)
+
+
+_CLOCK_TICK = 1e-6  # Virtual time is kept in whole microseconds.

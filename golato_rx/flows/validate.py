@@ -1,0 +1,100 @@
+"""A response that is shown only once it has passed a check."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from reactivex import Observable
+
+from golato_rx.flows.attempt import Attempt
+from golato_rx.operators.progress import Holding
+from golato_rx.providers.model import Model, Wrapper
+from golato_rx.reactive.bridge import from_call
+from golato_rx.reactive.leftovers import leave
+from golato_rx.reactive.link import Link, linked
+from golato_rx.values.checks import check_callable, check_model
+from golato_rx.values.errors import ParseError, ValidationFailed
+from golato_rx.values.events import AttemptDiscarded, Failed, StepEvent
+from golato_rx.values.messages import AssistantMessage
+from golato_rx.values.request import Request
+
+Check: TypeAlias = Callable[[AssistantMessage], object | Awaitable[object]]
+
+
+def validate(model: Model, check: Check) -> Model:
+    """Hold a response back until `check(message)`, sync or async, has passed it.
+
+    `False` or a `ValueError` is `ValidationFailed`, which is not retried. A response with tool calls passes.
+    `fallback(validate(small, check), large)` is a cascade.
+    """
+    check_model(model)
+    check_callable("check", check)
+    return _Validate(model, check)
+
+
+@dataclass(frozen=True, slots=True)
+class _Validate(Wrapper):
+    check: Check
+
+    def __call__(self, request: Request) -> Observable[StepEvent]:
+        return linked(lambda: _Validating(self, request))
+
+
+class _Validating(Link[object, StepEvent]):
+    def __init__(self, flow: _Validate, request: Request) -> None:
+        super().__init__()
+        self._check = flow.check
+        self._request = request
+        self._attempt = Attempt(self, flow.model, self._hold, self._ended)
+        self._held: list[StepEvent] = []
+
+    def begin(self) -> None:
+        self._attempt.send(self._request)
+
+    def _hold(self, _: Attempt, event: StepEvent) -> None:
+        if isinstance(event, AttemptDiscarded):
+            self._held.clear()
+            self.emit(replace(event, shown=False))
+        else:
+            self._held.append(event)
+
+    def _ended(self, attempt: Attempt, failed: Failed | None) -> None:
+        if failed is not None:
+            self._fail(failed)
+        elif attempt.complete is not None:
+            message = attempt.complete.message
+            is_answer = not message.tool_calls and message.stop_reason != "pause"
+            self.follow(from_call(lambda: self._check(message) if is_answer else True), on_completed=lambda: None)
+
+    def on_next(self, verdict: object, /) -> None:
+        # `None` passes, for a check that only raises. Any other false value, such as 0 or "", does not.
+        self.guard(self._release if verdict is None or verdict else lambda: self._refuse("the check returned False"))
+
+    def on_error(self, error: Exception) -> None:
+        if isinstance(error, ValueError | ParseError | ValidationFailed):
+            self._refuse(str(error))
+        else:
+            self.observer.on_error(error)
+
+    def _release(self) -> None:
+        for event in self._held:
+            self.emit(event)
+        self.observer.on_completed()
+
+    def _refuse(self, why: str) -> None:
+        error = ValidationFailed(f"the response was refused: {why}")
+        complete = self._attempt.complete
+        self._fail(
+            Failed(error, replace(complete.message, stop_reason="error", error=str(error)) if complete else None)
+        )
+
+    def _fail(self, failed: Failed) -> None:
+        if self._attempt.start is not None:
+            self.emit(self._attempt.start)
+        self.emit(failed)
+        self.observer.on_error(failed.error)
+
+    def dispose(self) -> None:
+        super().dispose()
+        self._held = []
+        leave(Holding(self._attempt.abandon()))

@@ -1,0 +1,1 @@
+"""Optional adapters. Importing `golato_rx` loads none of them."""

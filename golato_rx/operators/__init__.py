@@ -1,0 +1,1 @@
+"""The loop, its stages, and the operators that read a whole run."""

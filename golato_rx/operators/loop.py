@@ -1,0 +1,137 @@
+"""The one loop: steps in a row, each wrapped by the same stages."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from reactivex import Observable
+
+from golato_rx.operators.transcript import Transcript
+from golato_rx.operators.watch import Watch
+from golato_rx.providers.model import Model
+from golato_rx.reactive.link import Link, linked
+from golato_rx.values.checks import check_callable, check_model, require
+from golato_rx.values.events import Event, Origin, StepRequest, ToolResultsStart
+from golato_rx.values.history import repaired
+from golato_rx.values.messages import AssistantMessage, Message, ToolMessage, new_id, not_run, open_calls
+from golato_rx.values.request import LiveTools, Request
+
+Stage: TypeAlias = Callable[[Observable[Event]], Observable[Event]]
+
+
+def loop(
+    model: Model, request: Request, *stages: Stage, approvals: Mapping[str, bool] | None = None
+) -> Observable[Event]:
+    """Send `request`, and go on while a step ends with tool results, `Feedback` or a pause, and no `Stopped`.
+
+    Each stage is applied once a run and subscribed to once a step. With `approvals`, a request that ends on
+    unanswered calls starts with their batch.
+    """
+    require(isinstance(request, Request), "request", "a gx.Request", request)
+    return loop_from(Origin(tuple(request.messages)), model, request, stages, approvals)
+
+
+def loop_from(
+    origin: Origin, model: Model, request: Request, stages: Sequence[Stage], approvals: Mapping[str, bool] | None
+) -> Observable[Event]:
+    """`loop`, told which of the request's messages are the caller's and which is the prompt."""
+    check_model(model)
+    for stage in stages:
+        check_callable("a stage", stage)
+    if approvals is not None:
+        fits = isinstance(approvals, Mapping) and all(isinstance(each, bool) for each in approvals.values())
+        require(fits, "approvals", "a dict from call ids to True or False", approvals)
+    return linked(lambda: _Loop(origin, model, request, stages, approvals))
+
+
+class _Loop(Watch[Event]):
+    def __init__(
+        self,
+        origin: Origin,
+        model: Model,
+        request: Request,
+        stages: Sequence[Stage],
+        approvals: Mapping[str, bool] | None,
+    ) -> None:
+        self._transcript = Transcript()
+        super().__init__(None, self._transcript)
+        self._request = request
+        self._number = 0
+        self._length_before_step = 0
+
+        calls, last = open_calls(origin.earlier), origin.earlier[-1:]
+        self._earlier = repaired(origin.earlier)[: -1 if calls else None]
+        self._opening: StepRequest | ToolResultsStart
+        if calls and approvals is not None and all(isinstance(m, AssistantMessage) and m.is_whole for m in last):
+            self._opening = ToolResultsStart(new_id("results"), calls=calls, approvals=dict(approvals), origin=origin)
+        else:
+            if calls:
+                origin = Origin(origin.earlier, (ToolMessage(tuple(map(not_run, calls))), *origin.opening))
+            self._opening = self._step_request(origin.opening, origin)
+        if calls:
+            self._earlier[-1:] = last  # With its own ids, which the results will answer.
+
+        step: Observable[Event] = linked(lambda: _Step(model, self._opening))
+        for stage in stages:
+            step = stage(step)
+        self._step = step
+
+    def begin(self) -> None:
+        self.follow(self._step)
+
+    def _step_request(self, added: Sequence[Message], origin: Origin | None = None) -> StepRequest:
+        request = self._request
+        tools, provider_tools, options = request.tools, request.provider_tools, request.options
+        if isinstance(tools, LiveTools):
+            provider_tools = (*provider_tools, *[each for each in tools.provider_tools if each not in provider_tools])
+        if origin is None and options.forces_a_tool:
+            options = replace(options, tool_choice=None)  # Or the model could never answer.
+        messages = (*self._earlier, *added)
+        self._number += 1
+        sent = Request(
+            messages, request.system, tuple(tools), provider_tools, request.output, options, request.session_id
+        )
+        return StepRequest(self._number, sent, origin=origin)
+
+    def ended(self, error: Exception | None) -> None:
+        if error is None and self._wants_another_step():
+            self.when_subscribed(self._next_step)
+        else:
+            super().ended(error)
+
+    def _wants_another_step(self) -> bool:
+        transcript, opening = self._transcript, self._opening
+        before = len(opening.origin.opening) if opening.origin else self._length_before_step
+        if transcript.stopped or transcript.failed or len(transcript.messages) <= before:
+            return False
+        last = transcript.messages[-1]
+        return not isinstance(last, AssistantMessage) or last.stop_reason == "pause"
+
+    def _next_step(self) -> None:
+        self._length_before_step = len(self._transcript.messages)
+        self._opening = self._step_request(self._transcript.messages)
+        self.follow(self._step)
+
+    def dispose(self) -> None:
+        super().dispose()
+        self._step = _DISPOSED  # The stages point back at this loop; the cycle would keep its history alive.
+
+
+_DISPOSED: Observable[Event] = Observable()
+
+
+class _Step(Link[Event, Event]):
+    def __init__(self, model: Model, opening: StepRequest | ToolResultsStart) -> None:
+        super().__init__()
+        self._model = model
+        self._opening = opening
+
+    def begin(self) -> None:
+        self.when_subscribed(self._open)
+
+    def _open(self) -> None:
+        self.emit(self._opening)
+        if isinstance(self._opening, ToolResultsStart):
+            self.observer.on_completed()
+        elif not self.disposed:  # A limit refuses a step by disposing it.
+            self.follow(self._model(self._opening.request), self.emit)

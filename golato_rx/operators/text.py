@@ -1,0 +1,36 @@
+"""The answer as it grows."""
+
+from collections.abc import Callable
+
+from reactivex import Observable
+
+from golato_rx.reactive.link import Link, linked
+from golato_rx.values import events as ev
+
+
+def text() -> Callable[[Observable[ev.Event]], Observable[str]]:
+    """The text of the current response so far. It restarts with each response, and a discarded one gives `""`."""
+    return lambda run: linked(lambda: _Snapshots(run))
+
+
+class _Snapshots(Link[ev.Event, str]):
+    _ended_parts = ""
+    _shown = ""
+
+    def on_next(self, event: ev.Event, /) -> None:
+        if isinstance(event, ev.TextDelta):
+            self._show(self._ended_parts + event.accumulated)
+        elif isinstance(event, ev.TextEnd):
+            self._ended_parts += event.final
+            self._show(self._ended_parts)
+        elif isinstance(event, ev.StepStart):
+            self._ended_parts = ""
+        elif isinstance(event, ev.AttemptDiscarded) and event.shown:
+            self._show("")
+        elif isinstance(event, ev.StepComplete) and not event.message.tool_calls:
+            self._show(event.message.text)
+
+    def _show(self, snapshot: str) -> None:
+        if snapshot != self._shown:
+            self._shown = snapshot
+            self.emit(snapshot)

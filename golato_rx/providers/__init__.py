@@ -1,0 +1,1 @@
+"""Models: the reply builder, HTTP, and one folder for each wire."""

@@ -1,0 +1,97 @@
+"""A response body, from raw bytes to a decoder."""
+
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+from golato_rx.providers.decoding import Decoder
+from golato_rx.providers.sse import SseReader
+from golato_rx.values.errors import InvalidStreamEvent
+from golato_rx.values.jsontext import loads
+
+MAX_RESPONSE_BYTES = 256 << 20
+_INFLATE_STEP = 1 << 16
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+
+
+class WellShaped:
+    """Around a decoder's work: a field that is missing or of the wrong type is the provider's fault, not a crash."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, AttributeError | LookupError | TypeError | ValueError):
+            raise InvalidStreamEvent(f"an event does not have the shape that this wire defines ({error!r})") from None
+
+
+class Inflater:
+    """We ask for no compression. If it comes anyway, it is undone in small steps, which httpx does not do."""
+
+    def __init__(self, encoding: str) -> None:
+        if encoding not in ("gzip", "x-gzip", "deflate"):
+            raise InvalidStreamEvent(f"the response has the content encoding {encoding!r}, which we did not ask for")
+        self._zlib = zlib.decompressobj(_GZIP_OR_ZLIB)
+
+    def feed(self, data: bytes) -> Iterator[bytes]:
+        try:
+            while not self._zlib.eof and (piece := self._zlib.decompress(data, _INFLATE_STEP)):
+                yield piece
+                data = self._zlib.unconsumed_tail
+        except zlib.error as error:
+            raise InvalidStreamEvent(f"the compressed response is broken: {error}") from None
+
+
+class Body:
+    def __init__(self, decoder: Decoder) -> None:
+        self._decoder = decoder
+        self._reader = SseReader()
+        self._size = 0
+        self._has_events = False
+
+    def feed(self, chunk: bytes) -> None:
+        self._size += len(chunk)
+        if self._size > MAX_RESPONSE_BYTES:
+            raise InvalidStreamEvent(f"the response is larger than the limit of {MAX_RESPONSE_BYTES >> 20} MiB")
+        self._decode(self._reader.feed(chunk))
+
+    def close(self, is_cut: bool) -> None:
+        """Read what the end of the body leaves. An event that was cut short counts as never sent."""
+        decoder = self._decoder
+        self._decode([each for each in self._reader.flush() if each.strip() == b"[DONE]" or _parsed(each) is not None])
+        stray = bytes(self._reader.stray).strip()
+        if not stray or decoder.is_over:
+            return
+        whole = _parsed(stray)
+        if isinstance(whole, dict | list):
+            for event in whole if isinstance(whole, list) else [whole]:
+                decoder.feed(event)
+        is_cut = is_cut or (whole is None and (stray.startswith((b"{", b"[")) or b"data: event: ".find(stray) >= 0))
+        if decoder.stop_reason is None and not self._has_events and not is_cut:
+            text = stray[: 1 << 20].decode(errors="replace")
+            raise InvalidStreamEvent(
+                f"the server answered with something other than an event stream (is base_url right?): {text}"
+            )
+
+    def _decode(self, events: list[bytes]) -> None:
+        decoder = self._decoder
+        for data in events:
+            if decoder.is_over:
+                return
+            self._has_events = True
+            try:
+                event = loads(data)
+            except ValueError as error:
+                if data.strip() == b"[DONE]":
+                    decoder.done()
+                elif data.strip():
+                    raise InvalidStreamEvent(f"an event is not valid JSON: {error}") from None
+                continue
+            decoder.feed(event)
+
+
+def _parsed(data: bytes) -> Any:
+    try:
+        return loads(data)
+    except ValueError:
+        return None

@@ -1,0 +1,207 @@
+"""A request as a Chat Completions body."""
+
+import re
+
+from golato_rx.providers import encoding as enc
+from golato_rx.providers.encoding import Encoded, Target, present
+from golato_rx.providers.openai_style import arguments_text, effort, json_schema, sampling
+from golato_rx.values.files import File
+from golato_rx.values.jsontext import Json, dumps, loads
+from golato_rx.values.messages import AssistantMessage, Content, Message, Thinking, ToolMessage, UserMessage
+from golato_rx.values.request import Named, Options, Request, ToolDefinition
+
+_ID = re.compile(r"[A-Za-z0-9_.:-]{1,40}")
+_MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
+_MISTRAL_MODEL = re.compile(r"(mi|magi|mini|dev|code)stral|mixtral|pixtral", re.IGNORECASE)
+_MAX_OPENAI_STOPS = 4
+
+
+def encode(request: Request, options: Options, target: Target) -> Encoded:
+    service = target.service
+    body: Json = {
+        "model": target.model,
+        "stream": True,
+        "stream_options": {"include_usage": True} if service.takes_stream_options else None,
+        service.limit_field: options.max_output_tokens,
+        "stop": _stop(options, target),
+        "session_id": request.session_id if service.name == "openrouter" else None,
+        **sampling(options, target),
+        **_thinking(options, target),
+    }
+    tools = enc.tool_items(request, _tool) + _provider_tools(request, target, body)
+    if tools:
+        body |= {
+            "tool_choice": _tool_choice(request, options, target),
+            "parallel_tool_calls": options.parallel_tool_calls,
+        }
+    elif options.forces_a_tool:
+        raise target.refuse("a forced tool_choice without a function tool")
+
+    system = request.system
+    if output := enc.wanted_output(request):
+        is_native = service.schema != "prompt" and (service.schema_with_tools or not tools)
+        if is_native:
+            body["response_format"] = {"type": "json_schema", "json_schema": json_schema(output)}
+        if service.schema == "both" or not is_native:
+            system = enc.system_with_schema(system, output)
+    return Encoded("/chat/completions", body, {"messages": _messages(request, system, options, target), "tools": tools})
+
+
+def _stop(options: Options, target: Target) -> list[str] | None:
+    if options.stop and not target.profile.stops:
+        raise target.refuse("stop sequences")
+    if options.stop and len(options.stop) > _MAX_OPENAI_STOPS and target.service.name == "openai":
+        raise target.refuse(f"more than {_MAX_OPENAI_STOPS} stop sequences")
+    return list(options.stop) if options.stop else None
+
+
+def _thinking(options: Options, target: Target) -> Json:
+    level = effort(options, target)
+    if level is None:
+        return {}
+    if target.service.thinking_field == "reasoning":
+        return {"reasoning": {"enabled": False} if level == "none" else {"effort": level}}
+    if target.service.thinking_field == "thinking":
+        return (
+            {"thinking": {"type": "disabled"}}
+            if level == "none"
+            else {"thinking": {"type": "enabled"}, "reasoning_effort": level}
+        )
+    is_gpt = not target.profile.samples_while_thinking
+    return {"reasoning_effort": "xhigh" if level == "max" and is_gpt else level}  # Only Responses takes their "max".
+
+
+def _tool(definition: ToolDefinition) -> Json:
+    function = {"name": definition.name, "description": definition.description or None, "parameters": definition.schema}
+    return {"type": "function", "function": present(function)}
+
+
+def _provider_tools(request: Request, target: Target, body: Json) -> list[bytes]:
+    tools = []
+    for tool in request.provider_tools:
+        if tool.name == "web_search" and target.service.name == "openrouter":
+            tools.append(dumps(present({"type": "openrouter:web_search", "parameters": dict(tool.config or {})})))
+        elif tool.name == "web_search" and target.service.name == "openai" and "search" in target.model:
+            body["web_search_options"] = dict(tool.config or {"search_context_size": "medium"})
+        else:
+            raise target.refuse(f"the provider tool {tool.name!r} on the chat wire")
+    return tools
+
+
+def _tool_choice(request: Request, options: Options, target: Target) -> Json | str | None:
+    if request.tools and not target.profile.tools_while_thinking and target.profile.thinks(options.thinking):
+        raise target.refuse("function tools on the chat wire while it reasons", "use gx.responses")
+    if options.forces_a_tool and target.service.name == "deepseek" and options.thinking != "off":
+        raise target.refuse("a forced tool_choice while it thinks", 'set thinking="off"')
+    choice = options.tool_choice
+    return {"type": "function", "function": {"name": choice.name}} if isinstance(choice, Named) else choice
+
+
+def _messages(request: Request, system: str | None, options: Options, target: Target) -> list[bytes]:
+    history = enc.turns(request.messages, target, _message)
+    if target.service.name == "mistral":
+        items = enc.alternating(_answered_tools(history), {"role": "user", "content": enc.NUDGE})
+    else:
+        items = [turn.json for turn in history]
+    if system:
+        items.insert(0, dumps({"role": "system", "content": system}))
+    if options.cache and target.service.name == "openrouter":
+        items[-1] = _cached(items[-1])
+        items[0] = _cached(items[0]) if system else items[0]
+    return items
+
+
+def _answered_tools(history: list[enc.Turn]) -> list[enc.Turn]:
+    """Mistral refuses a user's turn directly after tool results."""
+    output: list[enc.Turn] = []
+    for turn in history:
+        if turn.role == "user" and output and output[-1].role == "tool":
+            output.append(enc.Turn("assistant", dumps(_ACKNOWLEDGED)))
+        output.append(turn)
+    return output
+
+
+_ACKNOWLEDGED = {"role": "assistant", "content": "OK"}
+
+
+def _cached(item: bytes) -> bytes:
+    messages = loads(b"[%b]" % item)
+    if content := messages[-1].get("content"):
+        parts: list[Json] = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        messages[-1]["content"] = parts
+        parts[-1]["cache_control"] = {"type": "ephemeral"}
+    return dumps(messages)[1:-1]
+
+
+def _message(message: Message, target: Target) -> list[Json]:
+    if isinstance(message, UserMessage):
+        return [_user(enc.inlined(message.parts), target)]
+    return _results(message, target) if isinstance(message, ToolMessage) else _assistant(message, target)
+
+
+def _user(parts: list[Content], target: Target) -> Json:
+    if all(isinstance(part, str) for part in parts):
+        return {"role": "user", "content": "\n\n".join(map(str, parts))}
+    return {"role": "user", "content": [_content(part, target) for part in parts if part]}
+
+
+def _content(part: Content, target: Target) -> Json:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    if part.is_image:
+        return {"type": "image_url", "image_url": {"url": enc.url_of(part)}}
+    if part.media_type == enc.PDF and target.service.name == "mistral":
+        return {"type": "document_url", "document_url": enc.url_of(part)}
+    if part.media_type == enc.PDF and target.service.takes_pdf and (part.data or target.service.name == "openrouter"):
+        return {"type": "file", "file": {"filename": part.name or "file.pdf", "file_data": enc.url_of(part)}}
+    raise target.refuse(f"{part!r} on the chat wire")
+
+
+def _results(message: ToolMessage, target: Target) -> list[Json]:
+    """A tool's message holds only text, so files follow all the results, in a user's turn."""
+    items, attached = [], list[Content]()
+    for result in message.results:
+        id, parts = _call_id(result.call_id, target), enc.inlined(enc.error_marked(result))
+        texts = [part for part in parts if isinstance(part, str)]
+        if files := [part for part in parts if isinstance(part, File)]:
+            texts.append("The files of this result are in the next user message.")
+            attached += [f"Files from the call {id} to {result.name}:", *files]
+        items.append({"role": "tool", "tool_call_id": id, "content": "\n".join(texts)})
+    if attached and target.service.name == "mistral":
+        items.append(_ACKNOWLEDGED)
+    return [*items, _user(attached, target)] if attached else items
+
+
+def _assistant(message: AssistantMessage, target: Target) -> list[Json]:
+    calls = [
+        {
+            "id": _call_id(call.id, target),
+            "type": "function",
+            "function": {"name": enc.fit_name(call.name), "arguments": arguments_text(call)},
+            **target.own(call),
+        }
+        for call in message.tool_calls
+    ]
+    if not (calls or message.text.strip()):
+        return []
+    item = present({"role": "assistant", "content": message.text or None, "tool_calls": calls or None})
+    if calls and target.service.name == "deepseek":
+        item["reasoning_content"] = ""  # Required on a turn with calls, even one that another model made.
+    thoughts = [(part.text, target.own(part)) for part in message.parts if isinstance(part, Thinking)]
+    if details := [detail for _, own in thoughts for detail in own.get("details", ())]:
+        return [item | {"reasoning_details": details}]
+    for field in {
+        own["field"] for _, own in thoughts if own.get("field") in ("reasoning", "reasoning_content", "content")
+    }:
+        text = "".join(text for text, own in thoughts if own.get("field") == field)
+        if field == "content":  # Mistral's thinking is a part of the content.
+            answer = [{"type": "text", "text": message.text}] if message.text else []
+            item["content"] = [{"type": "thinking", "thinking": [{"type": "text", "text": text}]}, *answer]
+        else:
+            item[field] = text
+    return [item]
+
+
+def _call_id(id: str, target: Target) -> str:
+    is_mistral = target.service.name == "mistral" or _MISTRAL_MODEL.search(target.model)
+    return enc.fit_id(id, _MISTRAL_ID if is_mistral else _ID)

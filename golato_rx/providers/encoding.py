@@ -1,0 +1,188 @@
+"""What the four encoders share. A message, a tool and a schema are each encoded once and then reused."""
+
+import base64
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from golato_rx.providers.profiles import Profile
+from golato_rx.providers.services import Service
+from golato_rx.structured.instruct import fenced
+from golato_rx.structured.output import Output, output_for
+from golato_rx.tools.tool import PORTABLE_NAME, definitions
+from golato_rx.values.errors import UnsupportedRequest
+from golato_rx.values.files import File
+from golato_rx.values.history import repaired, short_id
+from golato_rx.values.jsontext import Json, dumps
+from golato_rx.values.messages import AssistantMessage, Content, Message, Part, ToolResult
+from golato_rx.values.request import Options, Request, ThinkingLevel, ToolDefinition, merged
+
+NUDGE = "Continue."
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+PDF = "application/pdf"
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """Whom a request is for. `provider` names the wire, the service and its address."""
+
+    model: str
+    provider: str
+    service: Service
+    profile: Profile
+
+    def own(self, holder: Part | AssistantMessage) -> Json:
+        """The continuity of a part, if this provider made it."""
+        continuity = holder.continuity
+        return continuity.data if continuity and continuity.provider == self.provider else {}
+
+    def refuse(self, what: str, instead: str = "") -> UnsupportedRequest:
+        return UnsupportedRequest(f"{self.model} on {self.service.name} cannot take {what}{instead and ': '}{instead}")
+
+    def level(self, options: Options) -> ThinkingLevel | None:
+        """The thinking level to send."""
+        if self.profile.levels == ("off",):
+            if options.thinking not in (None, "off"):
+                raise self.refuse("a thinking level", "it does not reason")
+            return None
+        return options.thinking and self.profile.nearest(options.thinking)
+
+
+@dataclass(slots=True)
+class Encoded:
+    """A request. `arrays` are the body's long lists, whose items are already JSON."""
+
+    path: str
+    body: Json
+    arrays: dict[str, list[bytes]]
+    headers: dict[str, str] = field(default_factory=dict)
+
+    def content(self, extra: Json) -> bytes:
+        body = merged(present(self.body), extra)
+        pieces = [dumps(body)[:-1]]
+        for name, items in self.arrays.items():
+            if items and name not in body:
+                pieces += (b"," if body or len(pieces) > 1 else b"", f'"{name}":['.encode(), b",".join(items), b"]")
+        return b"".join([*pieces, b"}"])
+
+
+class Turn(NamedTuple):
+    role: str
+    json: bytes
+    is_paused: bool = False
+
+
+def present(fields: Json) -> Json:
+    """Without what is unset: providers take an absent field, but not always a null."""
+    return {name: value for name, value in fields.items() if value is not None and value != {}}
+
+
+def turns(messages: Sequence[Message], target: Target, encode: Callable[[Message, Target], list[Json]]) -> list[Turn]:
+    """The repaired history, without the messages that have nothing to say on this wire."""
+
+    def derive(message: Message) -> Turn:
+        is_paused = (
+            isinstance(message, AssistantMessage)
+            and message.stop_reason == "pause"
+            and any(map(target.own, message.parts))
+        )
+        return Turn(message.role, b",".join(map(dumps, encode(message, target))), is_paused)
+
+    key = f"{target.provider} {target.model}"
+    found = [turn for message in repaired(messages) if (turn := message.derived(key, derive)).json]
+    if not found:
+        raise UnsupportedRequest("there is nothing to send: every message is empty")
+    return found
+
+
+def alternating(history: list[Turn], nudge: Json) -> list[bytes]:
+    """For wires where a user's turn must come before each of the model's, and last."""
+    items, model_may_speak = [], False
+    for role, json, is_paused in history:
+        if role == "assistant" and not model_may_speak:
+            items.append(dumps(nudge))
+        items.append(json)
+        model_may_speak = role != "assistant" or is_paused
+    return items if model_may_speak else [*items, dumps(nudge)]
+
+
+def tool_items(
+    request: Request, encode: Callable[[ToolDefinition], Json], names: re.Pattern[str] = PORTABLE_NAME
+) -> list[bytes]:
+    def derive(definition: ToolDefinition) -> bytes:
+        if not names.fullmatch(definition.name):
+            raise UnsupportedRequest(f"the tool name {definition.name!r} must match {names.pattern} on this wire")
+        return dumps(encode(definition))
+
+    tools = definitions(request.tools)
+    if len({each.name for each in tools}) < len(tools):
+        raise UnsupportedRequest("two tools have the same name")
+    return [each.derived(encode, derive) for each in tools]
+
+
+def require_tools_for_choice(request: Request, options: Options) -> None:
+    if options.forces_a_tool and not (request.tools or request.provider_tools):
+        raise UnsupportedRequest("tool_choice forces a tool, but the request has none")
+
+
+def wanted_output(request: Request) -> Output | None:
+    return None if request.output is None or request.output is str else output_for(request.output)
+
+
+def in_dialect(output: Output, dialect: Callable[[Json], Json | None]) -> Json | None:
+    return output.derived(dialect, lambda each: dialect(each.schema))
+
+
+def system_with_schema(system: str | None, output: Output) -> str:
+    """For a model that has no slot for this schema, or that does not get to read it."""
+    schema = output.derived("text", lambda each: dumps(each.schema).decode())
+    demand = f"Give your final answer as JSON only. It must fit this JSON Schema:\n{schema}"
+    return f"{system}\n\n{demand}" if system else demand
+
+
+def fit_id(id: str, pattern: re.Pattern[str]) -> str:
+    return id if pattern.fullmatch(id) else short_id(id)
+
+
+def fit_name(name: str) -> str:
+    """The name of a past call, which another wire or a confused model may have made unfit for this one."""
+    return name if PORTABLE_NAME.fullmatch(name) else re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "_"
+
+
+def error_marked(result: ToolResult) -> tuple[Content, ...]:
+    """A result's parts, for wires with no error flag."""
+    parts = result.parts
+    if not result.is_error:
+        return parts
+    return (f"Error: {parts[0]}", *parts[1:]) if parts and isinstance(parts[0], str) else ("Error:", *parts)
+
+
+def inlined(parts: Iterable[Content]) -> list[Content]:
+    """The parts, with each text file as fenced text and no reference left unresolved."""
+    output: list[Content] = []
+    for part in parts:
+        if isinstance(part, File) and part.ref is not None:
+            raise UnsupportedRequest(f"{part!r} is deferred: give a file_resolver")
+        if isinstance(part, File) and part.is_text and part.data is not None:
+            output.append(fenced(_decoded(part, part.data), part.name))
+        else:
+            output.append(part)
+    return output
+
+
+def _decoded(file: File, data: bytes) -> str:
+    charset = file.media_type.partition("charset=")[2].strip('" ')
+    try:
+        return data.decode(charset or "utf-8-sig")
+    except (UnicodeDecodeError, LookupError) as error:
+        fix = 'save it as UTF-8, or give a media type such as "text/plain; charset=utf-16"'
+        raise UnsupportedRequest(f"cannot read {file!r} as text ({error}): {fix}") from None
+
+
+def base64_of(file: File) -> str:
+    return base64.b64encode(file.data or b"").decode("ascii")
+
+
+def url_of(file: File) -> str:
+    return file.url or f"data:{file.media_type};base64,{base64_of(file)}"

@@ -1,0 +1,110 @@
+"""From a provider's status and error body, on any wire and inside a 200 too, to the error tree."""
+
+import contextlib
+import email.utils
+import math
+import re
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from golato_rx.values import errors
+from golato_rx.values.jsontext import Json, dumps, well_formed
+
+_QUOTA = re.compile(
+    r"insufficient_quota|billing_hard_limit_reached|credit_balance_exhausted|_spend_limit_(exceeded|reached)"
+    r"|organization_usage_limit_exceeded|billing_error|credit balance is too low|API usage limits"
+    r'|"quotaId":"[^"]{0,200}PerDay'
+)
+_OVERFLOW = re.compile(
+    r"context_length_exceeded|exceed_context_size_error|maximum context length|reduce the length|prompt is too long"
+    r"|exceeded max context length|exceeds the context window|input token count.{0,40}exceeds|number of tokens allowed"
+    r"|maximum prompt length",
+    re.IGNORECASE,
+)
+_BAD_KEY = re.compile(r"API_KEY_INVALID|invalid_api_key|Incorrect API key")
+# Inside a 200 there is no status, so the error's name stands in for one.
+_IMPLIED_STATUS = (
+    (re.compile(r"authentication|unauthenticated|permission", re.IGNORECASE), 401),
+    (re.compile(r"rate_limit|resource_exhausted|too_many_requests", re.IGNORECASE), 429),
+    (re.compile(r"invalid|bad_?request|not_found|too_large|policy|content_filter|tool_use_failed", re.IGNORECASE), 400),
+)
+_REQUEST_ID_HEADERS = ("x-request-id", "request-id", "apim-request-id")
+
+
+def provider_error(
+    body: Any, status: int | None = None, headers: Mapping[str, str] | None = None
+) -> errors.ProviderError:
+    """`body` is JSON data, or text if it was none. `status` is `None` for an error inside a 200."""
+    headers = headers or {}
+    body = body[0] if isinstance(body, list) and body else body
+    outer: Json = body if isinstance(body, dict) else {"message": body}
+    inner: Json = outer["error"] if isinstance(outer.get("error"), dict) else outer
+    names = [each for key in ("code", "status", "type") if isinstance(each := inner.get(key), str) and each != "error"]
+    numbers = [each for key in ("code", "status", "status_code") if _is_status(each := inner.get(key))]
+    status = status or (int(str(numbers[0])) if numbers else None)
+
+    cls = _class_for(status or _implied_status(" ".join(names)), dumps(outer).decode())
+    retryable = cls.retryable
+    if cls in (errors.ServerError, errors.RateLimited, errors.BadRequest):
+        retryable = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), retryable)
+    message, stated = _message(outer, inner), outer.get("request_id")
+    return cls(
+        f"HTTP {status}: {message}" if status else message,
+        status=status,
+        code=well_formed(names[0]) if names else None,
+        request_id=request_id(headers) or (stated if isinstance(stated, str) else None),
+        retry_after=_retry_after(headers, inner),
+        retryable=retryable,
+    )
+
+
+def request_id(headers: Mapping[str, str]) -> str | None:
+    return next((headers[name] for name in _REQUEST_ID_HEADERS if name in headers), None)
+
+
+def _is_status(value: object) -> bool:
+    return isinstance(value, int | str) and re.fullmatch(r"[45][0-9][0-9]", str(value)[:4]) is not None
+
+
+def _implied_status(names: str) -> int:
+    return next((status for pattern, status in _IMPLIED_STATUS if pattern.search(names)), 500)
+
+
+def _class_for(status: int, text: str) -> type[errors.ProviderError]:
+    if status == 402 or _QUOTA.search(text):
+        return errors.QuotaExceeded
+    if status in (401, 403) or _BAD_KEY.search(text):
+        return errors.AuthenticationFailed
+    if status == 429:  # Before overflow, since a per-minute limit can also say "reduce the length".
+        return errors.RateLimited
+    if _OVERFLOW.search(text):
+        return errors.ContextOverflow
+    return errors.ServerError if status >= 500 or status in (408, 409) else errors.BadRequest
+
+
+def _message(outer: Json, inner: Json) -> str:
+    message = inner.get("message") or outer.get("error") or outer.get("detail") or (outer if len(outer) > 1 else "")
+    metadata = inner.get("metadata")
+    upstream = metadata.get("raw") if isinstance(metadata, dict) else None  # OpenRouter.
+    texts = [each if isinstance(each, str) else dumps(each).decode() for each in (message, upstream) if each]
+    return well_formed(": ".join(texts)) or "the provider gave no reason"
+
+
+def _retry_after(headers: Mapping[str, str], inner: Json) -> float | None:
+    details = inner["details"] if isinstance(inner.get("details"), list) else []
+    delays = [
+        str(each["retryDelay"]).removesuffix("s") for each in details if isinstance(each, dict) and "retryDelay" in each
+    ]
+    for text, unit in (
+        (headers.get("retry-after-ms"), 0.001),
+        (headers.get("retry-after"), 1),
+        *((each, 1) for each in delays),
+    ):
+        with contextlib.suppress(ValueError):
+            if text and math.isfinite(seconds := float(text) * unit):
+                return max(seconds, 0)
+    with contextlib.suppress(ValueError, OverflowError):
+        if date := email.utils.parsedate_tz(headers.get("retry-after", "")):
+            return max(email.utils.mktime_tz(date) - time.time(), 0)
+    return None

@@ -1,0 +1,101 @@
+"""A model that speaks one of the four wires over HTTP."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from reactivex import Observable
+
+from golato_rx.providers.anthropic import encode as anthropic
+from golato_rx.providers.anthropic.decode import AnthropicDecoder
+from golato_rx.providers.body import WellShaped
+from golato_rx.providers.chat import encode as chat
+from golato_rx.providers.chat.decode import ChatDecoder
+from golato_rx.providers.decoding import Decoder
+from golato_rx.providers.encoding import Encoded, Target
+from golato_rx.providers.endpoint import Endpoint
+from golato_rx.providers.gemini import encode as gemini
+from golato_rx.providers.gemini.decode import GeminiDecoder
+from golato_rx.providers.model import response
+from golato_rx.providers.reply import Reply
+from golato_rx.providers.responses import encode as responses
+from golato_rx.providers.responses.decode import ResponsesDecoder
+from golato_rx.providers.services import WireName
+from golato_rx.values.errors import InvalidStreamEvent, ModelError, ProviderError
+from golato_rx.values.events import StepEvent
+from golato_rx.values.jsontext import Json, well_formed
+from golato_rx.values.messages import ToolMessage
+from golato_rx.values.request import Options, Request
+
+if TYPE_CHECKING:
+    import httpx
+
+_WIRES: dict[WireName, tuple[Callable[[Request, Options, Target], Encoded], type[Decoder]]] = {
+    "chat": (chat.encode, ChatDecoder),
+    "responses": (responses.encode, ResponsesDecoder),
+    "anthropic": (anthropic.encode, AnthropicDecoder),
+    "gemini": (gemini.encode, GeminiDecoder),
+}
+_MAX_CONTINUATIONS = 100
+_MAX_MESSAGE_LENGTH = 2_000
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class WireModel:
+    wire: WireName
+    target: Target
+    endpoint: Endpoint
+    options: Options
+    idle_timeout: float | None
+    client: "httpx.AsyncClient | None" = field(hash=False)
+
+    @property
+    def name(self) -> str:
+        return self.target.model
+
+    def __call__(self, request: Request) -> Observable[StepEvent]:
+        return response(request, self._respond, self.name, self.target.provider)
+
+    def __repr__(self) -> str:
+        return f"{self.wire}({self.name!r}, base_url={self.endpoint.redact(self.endpoint.base_url)!r})"
+
+    async def _respond(self, request: Request, reply: Reply) -> None:
+        try:
+            await self._send(request, reply)
+        except ModelError as error:
+            self._make_safe(error)
+            raise
+
+    async def _send(self, request: Request, reply: Reply) -> None:
+        from golato_rx.providers.http import exchange  # httpx and aiohttp take longer to import than all the rest.
+
+        encode, make_decoder = _WIRES[self.wire]
+        options = self._options_for(request)
+        encoded, decoder = encode(request, options, self.target), make_decoder(reply)
+        url, headers = self.endpoint.url(encoded.path), {**encoded.headers, **self.endpoint.headers}
+        if (beta := encoded.headers.get("anthropic-beta")) and beta not in headers["anthropic-beta"]:
+            headers["anthropic-beta"] += f",{beta}"
+        more: Json | None = {}
+        for _ in range(_MAX_CONTINUATIONS):
+            extra = {**(options.extra_body or {}), **(more or {})}
+            await exchange(url, headers, encoded.content(extra), decoder, self.client, self.idle_timeout)
+            if (more := decoder.resume()) is None:
+                with WellShaped():
+                    return decoder.close()
+        raise InvalidStreamEvent(f"the provider asked to continue one response over {_MAX_CONTINUATIONS} times")
+
+    def _options_for(self, request: Request) -> Options:
+        defaults = self.options
+        if defaults.forces_a_tool and isinstance(request.messages[-1], ToolMessage):
+            defaults = replace(defaults, tool_choice=None)  # Or a loop could never reach its answer.
+        return request.options.over(defaults)
+
+    def _make_safe(self, error: ModelError) -> None:
+        """Servers echo keys. The text is cut only after redaction, so that no half of a key is left."""
+        redact = self.endpoint.redact
+        message = well_formed(redact(str(error)))
+        error.args = (message if len(message) <= _MAX_MESSAGE_LENGTH else f"{message[:_MAX_MESSAGE_LENGTH]}…",)
+        error.__context__ = error.__cause__ = None
+        if isinstance(error, ProviderError):
+            error.code = error.code and redact(error.code)
+            error.request_id = error.request_id and redact(error.request_id)

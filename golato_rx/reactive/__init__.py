@@ -1,0 +1,1 @@
+"""Where asyncio and threads meet reactivex. Knows nothing of models."""

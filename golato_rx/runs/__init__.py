@@ -1,0 +1,1 @@
+"""The entry points, which compose the operators."""

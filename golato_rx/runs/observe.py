@@ -1,0 +1,122 @@
+"""The one place where parameters become a pipeline."""
+
+import difflib
+from typing import Any, Unpack
+
+import reactivex
+from reactivex import Observable
+
+from golato_rx.flows.resolve_files import resolve_files
+from golato_rx.flows.retry import outermost_retry
+from golato_rx.operators.deadline import deadline
+from golato_rx.operators.limits import max_context_tokens, max_steps
+from golato_rx.operators.loop import Stage, loop_from
+from golato_rx.operators.on_tool_batch_complete import on_tool_batch_complete
+from golato_rx.operators.reask import reask
+from golato_rx.operators.run_tools import run_tools
+from golato_rx.providers.model import Model
+from golato_rx.runs.params import Params, Prompt
+from golato_rx.structured.instruct import Instruct
+from golato_rx.tools.registry import ToolRegistry
+from golato_rx.values.checks import check_count, require
+from golato_rx.values.errors import OptionsError
+from golato_rx.values.events import Event, Origin
+from golato_rx.values.messages import UserMessage, as_messages, user
+from golato_rx.values.request import NO_OPTIONS, Named, Request
+
+DEFAULT_MAX_STEPS = 50
+DEFAULT_MAX_RETRIES = 2
+
+
+def observe(model: Model, prompt: Prompt = None, **params: Unpack[Params]) -> Observable[Event]:
+    """A cold observable of a run's events: each subscription is a new run, and disposing cancels it."""
+    return pipeline(model, prompt, params)
+
+
+def pipeline(model: Model, prompt: Prompt, params: Params, *more_stages: Stage) -> Observable[Event]:
+    _check_names(params)
+    if (resolver := params.get("file_resolver")) is not None:
+        model = resolve_files(model, resolver)
+    model = outermost_retry(model, params.get("max_retries", DEFAULT_MAX_RETRIES))
+    origin = Origin(as_messages(params.get("messages") or ()), _opening(prompt))
+    output = prompt.output if isinstance(prompt, Instruct) and prompt.output is not str else None
+    options = params.get("options")
+
+    def build(registry: ToolRegistry) -> Observable[Event]:
+        request = Request(
+            origin.earlier + origin.opening,
+            params.get("system"),
+            registry,
+            output=output,
+            options=NO_OPTIONS if options is None else options,
+            session_id=params.get("session_id"),
+        )
+        _check_tool_choice(request, registry)
+        stages = [*_stages(params, registry, output), *more_stages]
+        return loop_from(origin, model, request, stages, params.get("approvals"))
+
+    # The first run is built now, so that a wrong parameter is raised at the call. A later one gets a new registry,
+    # and so does not see what the tools of an earlier run added.
+    registry = _registry(params)
+    unused = [build(registry)]
+    tools, provider_tools = tuple(registry), registry.provider_tools
+
+    def next_run(_: object) -> Observable[Event]:
+        try:
+            return unused.pop()
+        except IndexError:
+            return build(registry if params.get("registry") is registry else ToolRegistry(tools, provider_tools))
+
+    events = reactivex.defer(next_run)
+    if (seconds := params.get("deadline")) is not None:
+        events = deadline(seconds)(events)
+    return events
+
+
+def _check_names(params: Params) -> None:
+    for name in params.keys() - Params.__optional_keys__:
+        close = difflib.get_close_matches(name, [*Params.__optional_keys__, *NO_OPTIONS.__dataclass_fields__], 1)
+        hint = "" if not close else f": did you mean {close[0]}?"
+        if close and close[0] not in Params.__optional_keys__:
+            hint = f": pass options=gx.Options({close[0]}=...)"
+        raise OptionsError(f"unknown parameter {name!r}{hint}")
+
+
+def _opening(prompt: Prompt) -> tuple[UserMessage, ...]:
+    if prompt is None:
+        return ()
+    require(isinstance(prompt, str | UserMessage | Instruct), "prompt", "text, gx.user(...) or an Instruct", prompt)
+    return (user(prompt) if isinstance(prompt, str) else prompt.render() if isinstance(prompt, Instruct) else prompt,)
+
+
+def _registry(params: Params) -> ToolRegistry:
+    registry, tools, provider_tools = params.get("registry"), params.get("tools"), params.get("provider_tools")
+    if registry is None:
+        return ToolRegistry(() if tools is None else tools, provider_tools or ())
+    if tools is not None or provider_tools is not None:
+        raise OptionsError("give either registry, or tools and provider_tools", code="TOOL_OPTIONS_CONFLICT")
+    require(isinstance(registry, ToolRegistry), "registry", "a gx.ToolRegistry", registry)
+    return registry
+
+
+def _check_tool_choice(request: Request, registry: ToolRegistry) -> None:
+    choice = request.options.tool_choice
+    names = registry.names + [each.name for each in registry.provider_tools]
+    if (isinstance(choice, Named) and choice.name not in names) or (choice == "required" and not names):
+        raise OptionsError(f"tool_choice is {choice!r}, but the tools are {names}")
+
+
+def _stages(params: Params, registry: ToolRegistry, output: Any) -> list[Stage]:
+    stages = []
+    if (steps := params.get("max_steps", DEFAULT_MAX_STEPS)) is not None:
+        stages.append(max_steps(steps))
+    if (tokens := params.get("max_context_tokens")) is not None:
+        stages.append(max_context_tokens(tokens))
+    on_call, concurrency = params.get("on_tool_call"), params.get("tool_concurrency")
+    stages.append(run_tools(registry, on_tool_call=on_call, concurrency=concurrency, deps=params.get("deps")))
+    if (decide := params.get("on_tool_batch_complete")) is not None:
+        stages.append(on_tool_batch_complete(decide))
+    check_count("reasks", reasks := params.get("reasks", 0), minimum=0)
+    if reasks and output is not None:
+        stages.append(reask(output, reasks))
+    return stages

@@ -1,0 +1,212 @@
+"""A live handle on one run."""
+
+import asyncio
+import contextvars
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any, Generic, Self, TypeVar
+
+from reactivex import Observable
+from reactivex.abc import DisposableBase, ObserverBase
+from reactivex.disposable import CompositeDisposable, Disposable
+
+from golato_rx.operators.accumulate import Accumulation, Finish
+from golato_rx.operators.on_tool_batch_complete import OnToolBatchComplete
+from golato_rx.reactive.link import linked
+from golato_rx.reactive.listeners import Listeners, call_logged, check_listener, log
+from golato_rx.reactive.loops import blocking_loop, call_soon, home_loop, refuse_to_block, running_loop, scheduler_for
+from golato_rx.reactive.mailbox import Bell, Mailbox
+from golato_rx.values.errors import Aborted, OptionsError
+from golato_rx.values.events import Event, Failed
+from golato_rx.values.results import Result
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Run(Generic[T_co]):
+    """A run that starts on the next turn of the loop or, in code without a loop, when it is first consumed.
+
+    There are two stop switches. Giving up a wait or an iteration leaves the run alive; `cancel` stops it.
+    """
+
+    def __init__(
+        self,
+        events: Observable[Event],
+        finish: Finish | None = None,
+        deciders: Listeners[OnToolBatchComplete] | None = None,
+    ) -> None:
+        self._accumulation: Accumulation | None = Accumulation(events, finish, self._deliver)
+        self._deciders = deciders
+        self._on_event: Listeners[Callable[[Event], object]] = Listeners()
+        self._on_end: Listeners[Callable[[], object]] = Listeners()
+        self._queue: Mailbox[Event] = Mailbox()
+        self._is_iterated = False
+        self._aborted: Aborted | None = None
+        self._last_failure: Exception | None = None
+        self._outcome: Result[T_co] | Exception | None = None
+        self._ended = Bell()
+        self._lock = threading.RLock()
+        self._has_begun = False
+        self._context = contextvars.copy_context()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        if loop := running_loop():
+            self._start_on(loop)
+
+    def on(self, callback: Callable[[Event], object]) -> Callable[[], None]:
+        """Call `callback` with each event from now on, and return a function that undoes this."""
+        check_listener(callback)
+        return self._on_event.add(callback)
+
+    def on_result(self, callback: Callable[[Result[T_co]], object]) -> Callable[[], None]:
+        """Call `callback` with the result, at once if there already is one. Returns a function that undoes this."""
+        check_listener(callback)
+        return self._when_ended(lambda: isinstance(self._outcome, Exception) or callback(self._unwrap_outcome()))
+
+    def on_tool_batch_complete(self, callback: OnToolBatchComplete) -> Callable[[], None]:
+        """Ask `callback` after each batch; any `"finish"` ends the run. Returns a function that undoes this."""
+        if self._deciders is None:
+            raise OptionsError("only a run of gx.stream has this hook: give gx.on_tool_batch_complete to gx.loop")
+        return self._deciders.add(callback)
+
+    @property
+    def events(self) -> Observable[Event]:
+        """The events from the moment of subscribing. Disposing does not cancel the run."""
+
+        def subscribe(observer: ObserverBase[Event], _: object) -> DisposableBase:
+            def end() -> None:
+                error = self._outcome if isinstance(self._outcome, Exception) else self._last_failure
+                return observer.on_completed() if error is None else observer.on_error(error)
+
+            return CompositeDisposable(Disposable(self.on(observer.on_next)), Disposable(self._when_ended(end)))
+
+        return Observable(subscribe)
+
+    @property
+    def done(self) -> bool:
+        return self._outcome is not None
+
+    def cancel(self, reason: object = None) -> None:
+        """Stop the request and async tools, and abandon sync ones, from any thread. The result is `Err(Aborted)`."""
+        if self._aborted is None and not self.done:
+            self._aborted = Aborted(reason)
+            call_soon(self._loop or self._start_on(home_loop()), self._interrupt)
+
+    async def result(self) -> Result[T_co]:
+        """Wait for the result. Unless iteration has begun, the queued events are released."""
+        self._release_queue()
+        await self._until_done()
+        return self._unwrap_outcome()
+
+    def wait(self, timeout: float | None = None) -> Result[T_co]:
+        """`result()` for code without a loop. After `timeout` seconds it raises `TimeoutError`, and the run goes on."""
+        self._prepare_to_block()
+        self._release_queue()
+        if not self._ended.block(lambda: self.done, timeout):
+            raise TimeoutError(f"the run has not ended after {timeout} s")
+        return self._unwrap_outcome()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    def __anext__(self) -> Coroutine[Any, Any, Event]:
+        return self._queue.__anext__() if self._is_iterated else self._first_event()
+
+    async def _first_event(self) -> Event:
+        self._is_iterated = True
+        self._start_on(asyncio.get_running_loop())
+        return await self._queue.__anext__()
+
+    async def __aenter__(self) -> Self:
+        self._start_on(asyncio.get_running_loop())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.cancel()
+        await self._until_done()
+
+    def __iter__(self) -> Self:
+        self._prepare_to_block()
+        return self
+
+    def __next__(self) -> Event:
+        if not self._is_iterated:
+            self._prepare_to_block()
+            self._is_iterated = True
+        return self._queue.__next__()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()
+        self._prepare_to_block()
+        self._ended.block(lambda: self.done)
+
+    def __repr__(self) -> str:
+        return f"Run({self._outcome!r})" if self.done else f"Run({'running' if self._has_begun else 'not started'})"
+
+    def _start_on(self, loop: asyncio.AbstractEventLoop, *, move: bool = False) -> asyncio.AbstractEventLoop:
+        with self._lock:
+            if self._loop is None or (move and not self._has_begun):
+                self._loop = loop
+                call_soon(loop, self._begin, self._context.copy())
+            return self._loop
+
+    def _prepare_to_block(self) -> None:
+        if not self.done and self._loop in (None, running_loop()):
+            # In a notebook the run was meant for the very loop that is about to be blocked.
+            refuse_to_block(self._start_on(blocking_loop(), move=True))
+
+    def _begin(self) -> None:
+        with self._lock:
+            loop, accumulation = self._loop, self._accumulation
+            if self._has_begun or loop is None or loop is not running_loop() or accumulation is None:
+                return
+            self._has_begun = True
+        linked(lambda: accumulation).subscribe(self._end, self._end, scheduler=scheduler_for(loop))
+        self._interrupt()
+
+    def _deliver(self, event: Event) -> None:
+        self._queue.put(event)
+        self._last_failure = event.error if type(event) is Failed else None
+        if self._on_event.current:
+            self._on_event.notify(event)
+        if self._aborted is not None:
+            self._interrupt()  # Now and not a turn later, so that what this event announced never starts.
+
+    def _interrupt(self) -> None:
+        if self._aborted and self._has_begun and self._accumulation and self._loop is running_loop():
+            self._accumulation.guard(self._accumulation.interrupt, self._aborted)
+
+    def _end(self, outcome: Result[T_co] | Exception) -> None:
+        error = outcome if isinstance(outcome, Exception) else self._last_failure
+        if outcome is error and not (self._is_iterated or self._ended.waiters):
+            log.error("A run ended with an exception while nobody waited for it", exc_info=error)
+        with self._lock:
+            self._outcome, self._accumulation = outcome, None
+        self._on_end.notify()
+        self._on_event.clear()
+        self._on_end.clear()
+        self._queue.close(None if error is self._aborted else error)
+        self._ended.ring()
+
+    def _when_ended(self, callback: Callable[[], object]) -> Callable[[], None]:
+        with self._lock:
+            if not self.done:
+                return self._on_end.add(callback)
+        call_logged(callback)
+        return lambda: None
+
+    def _release_queue(self) -> None:
+        if not self._is_iterated:
+            self._queue.discard()
+
+    async def _until_done(self) -> None:
+        self._start_on(asyncio.get_running_loop())
+        await self._ended.wait(lambda: self.done)
+
+    def _unwrap_outcome(self) -> Result[T_co]:
+        if isinstance(self._outcome, Exception):
+            raise self._outcome
+        assert self._outcome is not None
+        return self._outcome

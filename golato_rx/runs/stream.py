@@ -1,0 +1,73 @@
+"""The entry points that give a `Run`, or wait for one."""
+
+import inspect
+from collections.abc import Awaitable
+from typing import Any, TypeVar, Unpack, overload
+
+from reactivex import Observable
+
+from golato_rx.operators.on_tool_batch_complete import Decision, OnToolBatchComplete, finishes, on_tool_batch_complete
+from golato_rx.operators.parse import parser
+from golato_rx.providers.model import Model
+from golato_rx.reactive.listeners import Listeners
+from golato_rx.runs.observe import pipeline
+from golato_rx.runs.params import Params, PlainPrompt, Prompt
+from golato_rx.runs.run import Run
+from golato_rx.structured.instruct import Instruct
+from golato_rx.values.checks import require
+from golato_rx.values.events import Event
+from golato_rx.values.messages import AssistantMessage, ToolMessage
+from golato_rx.values.results import Result
+
+T = TypeVar("T")
+
+
+def start(events: Observable[Event]) -> Run[AssistantMessage]:
+    """A `Run` for any unfiltered event stream, such as that of `loop` or a bare `model(request)`."""
+    require(isinstance(events, Observable), "events", "an observable", events)
+    return Run(events)
+
+
+@overload
+def stream(model: Model, prompt: Instruct[T], **params: Unpack[Params]) -> Run[T]: ...
+@overload
+def stream(model: Model, prompt: PlainPrompt = None, **params: Unpack[Params]) -> Run[AssistantMessage]: ...
+def stream(model: Model, prompt: Prompt = None, **params: Unpack[Params]) -> Run[Any]:
+    """Start a run and return its live handle."""
+    deciders: Listeners[OnToolBatchComplete] = Listeners()
+
+    async def ask_all(message: ToolMessage) -> Decision:
+        for decider in deciders.current.values():
+            decision = decider(message)
+            if finishes(await decision if inspect.isawaitable(decision) else decision):
+                return "finish"
+        return "continue"
+
+    def decide(message: ToolMessage) -> Decision | Awaitable[Decision]:
+        return ask_all(message) if deciders.current else "continue"
+
+    return _run(pipeline(model, prompt, params, on_tool_batch_complete(decide)), prompt, deciders)
+
+
+def _run(events: Observable[Event], prompt: Prompt, deciders: Listeners[OnToolBatchComplete] | None = None) -> Run[Any]:
+    return Run(events, parser(prompt.output) if isinstance(prompt, Instruct) else None, deciders)
+
+
+@overload
+async def generate(model: Model, prompt: Instruct[T], **params: Unpack[Params]) -> Result[T]: ...
+@overload
+async def generate(model: Model, prompt: PlainPrompt = None, **params: Unpack[Params]) -> Result[AssistantMessage]: ...
+async def generate(model: Model, prompt: Prompt = None, **params: Unpack[Params]) -> Result[Any]:
+    """The result of `stream`. Cancelling the await cancels the run."""
+    async with _run(pipeline(model, prompt, params), prompt) as run:
+        return await run.result()
+
+
+@overload
+def generate_sync(model: Model, prompt: Instruct[T], **params: Unpack[Params]) -> Result[T]: ...
+@overload
+def generate_sync(model: Model, prompt: PlainPrompt = None, **params: Unpack[Params]) -> Result[AssistantMessage]: ...
+def generate_sync(model: Model, prompt: Prompt = None, **params: Unpack[Params]) -> Result[Any]:
+    """`generate` for scripts, threads and notebooks. Ctrl-C cancels the run, then propagates."""
+    with _run(pipeline(model, prompt, params), prompt) as run:
+        return run.wait()

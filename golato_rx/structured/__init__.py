@@ -1,0 +1,1 @@
+"""Prompts with a typed answer: schemas, and finding JSON in text."""

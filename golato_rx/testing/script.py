@@ -1,0 +1,124 @@
+"""A model that plays what a test wrote for it."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from reactivex import Observable
+
+from golato_rx.providers.reply import Reply, end_response
+from golato_rx.reactive.link import Link, linked
+from golato_rx.values.checks import require
+from golato_rx.values.errors import GolatoError
+from golato_rx.values.events import StepEvent
+from golato_rx.values.jsontext import dumps
+from golato_rx.values.messages import StopReason
+from golato_rx.values.request import Request
+from golato_rx.values.usage import Usage
+
+_counting = threading.Lock()
+
+
+@dataclass(frozen=True, slots=True)
+class _Call:
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True, slots=True)
+class _Hang:
+    pass
+
+
+Piece: TypeAlias = str | _Call | _Hang | Exception
+
+
+@dataclass(frozen=True, slots=True)
+class _Script:
+    pieces: tuple[Piece, ...]
+    usage: Usage | None
+    stop_reason: StopReason | None
+
+
+def call(name: str, /, **arguments: object) -> Piece:
+    """A tool call."""
+    return _Call(name, dumps(arguments).decode())
+
+
+def hang() -> Piece:
+    """Silence until the request is cancelled."""
+    return _Hang()
+
+
+def reply(
+    *pieces: Piece | Sequence[Piece], usage: Usage | None = None, stop_reason: StopReason | None = None
+) -> _Script:
+    """One reply, with the usage that it reports and why it stops."""
+    flat = tuple(_flattened(pieces))
+    for piece in flat:
+        require(isinstance(piece, Piece), "a scripted reply", "text, call(), hang() or an exception", piece)
+    return _Script(flat, usage, stop_reason)
+
+
+def _flattened(pieces: Sequence[Piece | Sequence[Piece]]) -> Iterator[Piece]:
+    for piece in pieces:
+        if isinstance(piece, Sequence) and not isinstance(piece, str):
+            yield from piece
+        else:
+            yield piece
+
+
+class Scripted:
+    """A model with a script. `requests` lists what it was sent."""
+
+    def __init__(self, scripts: Sequence[_Script], name: str) -> None:
+        self.name = name
+        self.requests: list[Request] = []
+        self._scripts = scripts
+
+    def __call__(self, request: Request) -> Observable[StepEvent]:
+        def take_turn() -> _Playing:
+            with _counting:
+                self.requests.append(request)
+                number = len(self.requests)
+            if number > len(self._scripts):
+                raise AssertionError(f"{self.name} got request {number}, but has {len(self._scripts)} replies")
+            return _Playing(self._scripts[number - 1], request, self.name)
+
+        return linked(take_turn)
+
+
+def scripted(*replies: Piece | Sequence[Piece] | _Script, name: str = "scripted") -> Scripted:
+    """A model that plays one reply for each request, on a loop or on virtual time. Each text is one delta."""
+    return Scripted([each if isinstance(each, _Script) else reply(each) for each in replies], name)
+
+
+class _Playing(Link[None, StepEvent]):
+    def __init__(self, script: _Script, request: Request, name: str) -> None:
+        super().__init__()
+        self._script = script
+        self._request = request
+        self._name = name
+
+    def begin(self) -> None:
+        self.waker(self._play)()
+
+    def _play(self) -> None:
+        script, response = self._script, Reply(self._request, self._name, self.emit)
+        if script.usage is not None:
+            response.usage(script.usage)
+        for piece in script.pieces:
+            if self.disposed or isinstance(piece, _Hang):
+                return
+            if isinstance(piece, GolatoError):
+                end_response(response, piece)
+            elif isinstance(piece, Exception):
+                raise piece
+            elif isinstance(piece, _Call):
+                response.tool_call(None, piece.name, piece.arguments)
+            else:
+                response.text(piece)
+        response.finish(script.stop_reason or "stop")
+        end_response(response)
+        self.observer.on_completed()

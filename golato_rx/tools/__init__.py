@@ -1,0 +1,1 @@
+"""Typed functions that a model can call."""

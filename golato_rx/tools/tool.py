@@ -1,0 +1,142 @@
+"""`@tool`, and reading any function as a tool."""
+
+import contextlib
+import functools
+import inspect
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from weakref import WeakKeyDictionary
+
+from golato_rx.values.checks import check_callable, check_number, require
+from golato_rx.values.jsontext import Json
+from golato_rx.values.request import ToolDefinition, ToolLike
+
+if TYPE_CHECKING:
+    from golato_rx.tools.signature import Signature
+
+F = TypeVar("F", bound=Callable[..., Any])
+Kind = Literal["tool", "agent"]
+
+PORTABLE_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_SETTINGS = "__golato_tool__"
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    name: str | None = None
+    description: str | None = None
+    schema: Json | None = None
+    timeout: float | None = None
+    approval: bool = False
+    kind: Kind = "tool"
+
+
+@dataclass(frozen=True, slots=True)
+class Described:
+    definition: ToolDefinition
+    settings: Settings
+    signature: "Signature | None" = None
+
+
+_DEFAULTS = Settings()
+_functions: WeakKeyDictionary[object, Described] = WeakKeyDictionary()
+_methods: WeakKeyDictionary[object, Described] = WeakKeyDictionary()
+
+
+@overload
+def tool(function: F, /) -> F: ...
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    schema: Json | None = None,
+    timeout: float | None = None,
+    approval: bool = False,
+) -> Callable[[F], F]: ...
+def tool(function: Any = None, /, **keywords: Any) -> Any:
+    """Give a tool settings. The function stays callable as it was.
+
+    `name`, `description` and `schema` replace what its name, docstring and signature would give. `timeout` is in
+    seconds. With `approval`, a call stops the run until the caller decides.
+    """
+    settings = Settings(**keywords)
+    if settings.timeout is not None:
+        check_number("timeout", settings.timeout)
+    if settings.name is not None:
+        _check_name(settings.name)
+    return functools.partial(configured, settings=settings) if function is None else configured(function, settings)
+
+
+def configured(function: Callable[..., Any], settings: Settings) -> Callable[..., Any]:
+    """A wrapper carries the settings, so one function can serve as two tools."""
+    check_callable("a tool", function)
+
+    async def call_async(*args: Any, **keywords: Any) -> Any:
+        return await function(*args, **keywords)
+
+    def call(*args: Any, **keywords: Any) -> Any:
+        return function(*args, **keywords)
+
+    wrapper: Callable[..., Any]
+    if isinstance(function, functools.partial):
+        wrapper = functools.partial(function.func, *function.args, **function.keywords)
+    else:
+        wrapper = functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)
+        wrapper.__name__ = _name_of(function)
+    setattr(wrapper, _SETTINGS, settings)
+    return wrapper
+
+
+def describe(given: ToolLike) -> Described:
+    """A tool's definition, settings and signature, derived once for each function."""
+    if isinstance(given, ToolDefinition):
+        return Described(given, _DEFAULTS)
+    # `instance.method` is a new object each time that it is written.
+    cache, key = (_methods, given.__func__) if inspect.ismethod(given) else (_functions, given)
+    try:
+        return cache[key]
+    except (KeyError, TypeError):
+        described = _derive(given)
+    with contextlib.suppress(TypeError):  # Not every callable can be hashed or weakly held.
+        cache[key] = described
+    return described
+
+
+def definitions(tools: Iterable[ToolLike]) -> list[ToolDefinition]:
+    return [describe(each).definition for each in tools]
+
+
+def kind_of(name: str, tools: Iterable[ToolLike]) -> Kind:
+    for each in tools:
+        settings: Settings | None = getattr(each, _SETTINGS, None)
+        if settings is not None and settings.name == name:
+            return settings.kind
+    return "tool"
+
+
+def _derive(function: Callable[..., Any]) -> Described:
+    from golato_rx.tools.signature import Signature  # It imports pydantic.
+
+    check_callable("a tool", function)
+    inner = getattr(function, "func", function)
+    settings: Settings = getattr(function, _SETTINGS, None) or getattr(inner, _SETTINGS, _DEFAULTS)
+    name = settings.name or _name_of(function)
+    _check_name(name)
+    is_generator = inspect.isasyncgenfunction(inspect.unwrap(inner))
+    require(not is_generator, f"tool {name!r}", "a function that returns (report progress with context.emit)", inner)
+    signature = Signature(function, name)
+    description = signature.description if settings.description is None else settings.description
+    return Described(ToolDefinition(name, description, settings.schema or signature.schema), settings, signature)
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    inner = function.func if isinstance(function, functools.partial) else function
+    return getattr(inner, "__name__", type(inner).__name__)
+
+
+def _check_name(name: object) -> None:
+    fits = isinstance(name, str) and PORTABLE_NAME.fullmatch(name)
+    require(fits, "a tool's name", "1 to 64 letters, digits, _ or - (set one with gx.tool(name=...))", name)

@@ -1,0 +1,1 @@
+"""Data only: no reactivex and no network."""

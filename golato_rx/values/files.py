@@ -1,0 +1,76 @@
+"""Files in prompts and in tool results."""
+
+import mimetypes
+import os
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import urlsplit
+
+from golato_rx.values.brief import Brief
+from golato_rx.values.checks import require
+from golato_rx.values.errors import OptionsError
+from golato_rx.values.jsontext import well_formed
+
+# What `mimetypes` lacks on some systems, or takes for another format.
+_MEDIA_TYPES = {".webp": "image/webp", ".md": "text/markdown", ".csv": "text/csv"} | dict.fromkeys(
+    (".log", ".toml", ".yaml", ".yml", ".jsonl", ".ini", ".sql", ".sh", ".ts", ".rs", ".go"), "text/plain"
+)
+_TEXT_SUBTYPES = ("/json", "+json", "/xml", "+xml", "/yaml", "/javascript")
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class File(Brief):
+    """An image, a PDF or a text file, held as exactly one of `data`, `url` and `ref`."""
+
+    media_type: str
+    data: bytes | None = field(default=None, repr=False)
+    url: str | None = None
+    ref: Any = None
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        is_type = isinstance(self.media_type, str) and "/" in self.media_type
+        require(is_type, "media_type", 'a media type such as "image/png"', self.media_type)
+        require(self.data is None or isinstance(self.data, bytes), "data", "bytes", self.data)
+        if (self.data is None) + (self.url is None) + (self.ref is None) != 2:
+            raise OptionsError("a File needs exactly one of data, url and ref")
+
+    @staticmethod
+    def from_path(path: str | os.PathLike[str], media_type: str | None = None) -> "File":
+        """Read a file now. The media type comes from its extension unless given."""
+        path = Path(path)
+        return File(media_type or _guess(path.name), data=path.read_bytes(), name=well_formed(path.name))
+
+    @staticmethod
+    def from_bytes(data: bytes, media_type: str, name: str | None = None) -> "File":
+        return File(media_type, data=data, name=name)
+
+    @staticmethod
+    def from_url(url: str, media_type: str | None = None) -> "File":
+        """A file for the provider to fetch. We never download it."""
+        require(isinstance(url, str) and urlsplit(url).scheme, "url", "an absolute URL", url)
+        name = PurePosixPath(urlsplit(url).path).name
+        return File(media_type or _guess(name), url=url, name=name or None)
+
+    @staticmethod
+    def deferred(ref: Any, media_type: str, name: str | None = None) -> "File":
+        """A reference (JSON data) that `file_resolver` turns into a file for each request."""
+        return File(media_type, ref=ref, name=name)
+
+    @property
+    def is_image(self) -> bool:
+        return self.media_type.startswith("image/") and not self.is_text
+
+    @property
+    def is_text(self) -> bool:
+        essence = self.media_type.partition(";")[0]
+        return essence.startswith("text/") or essence.endswith(_TEXT_SUBTYPES)
+
+
+def _guess(name: str) -> str:
+    known = _MEDIA_TYPES.get(PurePosixPath(name).suffix.lower())
+    guessed, compression = (known, None) if known else mimetypes.guess_type(name, strict=False)
+    if guessed is None or compression:
+        raise OptionsError(f"cannot tell the media type of {name!r} from its name: pass media_type")
+    return guessed

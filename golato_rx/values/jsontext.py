@@ -1,0 +1,58 @@
+"""JSON in and out. Models can emit half a surrogate pair, which UTF-8 and pydantic's parser both refuse."""
+
+import json
+import re
+from typing import Any, TypeVar
+
+from pydantic_core import PydanticSerializationError, from_json, to_json
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+MAX_ARGUMENT_DEPTH = 128
+_PARSER_DEPTH = 200
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+def loads(data: bytes | str) -> Any:
+    """Parse JSON nested at most 200 deep, or raise `ValueError`. Half pairs are kept, so that they can be joined."""
+    try:
+        return from_json(data, allow_inf_nan=False)
+    except ValueError:
+        text = data if isinstance(data, str) else data.decode()
+        from_json(_SURROGATE_ESCAPE.sub(r"\\u00", text), allow_inf_nan=False)  # Raises for any other fault.
+        return json.loads(text)
+
+
+def dumps(value: object) -> bytes:
+    """Compact UTF-8 JSON."""
+    try:
+        return to_json(value)
+    except PydanticSerializationError:
+        return well_formed(json.dumps(value, ensure_ascii=False, separators=(",", ":"))).encode()
+
+
+def well_formed(text: str) -> str:
+    """The text with split surrogate pairs joined, and lone halves replaced by U+FFFD."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def well_formed_data(value: T) -> T:
+    """A copy of JSON data whose every string is `well_formed`."""
+    copy: T = from_json(dumps(value))
+    return copy
+
+
+def read_arguments(text: str) -> Json | None:
+    """A call's arguments, or `None` when the text is not a JSON object. Blank text is no arguments."""
+    try:
+        arguments = loads(text) if text.strip() else {}
+        if text.count("{") + text.count("[") > MAX_ARGUMENT_DEPTH:
+            # Arguments must leave room for the request or the stored history that will hold them.
+            room = _PARSER_DEPTH - MAX_ARGUMENT_DEPTH
+            loads("[" * room + text + "]" * room)
+    except ValueError:
+        return None
+    if not isinstance(arguments, dict):
+        return None
+    return well_formed_data(arguments) if _SURROGATE_ESCAPE.search(text) else arguments

@@ -1,0 +1,241 @@
+"""Messages and their parts. The field names are also the stored format: see `storage`."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from golato_rx.values.brief import Brief
+from golato_rx.values.checks import as_tuple, require
+from golato_rx.values.files import File
+from golato_rx.values.jsontext import Json, dumps, well_formed
+from golato_rx.values.memo import Memoized
+from golato_rx.values.usage import Usage
+
+StopReason = Literal["stop", "length", "tool_calls", "content_filter", "pause", "error", "aborted"]
+Content = str | File
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{os.urandom(12).hex()}"
+
+
+def _tag(value: str) -> Any:
+    return field(default=value, kw_only=True, repr=False)
+
+
+def _contents(name: str, parts: Iterable[Content]) -> tuple[Content, ...]:
+    parts = as_tuple(name, parts)
+    for part in parts:
+        require(isinstance(part, Content), name, "text or gx.File values", part)
+    return tuple([well_formed(part) if isinstance(part, str) else part for part in parts])
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Continuity(Brief):
+    """What one provider (a wire and a service) needs back with a part. It is sent to no other."""
+
+    provider: str
+    data: Json = field(repr=False, hash=False)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Citation(Brief):
+    """A source. `start` and `end` are the provider's offsets of the text that cites it."""
+
+    url: str | None = None
+    title: str | None = None
+    cited_text: str | None = None
+    start: int | None = None
+    end: int | None = None
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Text(Brief):
+    """A piece of the answer."""
+
+    text: str
+    citations: tuple[Citation, ...] = ()
+    continuity: Continuity | None = None
+    type: Literal["text"] = _tag("text")
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Thinking(Brief):
+    """Reasoning: the model's own words, a summary of them, or only `continuity`."""
+
+    raw: str | None = None
+    summary: str | None = None
+    continuity: Continuity | None = None
+    type: Literal["thinking"] = _tag("thinking")
+
+    @property
+    def text(self) -> str:
+        return self.raw or self.summary or ""
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class ToolCall(Brief):
+    """A call for us to run. `arguments` is `None` when `raw_arguments` is not a JSON object."""
+
+    id: str
+    name: str
+    arguments: Json | None = field(hash=False)
+    raw_arguments: str = field(default="", repr=False)
+    continuity: Continuity | None = None
+    type: Literal["tool-call"] = _tag("tool-call")
+
+    def __post_init__(self) -> None:
+        if self.arguments is not None and not self.raw_arguments.strip():
+            object.__setattr__(self, "raw_arguments", dumps(self.arguments).decode())
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class ProviderToolCall(Brief):
+    """A tool that the provider ran itself. Search results stay in `continuity`."""
+
+    id: str
+    name: str
+    input: Any = field(default=None, hash=False)
+    output: str | None = None
+    error: str | None = None
+    continuity: Continuity | None = None
+    type: Literal["provider-tool-call"] = _tag("provider-tool-call")
+
+
+Part = Text | Thinking | ToolCall | ProviderToolCall
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class UserMessage(Brief, Memoized):
+    """A user's turn. Build one with `user`."""
+
+    parts: tuple[Content, ...]
+    role: Literal["user"] = _tag("user")
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "parts", _contents("the parts of a user message", self.parts))
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join([part for part in self.parts if isinstance(part, str)])
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class AssistantMessage(Brief, Memoized):
+    """One response, whole or partial.
+
+    `model` is the name that the model was built with; `response_model` and `response_id` are what the provider
+    reported. `sources` and `continuity` are those that belong to no one part.
+    """
+
+    parts: tuple[Part, ...] = ()
+    id: str = field(default_factory=lambda: new_id("msg"), repr=False)
+    model: str = ""
+    stop_reason: StopReason = "stop"
+    usage: Usage | None = None
+    error: str | None = None
+    sources: tuple[Citation, ...] = ()
+    continuity: Continuity | None = None
+    response_model: str | None = field(default=None, repr=False)
+    response_id: str | None = field(default=None, repr=False)
+    role: Literal["assistant"] = _tag("assistant")
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "parts", as_tuple("parts", self.parts))
+        for part in self.parts:
+            if not isinstance(part, Part):
+                require(False, "parts", "Text, Thinking, ToolCall or ProviderToolCall values", part)
+
+    @property
+    def text(self) -> str:
+        return "".join([part.text for part in self.parts if isinstance(part, Text)])
+
+    @property
+    def thinking(self) -> str:
+        return "".join([part.text for part in self.parts if isinstance(part, Thinking)])
+
+    @property
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        return tuple([part for part in self.parts if isinstance(part, ToolCall)])
+
+    @property
+    def provider_tool_calls(self) -> tuple[ProviderToolCall, ...]:
+        return tuple([part for part in self.parts if isinstance(part, ProviderToolCall)])
+
+    @property
+    def citations(self) -> tuple[Citation, ...]:
+        return (*(each for part in self.parts if isinstance(part, Text) for each in part.citations), *self.sources)
+
+    @property
+    def is_whole(self) -> bool:
+        """False when the response failed, was cut or was filtered. The calls of such a response never run."""
+        return self.stop_reason in ("stop", "tool_calls", "pause")
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class ToolResult(Brief):
+    """The answer to one call. `denied` marks a call that was not approved."""
+
+    call_id: str
+    name: str
+    content: str | tuple[Content, ...]
+    is_error: bool = False
+    denied: bool = False
+
+    def __post_init__(self) -> None:
+        content = self.content
+        content = well_formed(content) if isinstance(content, str) else _contents("content", content)
+        object.__setattr__(self, "content", content)
+
+    @property
+    def parts(self) -> tuple[Content, ...]:
+        return (self.content,) if isinstance(self.content, str) else self.content
+
+    @property
+    def text(self) -> str:
+        return "\n".join([part for part in self.parts if isinstance(part, str)])
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class ToolMessage(Brief, Memoized):
+    """The results of one batch, in call order."""
+
+    results: tuple[ToolResult, ...]
+    id: str = field(default_factory=lambda: new_id("results"), repr=False)
+    role: Literal["tool"] = _tag("tool")
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "results", as_tuple("results", self.results))
+        for result in self.results:
+            require(isinstance(result, ToolResult), "results", "ToolResult values", result)
+
+
+Message = UserMessage | AssistantMessage | ToolMessage
+_MESSAGE_CLASSES = frozenset({UserMessage, AssistantMessage, ToolMessage})
+
+
+def user(*parts: Content) -> UserMessage:
+    """A user message of text and files."""
+    return UserMessage(parts)
+
+
+def as_messages(messages: Iterable[Message]) -> tuple[Message, ...]:
+    messages = as_tuple("messages", messages)
+    if not _MESSAGE_CLASSES.issuperset(map(type, messages)):
+        for message in messages:
+            require(isinstance(message, Message), "messages", "messages such as gx.user(...)", message)
+    return messages
+
+
+def open_calls(messages: Sequence[Message]) -> tuple[ToolCall, ...]:
+    """The calls that a conversation ends on, with no results yet."""
+    return messages[-1].tool_calls if messages and isinstance(messages[-1], AssistantMessage) else ()
+
+
+def not_run(call: ToolCall) -> ToolResult:
+    return ToolResult(call.id, call.name, "This call was not run.", is_error=True)
+
+
+def interrupted(call_id: str, name: str) -> ToolResult:
+    return ToolResult(call_id, name, "This call was interrupted and may have taken effect.", is_error=True)

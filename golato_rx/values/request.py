@@ -1,0 +1,171 @@
+"""What is sent to a model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, get_args
+
+from golato_rx.values.brief import Brief
+from golato_rx.values.checks import as_tuple, check_count, check_number, require
+from golato_rx.values.errors import OptionsError
+from golato_rx.values.jsontext import Json, dumps
+from golato_rx.values.memo import Memoized
+from golato_rx.values.messages import Message, as_messages
+
+ThinkingLevel = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
+THINKING_LEVELS: tuple[ThinkingLevel, ...] = get_args(ThinkingLevel)
+
+
+def _check_name(name: object) -> None:
+    require(isinstance(name, str) and name, "a tool's name", "text", name)
+
+
+def _check_object(name: str, value: object) -> None:
+    require(isinstance(value, Mapping), name, "a dict", value)
+    try:
+        dumps(value)
+    except (TypeError, ValueError) as error:
+        raise OptionsError(f"{name} must be JSON data: {error}") from None
+
+
+@dataclass(frozen=True, slots=True)
+class Named:
+    """A `tool_choice` that forces one tool."""
+
+    name: str
+
+    def __post_init__(self) -> None:
+        _check_name(self.name)
+
+
+ToolChoice = Literal["auto", "none", "required"] | Named
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Options(Brief):
+    """Generation controls. `None` means "not sent"; zero is sent."""
+
+    temperature: float | None = None
+    top_p: float | None = None
+    max_output_tokens: int | None = None
+    stop: Sequence[str] | None = None
+    thinking: ThinkingLevel | None = None
+    tool_choice: ToolChoice | None = None
+    parallel_tool_calls: bool | None = None
+    cache: bool | None = None
+    extra_body: Mapping[str, Any] | None = field(default=None, hash=False)
+
+    def __post_init__(self) -> None:
+        if self.temperature is not None:
+            check_number("temperature", self.temperature, zero=True)
+        if self.top_p is not None:
+            check_number("top_p", self.top_p, zero=True)
+            require(self.top_p <= 1, "top_p", "at most 1", self.top_p)
+        if self.max_output_tokens is not None:
+            check_count("max_output_tokens", self.max_output_tokens)
+        if self.stop is not None:
+            stop = (self.stop,) if isinstance(self.stop, str) else as_tuple("stop", self.stop)
+            require(all(isinstance(each, str) and each for each in stop), "stop", "non-empty strings", stop)
+            object.__setattr__(self, "stop", stop)
+        require(self.thinking in (None, *THINKING_LEVELS), "thinking", f"one of {THINKING_LEVELS}", self.thinking)
+        known_choice = self.forces_a_tool or self.tool_choice in (None, "auto", "none")
+        require(known_choice, "tool_choice", '"auto", "none", "required" or gx.Named(...)', self.tool_choice)
+        for name in ("parallel_tool_calls", "cache"):
+            require(isinstance(getattr(self, name), bool | None), name, "True or False", getattr(self, name))
+        if self.extra_body is not None:
+            _check_object("extra_body", self.extra_body)
+
+    @property
+    def forces_a_tool(self) -> bool:
+        return self.tool_choice == "required" or isinstance(self.tool_choice, Named)
+
+    def over(self, defaults: "Options") -> "Options":
+        """These options, with each unset field taken from `defaults` and the two `extra_body` merged."""
+        if defaults is NO_OPTIONS or self is NO_OPTIONS:
+            return self if defaults is NO_OPTIONS else defaults
+        chosen = {
+            each.name: getattr(defaults if getattr(self, each.name) is None else self, each.name)
+            for each in fields(self)
+        }
+        if self.extra_body and defaults.extra_body:
+            chosen["extra_body"] = merged(defaults.extra_body, self.extra_body)
+        return Options(**chosen)
+
+
+NO_OPTIONS = Options()
+
+
+def merged(base: Mapping[str, Any], extra: Mapping[str, Any]) -> Json:
+    """`extra` laid over `base`, objects within objects included."""
+    result = dict(base)
+    for key, value in extra.items():
+        both_objects = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+        result[key] = merged(result[key], value) if both_objects else value
+    return result
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class ToolDefinition(Brief, Memoized):
+    """A tool as the model sees it. Given in `tools`, it declares one without code."""
+
+    name: str
+    description: str = ""
+    schema: Json = field(default_factory=lambda: {"type": "object", "properties": {}}, hash=False)
+
+    def __post_init__(self) -> None:
+        _check_name(self.name)
+        _check_object("a tool's schema", self.schema)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class ProviderTool(Brief):
+    """A tool that the provider runs. `web_search` and `code_execution` are portable; `config` is the provider's own."""
+
+    name: str
+    config: Mapping[str, Any] | None = field(default=None, hash=False)
+
+    def __post_init__(self) -> None:
+        _check_name(self.name)
+        if self.config is not None:
+            _check_object("config", self.config)
+
+
+ToolLike = Callable[..., Any] | ToolDefinition
+
+
+class LiveTools(Sequence[ToolLike]):
+    """Tools that can change during a run. A loop reads them anew for each step."""
+
+    provider_tools: tuple[ProviderTool, ...]
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Request(Brief):
+    """One request. Tools and the output type are kept as given; a wire derives their schemas."""
+
+    messages: Sequence[Message]
+    system: str | None = None
+    tools: Sequence[ToolLike] = ()
+    provider_tools: Sequence[ProviderTool] = ()
+    output: Any = None
+    options: Options = NO_OPTIONS
+    session_id: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "messages", as_messages(self.messages))
+        if not self.messages:
+            raise OptionsError("there is nothing to send: give a prompt or messages")
+        if type(self.tools) is tuple or not isinstance(self.tools, LiveTools):
+            object.__setattr__(self, "tools", as_tuple("tools", self.tools))
+            for tool in self.tools:
+                require(callable(tool) or isinstance(tool, ToolDefinition), "tools", "functions or definitions", tool)
+        object.__setattr__(self, "provider_tools", as_provider_tools(self.provider_tools))
+        require(isinstance(self.system, str | None), "system", "text", self.system)
+        require(isinstance(self.options, Options), "options", "gx.Options(...)", self.options)
+        require(isinstance(self.session_id, str | None), "session_id", "text", self.session_id)
+
+
+def as_provider_tools(tools: Sequence[ProviderTool]) -> tuple[ProviderTool, ...]:
+    tools = as_tuple("provider_tools", tools)
+    for tool in tools:
+        require(isinstance(tool, ProviderTool), "provider_tools", "gx.ProviderTool values", tool)
+    return tools

@@ -1,0 +1,63 @@
+"""How a run ended."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, Generic, Literal, NoReturn, TypeAlias, TypeVar
+
+from golato_rx.values.brief import Brief
+from golato_rx.values.errors import GolatoError
+from golato_rx.values.events import StoppedReason
+from golato_rx.values.messages import AssistantMessage, Message
+from golato_rx.values.usage import Usage
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+
+
+@dataclass(frozen=True, slots=True, repr=False, kw_only=True)
+class Outcome(Brief):
+    """What `Ok` and `Err` share.
+
+    `messages` is the prompt and what the run added. `history` is the caller's messages and then those; it can always
+    be sent again. `usage` is a lower bound, and `None` when nobody reported any.
+    """
+
+    messages: tuple[Message, ...] = field(default=(), repr=False)
+    history: tuple[Message, ...] = field(default=(), repr=False)
+    usage: Usage | None = None
+    usage_by_model: Mapping[str, Usage] = field(default_factory=dict, repr=False, hash=False)
+    stopped: StoppedReason | None = None
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Ok(Outcome, Generic[T_co]):
+    """A run that ended well. `response` is the parsed answer, or else `final`, the last assistant message."""
+
+    ok: ClassVar[Literal[True]] = True
+    response: T_co
+    final: AssistantMessage = field(kw_only=True, repr=False)
+
+    def unwrap(self) -> T_co:
+        """The response."""
+        return self.response
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Err(Outcome):
+    """A run that failed. `final` is the last assistant message, which may be partial."""
+
+    ok: ClassVar[Literal[False]] = False
+    error: GolatoError
+    final: AssistantMessage | None = field(default=None, kw_only=True, repr=False)
+
+    def unwrap(self) -> NoReturn:
+        """Raise the error."""
+        raise self.error
+
+
+Result: TypeAlias = Ok[T] | Err
+
+
+def outcome_of(result: Result[Any]) -> dict[str, Any]:
+    """The keywords that carry a result's record of the run over to another `Ok` or `Err`."""
+    return {each.name: getattr(result, each.name) for each in fields(Outcome)} | {"final": result.final}
