@@ -1,0 +1,36 @@
+"""Reading JSON that may have any shape."""
+
+from typing import TypeVar
+
+from golato_rx.values.errors import ParseError
+from golato_rx.values.jsontext import Json
+
+T = TypeVar("T")
+
+_NAMES: dict[type, str] = {str: "a string", list: "a list", dict: "an object"}
+
+
+def malformed(why: str) -> ParseError:
+    return ParseError(f"cannot read the UI messages: {why}")
+
+
+def expect(value: object, kind: type[T], what: str) -> T:
+    if not isinstance(value, kind):
+        raise malformed(f"{what} must be {_NAMES[kind]}")
+    return value
+
+
+def string(holder: Json, name: str) -> str:
+    return expect(holder.get(name), str, f'"{name}"')
+
+
+def optional_string(holder: Json, name: str) -> str | None:
+    return None if holder.get(name) is None else string(holder, name)
+
+
+def parts_in(value: object) -> list[Json]:
+    """A list of objects, each with a `type`."""
+    parts = expect(value, list, '"parts"')
+    for part in parts:
+        string(expect(part, dict, "a part"), "type")
+    return parts

@@ -1,0 +1,28 @@
+"""Chunks as server-sent events. Frames are ASCII, so no text can break a line or fail to encode."""
+
+import json
+from collections.abc import Callable
+from json.encoder import encode_basestring_ascii
+
+HEADERS = {
+    "content-type": "text/event-stream",
+    "cache-control": "no-cache",
+    "connection": "keep-alive",
+    "x-vercel-ai-ui-message-stream": "v1",
+    "x-accel-buffering": "no",
+}
+DONE = "data: [DONE]\n\n"
+
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+def frame(type: str, /, **fields: object) -> str:
+    """Fields that are `None` are left out: the client's schema takes an absent field, but not a null."""
+    chunk = {"type": type} | {name: value for name, value in fields.items() if value is not None}
+    return f"data: {_encode(chunk)}\n\n"
+
+
+def delta_frames(type: str, field: str, /, **fields: object) -> Callable[[str], str]:
+    """A function from a delta to its frame, with all the rest of the frame encoded once."""
+    head = frame(type, **fields, **{field: ""}).removesuffix('""}\n\n')
+    return lambda delta: f"{head}{encode_basestring_ascii(delta)}}}\n\n"

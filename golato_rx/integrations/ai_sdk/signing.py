@@ -1,0 +1,67 @@
+"""Signatures on what the browser keeps for us and must not change: paused batches, and continuity."""
+
+import hashlib
+import hmac
+import json
+import os
+import sys
+from collections.abc import Sequence
+
+from golato_rx.values.errors import OptionsError
+from golato_rx.values.jsontext import Json
+from golato_rx.values.messages import AssistantMessage, Part, ToolCall
+from golato_rx.values.storage import dump_messages, load_messages
+
+_PROCESS_SECRET = os.urandom(32)
+_NAMESPACE = "golato"
+STEP_KIND = f"{_NAMESPACE}.step"  # Of the custom part that holds what belongs to a response as a whole.
+
+
+class Signer:
+    def __init__(self, secret: str | bytes | None) -> None:
+        if secret is not None and not (isinstance(secret, str | bytes) and secret):
+            raise OptionsError("secret must be text or bytes that are not empty, or None for a random one")
+        self._key = secret.encode(errors="surrogatepass") if isinstance(secret, str) else secret or _PROCESS_SECRET
+
+    def batch(self, calls: Sequence[ToolCall]) -> str:
+        """Stands for exactly these calls, in this order."""
+        return self._sign("batch", [[call.id, call.name, call.arguments] for call in calls])
+
+    def approval_id(self, batch: str, call_id: str, *, automatic: bool) -> str:
+        return self._sign("approval", batch, call_id, automatic)
+
+    def seal(self, value: Part | AssistantMessage, *shown: object) -> Json:
+        """Provider metadata that gives `value` back, for as long as the part that carries it still shows `shown`."""
+        # As text, since JavaScript would change its numbers.
+        stored = dump_messages([value if isinstance(value, AssistantMessage) else AssistantMessage((value,), id="")])
+        return {_NAMESPACE: {"stored": stored, "signature": self._sign("seal", stored, as_in_browser(shown))}}
+
+    def unseal(self, metadata: object, *shown: object) -> AssistantMessage | None:
+        """What `seal` was given (a part comes as a message of one part), or `None` if anything was changed."""
+        seal = metadata.get(_NAMESPACE) if isinstance(metadata, dict) else None
+        if not isinstance(seal, dict) or not isinstance(stored := seal.get("stored"), str):
+            return None
+        if not matches(seal.get("signature"), self._sign("seal", stored, as_in_browser(shown))):
+            return None
+        message = load_messages(stored)[0]
+        return message if isinstance(message, AssistantMessage) else None
+
+    def _sign(self, *facts: object) -> str:
+        return hmac.new(self._key, json.dumps(facts, sort_keys=True).encode(), hashlib.sha256).hexdigest()
+
+
+def matches(given: object, signature: str) -> bool:
+    return isinstance(given, str) and given.isascii() and hmac.compare_digest(given, signature)
+
+
+def as_in_browser(value: object) -> object:
+    """JSON data as JavaScript holds it: every number is a double, and `1.0` is `1`."""
+    if isinstance(value, dict):
+        return {key: as_in_browser(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_in_browser(item) for item in value]
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return value
+    if not abs(value) <= sys.float_info.max:
+        return None
+    return int(number) if (number := float(value)).is_integer() else number

@@ -1,0 +1,201 @@
+"""One response as chunks."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from pydantic_core import to_jsonable_python
+
+from golato_rx.integrations.ai_sdk.frames import delta_frames, frame
+from golato_rx.integrations.ai_sdk.signing import STEP_KIND, Signer, as_in_browser
+from golato_rx.values import events as ev
+from golato_rx.values.jsontext import dumps
+from golato_rx.values.messages import (
+    AssistantMessage,
+    Citation,
+    Continuity,
+    ProviderToolCall,
+    Text,
+    Thinking,
+    ToolCall,
+    new_id,
+)
+
+Send = Callable[[str], None]
+
+
+class _Block:
+    """A text or reasoning part that the client has open."""
+
+    def __init__(self, kind: str, send: Send) -> None:
+        self._kind, self._id, self._send = kind, new_id(kind), send
+        self._frame = delta_frames(f"{kind}-delta", "delta", id=self._id)
+        self._deltas: list[str] = []
+        send(frame(f"{kind}-start", id=self._id))
+
+    @property
+    def shown(self) -> str:
+        return "".join(self._deltas)
+
+    def write(self, delta: str) -> None:
+        self._deltas.append(delta)
+        self._send(self._frame(delta))
+
+    def catch_up(self, final: str) -> None:
+        if final.startswith(shown := self.shown) and final != shown:
+            self.write(final[len(shown) :])
+
+    def end(self, signer: Signer, part: Text | Thinking | None = None) -> None:
+        seal = signer.seal(part, self._kind, self.shown) if part and part.continuity else None
+        self._send(frame(f"{self._kind}-end", id=self._id, providerMetadata=seal))
+
+
+class Step:
+    """The parts that the client holds of the response under way."""
+
+    def __init__(self, send: Send, signer: Signer) -> None:
+        self._emit = send
+        self._signer = signer
+        self._forget()
+
+    def _forget(self) -> None:
+        self._is_blank = True
+        self.calls: dict[str, ToolCall] = {}
+        self._texts: list[_Block] = []  # Open until the response ends, as only its message has their continuity.
+        self._reasoning: _Block | None = None
+        self._continuity: Continuity | None = None
+        self._argument_frames: dict[str, Callable[[str], str]] = {}
+        self._provider_calls: dict[str, ProviderToolCall] = {}
+        self._sources: set[str] = set()
+
+    def add(self, event: ev.Event) -> None:
+        match event:
+            case ev.TextDelta():
+                self._text().write(event.delta)
+            case ev.ThinkingRawDelta() | ev.ThinkingSummaryDelta():
+                self._thinking().write(event.delta)
+            case ev.ToolArgsDelta() if event.id in self._argument_frames:
+                self._send(self._argument_frames[event.id](event.delta))
+            case ev.TextStart():
+                self._texts.append(_Block("text", self._send))
+            case ev.TextEnd():
+                self._text().catch_up(event.final)
+            case ev.ThinkingStart() | ev.ThinkingUpdate():
+                self._thinking()
+                self._continuity = event.continuity or self._continuity
+            case ev.ThinkingEnd():
+                self._end_thinking(Thinking(event.raw, event.summary, self._continuity))
+            case ev.ToolRequest(id=id):
+                self.calls[id] = ToolCall(id, event.name, None)
+                self._argument_frames[id] = delta_frames("tool-input-delta", "inputTextDelta", toolCallId=id)
+                self._send(frame("tool-input-start", toolCallId=id, toolName=event.name))
+            case ev.ToolCallEnd():
+                self._call(event.call)
+            case ev.ProviderToolStart(id=id):
+                self._provider_calls[id] = ProviderToolCall(id, event.name)
+                self._send(frame("tool-input-start", toolCallId=id, toolName=event.name, providerExecuted=True))
+            case ev.ProviderToolInput():
+                self._provider_input(ProviderToolCall(event.id, event.name, event.input))
+            case ev.ProviderToolComplete(id=id) if id in self._provider_calls:
+                self._provider_result(replace(self._provider_calls[id], output=event.output or ""))
+            case ev.ProviderToolError(id=id) if id in self._provider_calls:
+                self._provider_result(replace(self._provider_calls[id], error=""))
+            case ev.TextCitation():
+                self._cite([event.citation])
+            case ev.Citations():
+                self._cite(event.citations)
+
+    def discard(self) -> None:
+        if not self._is_blank:
+            self._emit(frame("reset-step"))
+        self._forget()
+
+    def complete(self, message: AssistantMessage) -> None:
+        texts = [part for part in message.parts if isinstance(part, Text)]
+        shown = [block.shown for block in self._texts]
+        if shown != [part.text for part in texts] or tuple(self.calls.values()) != message.tool_calls:
+            self._redraw(message)
+        for block, text in zip(self._texts, texts, strict=True):
+            block.end(self._signer, replace(text, citations=()))
+        self._texts = []
+        for call in message.provider_tool_calls:
+            if call.continuity:
+                known = self._provider_calls.get(call.id, call)
+                self._provider_input(call)
+                self._provider_result(known)
+        self._cite(message.citations)
+        if message.continuity or message.stop_reason == "pause":
+            whole = AssistantMessage(id=message.id, stop_reason=message.stop_reason, continuity=message.continuity)
+            self._send(frame("custom", kind=STEP_KIND, providerMetadata=self._signer.seal(whole, STEP_KIND)))
+        self.close()
+
+    def close(self) -> None:
+        """End the parts that are still open."""
+        for block in [*self._texts, *([self._reasoning] if self._reasoning else [])]:
+            block.end(self._signer)
+        self._texts, self._reasoning = [], None
+
+    def _redraw(self, message: AssistantMessage) -> None:
+        """The message is the truth where the deltas differ from it, and a part can only be changed by a reset."""
+        self.discard()
+        for part in message.parts:
+            if isinstance(part, Text):
+                self.add(ev.TextStart())
+                self.add(ev.TextEnd(part.text))
+            elif isinstance(part, Thinking):
+                self._end_thinking(part)
+            elif isinstance(part, ToolCall):
+                self._call(part)
+            else:
+                self._provider_input(part)
+                self._provider_result(part)
+
+    def _send(self, frame: str) -> None:
+        self._is_blank = False
+        self._emit(frame)
+
+    def _text(self) -> _Block:
+        if not self._texts:
+            self._texts.append(_Block("text", self._send))
+        return self._texts[-1]
+
+    def _thinking(self) -> _Block:
+        self._reasoning = self._reasoning or _Block("reasoning", self._send)
+        return self._reasoning
+
+    def _end_thinking(self, part: Thinking) -> None:
+        block = self._thinking()
+        block.catch_up(part.text)
+        block.end(self._signer, part)
+        self._reasoning = self._continuity = None
+
+    def _call(self, call: ToolCall) -> None:
+        self.calls[call.id] = call
+        survives = call.arguments is None or dumps(as_in_browser(call.arguments)).decode() == call.raw_arguments
+        shown = call.raw_arguments if call.arguments is None else call.arguments
+        self._input(call, shown, is_sealed=call.continuity is not None or not survives)
+
+    def _provider_input(self, call: ProviderToolCall) -> None:
+        self._provider_calls[call.id] = call
+        self._input(call, {} if call.input is None else call.input, is_sealed=call.continuity is not None)
+
+    def _input(self, call: ToolCall | ProviderToolCall, shown: object, is_sealed: bool) -> None:
+        shown = to_jsonable_python(shown, inf_nan_mode="null")
+        seal = self._signer.seal(call, call.type, call.id, call.name, shown) if is_sealed else None
+        fields = {"providerExecuted": isinstance(call, ProviderToolCall) or None, "providerMetadata": seal}
+        self._send(frame("tool-input-available", toolCallId=call.id, toolName=call.name, input=shown, **fields))
+
+    def _provider_result(self, call: ProviderToolCall) -> None:
+        self._provider_calls[call.id] = call
+        if call.error is not None:
+            self._send(frame("tool-output-error", toolCallId=call.id, errorText="The provider's tool failed."))
+        elif call.output is not None:
+            self._send(frame("tool-output-available", toolCallId=call.id, output=call.output))
+
+    def _cite(self, citations: Iterable[Citation]) -> None:
+        for each in citations:
+            if (key := each.url or each.title) and key not in self._sources:
+                self._sources.add(key)
+                kind, media_type = ("source-url", None) if each.url else ("source-document", "text/plain")
+                self._send(
+                    frame(kind, sourceId=new_id("source"), url=each.url or None, title=each.title, mediaType=media_type)
+                )
