@@ -1,0 +1,1 @@
+"""The benchmark suite. `works.py` is the matrix, and `benchmarks/run.py` starts it."""

@@ -1,0 +1,75 @@
+"""The ways to measure a case. Each gives named figures, of which `value` is the one that is compared."""
+
+import functools
+import statistics
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeAlias
+
+import psutil
+
+from suite.case import Case
+from suite.server import play
+from suite.startup import startup
+from suite.trial import trial
+
+Figures: TypeAlias = dict[str, float]
+
+_LEAST_CPU_SECONDS = 0.1
+_SAMPLE_SECONDS = 0.02
+
+
+def _cpu(client: str, case: Case, url: str) -> Figures:
+    """Microseconds of CPU on all threads. A cheap case is repeated until it has taken long enough to time."""
+    with trial(client, case, url) as run:
+        start, runs, spent = time.process_time(), 0, 0.0
+        while spent < _LEAST_CPU_SECONDS:
+            run()
+            runs, spent = runs + 1, time.process_time() - start
+    return {"value": spent / runs * 1e6}
+
+
+def _resident(client: str, case: Case, url: str) -> tuple[int, int]:
+    """Resident bytes after a warm-up on one connection, and at their peak."""
+    process, done = psutil.Process(), threading.Event()
+
+    def sample() -> None:
+        nonlocal peak
+        while not done.wait(_SAMPLE_SECONDS):
+            peak = max(peak, process.memory_info().rss)
+
+    with trial(client, case, url, warm_up=replace(case.warm_up(), operations=1)) as run:
+        before = peak = process.memory_info().rss
+        threading.Thread(target=sample, daemon=True).start()
+        run()
+        done.set()
+    return before, peak
+
+
+def _added_memory(client: str, case: Case, url: str) -> Figures:
+    before, peak = _resident(client, case, url)
+    return {"value": (peak - before) / 1024}
+
+
+def _peak_memory(client: str, case: Case, url: str) -> Figures:
+    return {"value": _resident(client, case, url)[1] / 1024**2}
+
+
+def _first_token(client: str, case: Case, url: str) -> Figures:
+    with trial(client, case, url) as run:
+        percentiles = statistics.quantiles([seconds * 1e3 for seconds, _ in run()], n=100)
+    extra = play(url, case) / case.operations - 1
+    return {"value": percentiles[98], "p50, ms": percentiles[49], "extra requests, %": extra * 100}
+
+
+METERS: dict[str, Callable[[str, Case, str], Figures]] = {
+    "cpu": _cpu,
+    "added memory": _added_memory,
+    "peak memory": _peak_memory,
+    "first token": _first_token,
+    "import": functools.partial(startup, "started", "built"),
+    "first request": functools.partial(startup, "built", "answered"),
+    "cold start": functools.partial(startup, "started", "answered"),
+}
