@@ -58,7 +58,7 @@ class Received:
 
 
 class Loopback:
-    """Plays one response (bytes, a `Response`, or a function of the request) for each request, then repeats the last."""
+    """Plays a response (bytes, a `Response` or a function of the request) for each request, repeating the last."""
 
     def __init__(self, *responses, ssl=None):
         self.responses = list(responses)

@@ -14,7 +14,7 @@ from golato_rx.structured.output import Output, output_for
 from golato_rx.structured.scanner import Scanner
 from golato_rx.values.errors import ParseError
 from golato_rx.values.events import Event
-from golato_rx.values.jsontext import dumps, loads
+from golato_rx.values.jsontext import without_half_pairs
 from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.records import Partial
 
@@ -71,12 +71,9 @@ class _Partials(AnswerText):
 
     def _show(self, raw: str) -> None:
         try:
-            data = from_json(raw, allow_partial="trailing-strings", allow_inf_nan=False)
+            data = from_json(without_half_pairs(raw), allow_partial="trailing-strings", allow_inf_nan=False)
         except ValueError:
-            try:
-                data = from_json(dumps(loads(raw)))  # Whole, but with half a surrogate pair.
-            except ValueError:
-                return
+            return
         if self._output.is_wrapper(data):
             [data] = data.values()
         elif self._output.is_wrapped and data == {}:

@@ -29,7 +29,7 @@ class Inflater:
     """We ask for no compression. If it comes anyway, it is undone in small steps, which httpx does not do."""
 
     def __init__(self, encoding: str) -> None:
-        if encoding not in ("gzip", "x-gzip", "deflate"):
+        if encoding.lower() not in ("gzip", "x-gzip", "deflate"):
             raise InvalidStreamEvent(f"the response has the content encoding {encoding!r}, which we did not ask for")
         self._zlib = zlib.decompressobj(_GZIP_OR_ZLIB)
 

@@ -120,9 +120,9 @@ def _chunks(response: httpx.Response) -> AsyncGenerator[bytes, None]:
     if response.is_stream_consumed:  # By an event hook of the user's client, or a mock.
         return _once(response.content)
     raw = aiter(cast(httpx.AsyncByteStream, response.stream))  # `aiter_bytes` adds two generators to each chunk.
-    encoding = response.headers.get("content-encoding", "").lower()
+    encoding = response.headers.get("content-encoding", "")
     chunks = cast(AsyncGenerator[bytes, None], raw)
-    return chunks if encoding in ("", "identity") else _inflated(chunks, Inflater(encoding))
+    return chunks if encoding.lower() in ("", "identity") else _inflated(chunks, Inflater(encoding))
 
 
 async def _once(content: bytes) -> AsyncGenerator[bytes, None]:

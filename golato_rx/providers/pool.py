@@ -1,11 +1,9 @@
 """The default connections: httpx's aiohttp transport, with one pool for each event loop."""
 
-import asyncio
 import functools
 import os
 import ssl
 import urllib.request
-from collections.abc import AsyncGenerator
 from contextvars import ContextVar
 from typing import Any
 from weakref import WeakSet
@@ -13,6 +11,8 @@ from weakref import WeakSet
 import aiohttp
 import httpx
 from httpx_aiohttp import AiohttpTransport
+
+from golato_rx.reactive.lifetime import lifetime
 
 _KEEP_ALIVE_SECONDS = 30
 _was_reused: ContextVar[bool] = ContextVar("was_reused", default=False)
@@ -32,61 +32,29 @@ class _Connector(aiohttp.TCPConnector):
         return connection
 
 
-class _Pool:
-    def __init__(self) -> None:
-        self._transports: dict[tuple[str, bytes, bool], AiohttpTransport] = {}
-        self.lifetime = self._live()
-
-    async def _live(self) -> AsyncGenerator[None, None]:
-        """A suspended async generator is the one hook that `asyncio.run` calls before it closes its loop."""
-        try:
-            yield
-        finally:
-            _pools.pop(asyncio.get_running_loop(), None)
-            for transport in list(self._transports.values()):
-                await transport.aclose()
-
-    def transport(self, url: httpx.URL, fresh: bool) -> AiohttpTransport:
-        key = url.scheme, url.netloc, fresh
-        if key not in self._transports:
-            proxy = _proxy_for(url)
-            is_secure = "https" in (url.scheme, proxy and proxy.url.scheme)
-            trust = (
-                _trust(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")) if is_secure else _no_trust()
-            )
-            reuse: dict[str, Any] = {"force_close": True} if fresh else {"keepalive_timeout": _KEEP_ALIVE_SECONDS}
-            session = aiohttp.ClientSession(
-                connector=_Connector(ssl=trust, **reuse), cookie_jar=aiohttp.DummyCookieJar()
-            )
-            self._transports[key] = AiohttpTransport(verify=trust, proxy=proxy, client=session)
-        return self._transports[key]
-
-
-_pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
-_inherited: list[_Pool] = []
-
-
 async def send(request: httpx.Request) -> httpx.Response:
-    """Send through the transport alone: a client would add redirects and cookies, and a third more CPU."""
-    loop = asyncio.get_running_loop()
-    if (pool := _pools.get(loop)) is None:
-        for closed in [each for each in list(_pools) if each.is_closed()]:
-            _pools.pop(closed, None)
-        pool = _pools[loop] = _Pool()
-        await anext(pool.lifetime)
+    """Send through the transport alone: a client would add redirects, cookies and their cost."""
     _was_reused.set(False)
     try:
-        return await pool.transport(request.url, fresh=False).handle_async_request(request)
+        return await _transport(request.url, fresh=False).handle_async_request(request)
     except httpx.NetworkError:
         if not _was_reused.get():
             raise
     # The server had closed a connection that it promised to keep. Others in the pool may be as stale.
-    return await pool.transport(request.url, fresh=True).handle_async_request(request)
+    return await _transport(request.url, fresh=True).handle_async_request(request)
 
 
-async def close_pool() -> None:
-    if pool := _pools.get(asyncio.get_running_loop()):
-        await pool.lifetime.aclose()
+def _transport(url: httpx.URL, fresh: bool) -> AiohttpTransport:
+    transports: dict[object, AiohttpTransport] = lifetime().resources
+    key = url.scheme, url.netloc, fresh
+    if key not in transports:
+        proxy = _proxy_for(url)
+        is_secure = "https" in (url.scheme, proxy and proxy.url.scheme)
+        trust = _trust(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")) if is_secure else _no_trust()
+        reuse: dict[str, Any] = {"force_close": True} if fresh else {"keepalive_timeout": _KEEP_ALIVE_SECONDS}
+        session = aiohttp.ClientSession(connector=_Connector(ssl=trust, **reuse), cookie_jar=aiohttp.DummyCookieJar())
+        transports[key] = AiohttpTransport(verify=trust, proxy=proxy, client=session)
+    return transports[key]
 
 
 def _proxy_for(url: httpx.URL) -> httpx.Proxy | None:
@@ -108,13 +76,3 @@ def _trust(*variables: str | None) -> ssl.SSLContext:
 @functools.cache
 def _no_trust() -> ssl.SSLContext:
     return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-
-
-def _disown_pools() -> None:
-    """A forked child shares the parent's sockets: it must neither use them nor let them be collected and closed."""
-    _inherited.extend(_pools.values())
-    _pools.clear()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown_pools)

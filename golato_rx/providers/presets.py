@@ -1,7 +1,6 @@
 """The functions that build a model: one for each wire, and `model` for a preset."""
 
 import os
-import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Unpack
 
@@ -13,6 +12,7 @@ from golato_rx.providers.model import Model
 from golato_rx.providers.profiles import profile_for
 from golato_rx.providers.services import PRESETS, Service, WireName
 from golato_rx.providers.wire_model import WireModel
+from golato_rx.reactive.lifetime import lifetime
 from golato_rx.values.checks import check_number, require
 from golato_rx.values.errors import OptionsError
 from golato_rx.values.request import NO_OPTIONS, Options
@@ -79,8 +79,7 @@ def model(name: str | None = None, **connection: Unpack[Connection]) -> Model:
 
 async def aclose() -> None:
     """Close this event loop's connections. `asyncio.run` does so by itself, and a later request opens new ones."""
-    if pool := sys.modules.get("golato_rx.providers.pool"):
-        await pool.close_pool()
+    await lifetime().close_resources()
 
 
 def _build(service: Service, wire: WireName, name: str, connection: Connection) -> Model:
@@ -95,5 +94,6 @@ def _build(service: Service, wire: WireName, name: str, connection: Connection) 
     endpoint = endpoint_for(
         service, wire, connection.get("base_url"), connection.get("api_key"), connection.get("headers")
     )
-    target = Target(name, f"{wire}:{service.name}:{endpoint.fingerprint}", service, profile_for(wire, name))
+    profile = profile_for(wire, service.name, name)
+    target = Target(name, f"{wire}:{service.name}:{endpoint.fingerprint}", service, profile)
     return WireModel(wire, target, endpoint, options, idle_timeout, client)

@@ -9,7 +9,7 @@ from golato_rx.tools.tool import kind_of
 from golato_rx.values import events as ev
 from golato_rx.values.errors import Aborted, GolatoError, InvalidStreamEvent, StreamClosedBeforeTerminal, ToolError
 from golato_rx.values.history import ids_in
-from golato_rx.values.jsontext import Json, read_arguments, well_formed, well_formed_data
+from golato_rx.values.jsontext import Json, read_arguments, well_formed, well_formed_data, without_half_pairs
 from golato_rx.values.messages import (
     AssistantMessage,
     Citation,
@@ -218,7 +218,7 @@ class Reply:
         """End a call. `final` is its true JSON text, where it differs from the deltas."""
         open_call = self._open_call(id)
         del self._calls[id]
-        text = well_formed(final) if final else open_call.arguments.read()
+        text = without_half_pairs(well_formed(final) if final else open_call.arguments.read())
         call = ToolCall(id, open_call.name, read_arguments(text), text, self._continuity(continuity))
         self._parts[open_call.index] = call
         self._emit(ev.ToolCallEnd(call))

@@ -4,6 +4,7 @@ from golato_rx.values.errors import InvalidStreamEvent
 from golato_rx.values.jsontext import dumps
 
 MAX_EVENT_BYTES = 64 << 20
+MAX_LINES = 4_000_000  # Each costs time however short it is, and a megabyte of gzip can hold a billion.
 _BOM = b"\xef\xbb\xbf"
 _OTHER_FIELDS = (b":", b"event:", b"id:", b"retry:")
 
@@ -16,6 +17,7 @@ class SseReader:
         self._partial = bytearray()
         self._data: list[bytes] = []
         self._size = 0
+        self._lines = 0
         self._is_error = False
         self._after_cr = False
 
@@ -25,6 +27,9 @@ class SseReader:
             chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         lines = chunk.split(b"\n")
         rest = lines.pop()
+        self._lines += len(lines)
+        if self._lines > MAX_LINES:
+            raise InvalidStreamEvent(f"the response has more than the limit of {MAX_LINES:,} lines")
         if lines and self._partial:
             self._partial += lines[0]
             lines[0] = bytes(self._partial)

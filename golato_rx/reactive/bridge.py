@@ -13,13 +13,12 @@ from reactivex.abc import DisposableBase, ObserverBase
 from reactivex.disposable import Disposable
 
 from golato_rx.reactive.leftovers import leave
+from golato_rx.reactive.lifetime import lifetime
 from golato_rx.reactive.loops import call_on, call_soon, home_loop, running_loop
 from golato_rx.values.errors import Aborted
 
 T = TypeVar("T")
 Emit = Callable[[T], None]
-
-_tasks: set[asyncio.Task[None]] = set()  # A loop holds its tasks only weakly.
 
 
 def from_async(produce: Callable[[Emit[T]], Awaitable[None]]) -> Observable[T]:
@@ -102,7 +101,8 @@ class _Producer(DisposableBase, Generic[T]):
 
     def _start(self) -> None:
         task = self._task = self._loop.create_task(self._run())
-        _tasks.add(task)
+        self._held_in = lifetime().tasks
+        self._held_in.add(task)
         task.add_done_callback(self._finished)
 
     async def _run(self) -> None:
@@ -140,7 +140,7 @@ class _Producer(DisposableBase, Generic[T]):
         return running_loop() is self._loop and asyncio.current_task() is self._task
 
     def _finished(self, task: asyncio.Task[None]) -> None:
-        _tasks.discard(task)
+        self._held_in.discard(task)
         self._task = None
         if self._never_started:
             self._never_started()

@@ -12,7 +12,9 @@ from reactivex.disposable import SerialDisposable, SingleAssignmentDisposable
 from reactivex.scheduler import CurrentThreadScheduler, VirtualTimeScheduler
 
 from golato_rx.reactive.bridge import report_error
+from golato_rx.reactive.lifetime import lifetime
 from golato_rx.reactive.loops import call_on, call_soon, home_loop, running_loop
+from golato_rx.values.errors import Aborted
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -30,6 +32,7 @@ class Link(DisposableBase, Generic[In, Out]):
         self.upstream = SerialDisposable()
         self._source = source
         self._timer: DisposableBase | None = None
+        self._aborts: dict[object, Callable[[], None]] | None = None
 
     def attach(self, observer: ObserverBase[Out], scheduler: SchedulerBase | None) -> DisposableBase:
         self.observer = observer
@@ -93,14 +96,21 @@ class Link(DisposableBase, Generic[In, Out]):
         if isinstance(self.scheduler, VirtualTimeScheduler):
             slot.disposable = self.scheduler.schedule_relative(float(seconds), lambda *_: self.guard(action))
         else:
+            self._end_with_loop()
             slot.disposable = _LoopTimer(home_loop(self.scheduler), seconds, lambda: self.guard(action))
 
     def waker(self, action: Callable[[], None]) -> Callable[[], object]:
         """A function by which any thread can have `action` run soon, in this link's context. False if it never will."""
         if isinstance(scheduler := self.scheduler, VirtualTimeScheduler):
             return lambda: scheduler.schedule(lambda *_: self.guard(action))
+        self._end_with_loop()
         loop, context = home_loop(scheduler), contextvars.copy_context()
         return lambda: call_soon(loop, lambda: self.guard(action), context)
+
+    def _end_with_loop(self) -> None:
+        if self._aborts is None and not self.disposed and running_loop():
+            self._aborts = lifetime().aborts
+            self._aborts[self] = lambda: self.guard(self.on_error, Aborted("the event loop has ended"))
 
     def cancel_timer(self) -> None:
         if self._timer is not None:
@@ -108,6 +118,8 @@ class Link(DisposableBase, Generic[In, Out]):
 
     def dispose(self) -> None:
         self.disposed = True
+        if self._aborts is not None:
+            self._aborts.pop(self, None)
         self.cancel_timer()
         self.upstream.dispose()
 

@@ -10,7 +10,7 @@ from pydantic_core import ValidationError
 from golato_rx.structured.output import Output
 from golato_rx.structured.scanner import Found, Scanner
 from golato_rx.values.errors import ParseError
-from golato_rx.values.jsontext import dumps, loads
+from golato_rx.values.jsontext import dumps, loads, without_half_pairs
 from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.schema import describe_faults
 
@@ -53,21 +53,26 @@ def read_answer(message: AssistantMessage, output: Output) -> Any:
 
 def validate(raw: str, output: Output) -> Any:
     if output.is_wrapped and (wrapper := _WRAPPER.fullmatch(raw)):
-        with contextlib.suppress(ValueError):
-            raw = wrapper[1] if output.is_wrapper(loads(raw)) else raw
+        try:
+            if output.is_wrapper(loads(raw)):
+                return validate_json(wrapper[1], output)
+        except ValueError:
+            pass
+        except ParseError:
+            with contextlib.suppress(ParseError):  # It may be no wrapper, but an object with one such field.
+                return validate_json(raw, output)
+            raise
     return validate_json(raw, output)
 
 
-def validate_json(raw: str | bytes, output: Output) -> Any:
+def validate_json(raw: str, output: Output) -> Any:
     try:
-        try:
-            return output.adapter.validate_json(raw)
-        except ValidationError as error:
-            if error.errors(include_url=False, include_input=False)[0]["type"] != "json_invalid":
-                raise
-            return output.adapter.validate_json(dumps(loads(raw)))  # The only fault may be half a surrogate pair.
+        if "NaN" in raw or "Infinity" in raw:
+            loads(raw)  # Outside a string these are no JSON, though pydantic takes them.
+        return output.adapter.validate_json(without_half_pairs(raw))
     except ValidationError as error:
-        raise ParseError(f"the answer is invalid: {describe_faults(error)}") from None
+        what = "not valid JSON" if error.errors(include_input=False)[0]["type"] == "json_invalid" else "invalid"
+        raise ParseError(f"the answer is {what}: {describe_faults(error)}") from None
     except ValueError as error:
         raise ParseError(f"the answer is not valid JSON: {error}") from None
 
@@ -132,4 +137,4 @@ def _scalar(text: str, output: Output, may_be_a_word: bool) -> Any:
     except ParseError:
         if not (may_be_a_word and output.is_label):
             raise
-        return validate_json(dumps(text), output)
+        return validate_json(dumps(text).decode(), output)

@@ -104,6 +104,7 @@ class Elements:
         if self._owner is None:
             field = "list" if self._at is None else f"list named {self._at!r}"
             raise ParseError(UNCLOSED_THINK if scanner.in_think else f"the answer holds no {field} that starts a line")
+        yield from self._check_frame(self._owner)
         if len(scanner.found) == 1 and not scanner.in_think:
             return
         try:
@@ -119,9 +120,18 @@ class Elements:
             yield Retracted()
             yield from (Record(index, value) for index, value in enumerate(values))
 
+    def _check_frame(self, owner: Found) -> Iterator[Item]:
+        """A whole list inside an object that is cut or broken is no whole answer."""
+        if self._all_valid and self._scanner.read(owner.start, owner.start + 1) == "{":
+            try:
+                loads(self._scanner.read(owner.start, owner.end))
+            except ValueError as error:
+                rest = self._scanner.read(self._cursor, owner.end)
+                yield self._reject(rest, f"the object around the list is cut off or is not valid JSON: {error}")
+
     def _read_whole(self, raw: str) -> list[Any]:
         other = Elements(self._element, self._at)
         items = [*other.feed(raw), *other.cut()]
-        if other._owner is None or not other._all_valid:
+        if other._owner is None or any(other._check_frame(other._owner)) or not other._all_valid:
             raise ParseError("the answer holds a list that is invalid or was cut off")
         return [item.value for item in items if isinstance(item, Record)]

@@ -14,7 +14,7 @@ class Brief:
 
     def __repr__(self: Any) -> str:
         shown = []
-        for field in sorted(dataclasses.fields(self), key=lambda field: field.kw_only):
+        for field in sorted(dataclasses.fields(self), key=lambda field: field.kw_only is True):
             if field.repr and (value := getattr(self, field.name)) is not None and value != field.default:
                 shown.append(f"{field.name}={_brief(value)}")
         return f"{type(self).__name__}({', '.join(shown)})"

@@ -1,5 +1,6 @@
 """JSON in and out. Models can emit half a surrogate pair, which UTF-8 and pydantic's parser both refuse."""
 
+import contextlib
 import json
 import re
 from typing import Any, TypeVar
@@ -43,16 +44,25 @@ def well_formed_data(value: T) -> T:
     return copy
 
 
+def without_half_pairs(text: str) -> str:
+    """JSON text that any parser takes: one with an escaped half of a surrogate pair is written anew."""
+    if _SURROGATE_ESCAPE.search(text):
+        try:
+            from_json(text)
+        except ValueError:
+            with contextlib.suppress(ValueError):
+                return dumps(loads(text)).decode()
+    return text
+
+
 def read_arguments(text: str) -> Json | None:
     """A call's arguments, or `None` when the text is not a JSON object. Blank text is no arguments."""
     try:
-        arguments = loads(text) if text.strip() else {}
+        arguments = loads(without_half_pairs(text)) if text.strip() else {}
         if text.count("{") + text.count("[") > MAX_ARGUMENT_DEPTH:
             # Arguments must leave room for the request or the stored history that will hold them.
             room = _PARSER_DEPTH - MAX_ARGUMENT_DEPTH
             loads("[" * room + text + "]" * room)
     except ValueError:
         return None
-    if not isinstance(arguments, dict):
-        return None
-    return well_formed_data(arguments) if _SURROGATE_ESCAPE.search(text) else arguments
+    return arguments if isinstance(arguments, dict) else None

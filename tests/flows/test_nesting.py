@@ -1,0 +1,73 @@
+"""Flows nested at random over models that fail, stall or finish at random points."""
+
+import itertools
+import random
+
+import pytest
+
+import golato_rx as gx
+from tests.grammar import assert_run, assert_sendable
+from tests.marbles import Timeline
+
+
+def random_model(rng, time, names, depth):
+    def inner():
+        return random_model(rng, time, names, depth - 1)
+
+    def several():
+        return [inner() for _ in range(rng.randint(1, 3))]
+
+    def diagram():
+        return "-" * rng.randint(0, 3) + rng.choice(["", "S", "S--", "x", "Sx-y"]) + rng.choice(["|", "#", "#", ""])
+
+    def leaf():
+        error = rng.choice([None, gx.BadRequest("no")])
+        usage = rng.choice([None, gx.Usage(rng.randint(1, 1000), 1)])
+        return time.marble(f"m{next(names)}", diagram(), diagram(), error=error, usage=usage)
+
+    midstream = rng.random() < 0.5
+    flows = [
+        lambda: gx.retry(inner(), rng.randint(0, 2), rng.choice([0, 1]), midstream),
+        lambda: gx.fallback(*several(), midstream=midstream),
+        lambda: gx.race(*several(), after=rng.choice([0, 1, 2.5])),
+        lambda: gx.timeout(inner(), **{rng.choice(["first_token", "idle", "total"]): rng.choice([1, 2.5, 6])}),
+        lambda: gx.rate_limit(inner(), requests_per_minute=rng.choice([1, 100]), concurrency=1),
+        lambda: gx.validate(inner(), lambda message: "y" in message.text),
+    ]
+    return rng.choice(flows)() if depth and rng.random() < 0.9 else leaf()
+
+
+def check(seed):
+    rng, time = random.Random(seed), Timeline()
+    model = random_model(rng, time, itertools.count(), depth=4)
+    run = gx.observe(model, "Hi", deadline=rng.choice([2.25, 7.25, 500.25]), max_retries=rng.randint(0, 1))
+    *events, result = [event for _, event in time.run(run.pipe(gx.with_result()))]
+
+    assert_run(events)
+    assert_sendable(result.history)
+    assert sum(isinstance(event, gx.StepComplete | gx.Failed) for event in events) == 1
+    assert time.ending == "completed"
+    assert time.open == 0
+    assert (result.usage or gx.Usage()) == sum(time.reported, gx.Usage())
+    discards = [event for event in events if isinstance(event, gx.AttemptDiscarded)]
+    if result.ok:
+        assert len(discards) <= len(time.started) - 1 or any(isinstance(each.error, gx.TimedOut) for each in discards)
+    assert len(discards) >= len(time.started) - 1
+
+    shown = ""
+    for event in events:
+        if isinstance(event, gx.TextDelta):
+            shown += event.delta
+        elif isinstance(event, gx.AttemptDiscarded):
+            assert event.shown or not shown
+            shown = ""
+    assert not result.ok or shown == result.final.text
+
+
+@pytest.mark.parametrize("batch", range(10))
+def test_nested_flows_keep_their_promises(batch):
+    for seed in range(batch * 100, batch * 100 + 100):
+        try:
+            check(seed)
+        except AssertionError as error:
+            raise AssertionError(f"seed {seed}") from error

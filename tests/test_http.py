@@ -1,0 +1,260 @@
+"""The HTTP layer, against a real server on loopback."""
+
+import asyncio
+import gzip
+import json
+import logging
+import pickle
+import socket
+import ssl
+import traceback
+import zlib
+
+import httpx
+import pytest
+import trustme
+
+import golato_rx as gx
+from golato_rx.testing import call, reply, scripted, serve
+from tests.grammar import assert_sendable
+from tests.loopback import CLOSE, HANG, RESET, Response, answer, delta, eventually, sse, tool_call
+from tests.marbles import REQUEST
+
+KEY = "sk-planted-0123456789abcdef"
+PARTIAL = sse(delta("par"))
+
+
+def chat(server, **keywords):
+    return gx.chat("m", base_url=server.url, **keywords)
+
+
+async def ask(server, **keywords):
+    return await gx.generate(chat(server, **keywords), "Hi", max_retries=0)
+
+
+async def until_text(events):
+    async for event in events:
+        if isinstance(event, gx.TextDelta):
+            return
+
+
+async def by_dispose(model):
+    seen = []
+    subscription = gx.observe(model, "Hi").pipe(gx.only(gx.TextDelta)).subscribe(seen.append)
+    await eventually(lambda: seen)
+    await asyncio.to_thread(subscription.dispose)
+
+
+async def by_take(model):
+    await model(REQUEST).pipe(gx.only(gx.TextDelta)).take(1)
+
+
+async def by_cancel(model):
+    await until_text(run := gx.stream(model, "Hi"))
+    run.cancel()
+
+
+async def by_leaving_a_run(model):
+    async with gx.stream(model, "Hi") as run:
+        await until_text(run)
+
+
+async def by_leaving_iterate(model):
+    async with gx.iterate(gx.observe(model, "Hi")) as events:
+        await until_text(events)
+
+
+async def by_deadline(model):
+    assert isinstance((await gx.generate(model, "Hi", deadline=0.5)).error, gx.TimedOut)
+
+
+@pytest.mark.parametrize("stop", [by_dispose, by_take, by_cancel, by_leaving_a_run, by_leaving_iterate, by_deadline])
+@pytest.mark.parametrize("own_client", [False, True])
+async def test_stopping_closes_the_connection(server, stop, own_client):
+    provider = server(Response(PARTIAL, HANG))
+    async with httpx.AsyncClient() as client:
+        await stop(chat(provider, client=client if own_client else None))
+        await eventually(lambda: provider.hang_ups == 1)
+
+
+@pytest.mark.parametrize(
+    ("failure", "error", "text", "complaint"),
+    [
+        (Response(PARTIAL), gx.StreamClosedBeforeTerminal, "par", "without a finish signal"),
+        (Response(PARTIAL, b'data: {"choi'), gx.StreamClosedBeforeTerminal, "par", "without a finish signal"),
+        (Response(PARTIAL, CLOSE), gx.StreamClosedBeforeTerminal, "par", "broke"),
+        (Response(PARTIAL, 0.05, RESET), gx.StreamClosedBeforeTerminal, "par", "broke"),
+        (Response(PARTIAL + b"data: {oops}\n\n"), gx.InvalidStreamEvent, "par", "not valid JSON"),
+        (Response(PARTIAL + b'data: {"a": "\xff"}\n\n'), gx.InvalidStreamEvent, "par", "not valid JSON"),
+        (Response(PARTIAL + sse({"choices": 3})), gx.InvalidStreamEvent, "par", "shape"),
+        (Response(PARTIAL + sse({"error": {"message": "gone"}})), gx.ServerError, "par", "gone"),
+        (Response(PARTIAL + b"event: error\ndata: it broke\n\n"), gx.ServerError, "par", "it broke"),
+        (Response(b"<html>Sign in</html>"), gx.InvalidStreamEvent, "", "base_url"),
+        (Response(b"<html>Bad gateway</html>", status=502), gx.ServerError, None, "502.*Bad gateway"),
+        (Response(b"{", CLOSE, status=401), gx.AuthenticationFailed, None, "401"),
+        (Response(b"SSH-2.0\r\n", CLOSE, status=None), gx.ConnectionFailed, None, "127.0.0.1"),
+        (Response(PARTIAL, headers={"content-encoding": "br"}), gx.InvalidStreamEvent, "", "br"),
+        (Response(PARTIAL, headers={"content-encoding": "gzip"}), gx.InvalidStreamEvent, "", "compressed"),
+    ],
+)
+async def test_a_failure_is_typed_and_loses_nothing(server, failure, error, text, complaint):
+    provider = server(tool_call("f"), failure)
+    result = await gx.generate(chat(provider), "Hi", on_tool_call=lambda *_: "kept", max_retries=0)
+    with pytest.raises(error, match=complaint):
+        result.unwrap()
+    assert result.history[2].results[0].content == "kept"
+    assert (result.final.error, result.final.text) == ((None, "") if text is None else (str(result.error), text))
+    assert_sendable(result.history)
+
+
+async def test_a_refused_connection_is_a_result():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        model = gx.chat("m", base_url=f"http://127.0.0.1:{unused.getsockname()[1]}")
+        result = await gx.generate(model, "Hi", max_retries=0)
+    assert (type(result.error), result.final, result.history) == (gx.ConnectionFailed, None, (gx.user("Hi"),))
+
+
+@pytest.mark.parametrize("silent", [Response(HANG, status=None), Response(PARTIAL, HANG)])
+async def test_silence_is_timed_out(server, silent):
+    assert isinstance((await ask(server(silent), idle_timeout=0.1)).error, gx.TimedOut)
+
+
+@pytest.mark.parametrize("ending", [HANG, CLOSE])
+async def test_trouble_after_the_finish_signal_costs_nothing(server, ending):
+    assert (await ask(server(Response(answer("ok"), ending)))).response.text == "ok"
+
+
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n", b"\r"])
+async def test_any_line_ending_a_byte_order_mark_and_data_over_several_lines(server, newline):
+    body = b"\xef\xbb\xbf" + answer("é").replace(b'"choices"', b'\n: note\ndata:"choices"').rstrip()
+    body = body.replace(b"\n", newline)
+    provider = server(Response(*[body[at : at + 1] for at in range(len(body))]))
+    assert (await ask(provider)).response.text == "é"
+
+
+@pytest.mark.parametrize(("encoding", "compress"), [("gzip", gzip.compress), ("deflate", zlib.compress)])
+async def test_a_compressed_response_is_read(server, encoding, compress):
+    provider = server(Response(compress(answer("x" * 300_000)), headers={"content-encoding": encoding}))
+    assert len((await ask(provider)).response.text) == 300_000
+
+
+async def test_a_connection_is_used_again_and_closed_by_aclose(server):
+    provider = server(answer("ok"))
+    assert [(await ask(provider)).ok for _ in range(10)] == [True] * 10
+    assert provider.connections == 1
+    await gx.aclose()
+    await eventually(lambda: provider.open_connections == 0)
+    assert (await ask(provider)).ok
+
+
+async def test_the_pool_has_no_cap(server):
+    provider = server(Response(PARTIAL, HANG))
+    runs = [gx.stream(chat(provider), "Hi") for _ in range(150)]
+    await eventually(lambda: len(provider.requests) == 150)
+    for run in runs:
+        run.cancel()
+    await eventually(lambda: provider.hang_ups == 150)
+
+
+async def test_a_kept_connection_that_the_server_closes_does_not_fail_the_next_request(server):
+    provider = server(Response(answer("ok"), then_close=True))
+    assert [(await ask(provider)).ok for _ in range(30)] == [True] * 30
+    late = server(answer("first"), Response(CLOSE, status=None), answer("second"))
+    assert [(await ask(late)).response.text for _ in range(2)] == ["first", "second"]
+
+
+async def test_a_request_on_a_new_connection_is_never_sent_twice(server):
+    provider = server(Response(CLOSE, status=None))
+    assert (type((await ask(provider)).error), len(provider.requests)) == (gx.ConnectionFailed, 1)
+
+
+async def test_a_large_request_arrives_whole(server):
+    provider = server(Response(answer("ok"), then_close=True))
+    for _ in range(2):
+        assert (await gx.generate(chat(provider), "é" * 1_500_000, max_retries=0)).ok
+    assert provider.requests[-1].body["messages"][0]["content"] == "é" * 1_500_000
+
+
+async def test_the_proxy_variables_are_honoured(server, monkeypatch):
+    proxy, proxied, exempt = server(answer("by proxy")), server(answer("direct")), server(answer("direct"))
+    monkeypatch.setenv("http_proxy", proxy.url)
+    monkeypatch.setenv("no_proxy", exempt.url.removeprefix("http://"))
+    assert [(await ask(each)).response.text for each in (proxied, exempt)] == ["by proxy", "direct"]
+    assert proxy.requests[0].path == f"{proxied.url}/chat/completions"
+
+
+@pytest.mark.parametrize("is_trusted", [True, False])
+async def test_certificates_are_checked_against_the_ca_variable(server, monkeypatch, tmp_path, is_trusted):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    (authority if is_trusted else trustme.CA()).cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    result = await ask(server(answer("ok"), ssl=context))
+    assert result.ok if is_trusted else "CERTIFICATE_VERIFY_FAILED" in str(result.error)
+
+
+@pytest.mark.parametrize("own_client", [False, True])
+async def test_no_redirect_is_followed_and_no_cookie_is_kept(server, own_client):
+    elsewhere = server(answer("stolen"))
+    provider = server(Response(status=307, headers={"location": elsewhere.url, "set-cookie": "id=1"}))
+    async with httpx.AsyncClient(follow_redirects=True) as client:
+        results = [await ask(provider, api_key=KEY, client=client if own_client else None) for _ in range(2)]
+    assert ("redirect" in str(results[1].error), elsewhere.requests) == (True, [])
+    assert "cookie" not in provider.requests[1].headers
+
+
+ECHO = json.dumps({"error": {"message": f"Bad key {KEY}", "code": KEY}}).encode()
+
+
+@pytest.mark.parametrize("wire", [gx.chat, gx.responses, gx.anthropic, gx.gemini])
+@pytest.mark.parametrize(
+    "echo",
+    [
+        Response(ECHO, status=401, headers={"x-request-id": KEY}),
+        Response(b"x" * 1985 + KEY.encode(), status=500),
+        Response(b"data: %b\n\n" % ECHO),
+        Response(b"<p>%b</p>" % KEY.encode()),
+        Response(b"%b\r\n\r\n" % KEY.encode(), CLOSE, status=None),
+        Response(b"", headers={"content-encoding": KEY}),
+    ],
+)
+async def test_a_key_shows_nowhere_even_when_the_server_echoes_it(server, caplog, wire, echo):
+    caplog.set_level(logging.DEBUG)
+    model = gx.fallback(*[wire("m", base_url=server(echo).url, api_key=KEY)] * 2)
+    *events, result = await gx.observe(model, "Hi", max_retries=0).pipe(gx.with_result()).to_list()
+    error = result.error
+    seen = [model, events, result, vars(error), traceback.format_exception(error), caplog.text]
+    seen += [[*map(gx.dump_event, events)], gx.dump_messages(result.history), pickle.dumps(result)]
+    assert KEY[:12] not in repr(seen)
+
+
+async def test_half_a_surrogate_pair_breaks_neither_the_next_request_nor_storage(server):
+    half = {"index": 0, "id": "\ud83c", "function": {"name": "f", "arguments": '{"a": "\\udf0a"}'}}
+    provider = server(sse(delta("\ud83c", reasoning="\udf0a"), delta(tool_calls=[half]), "[DONE]"), answer("ok"))
+    result = await gx.generate(chat(provider), "Hi", on_tool_call=lambda _, arguments, __: arguments["a"])
+    assert (result.messages[1].text, result.messages[2].results[0].content) == ("\ufffd", "\ufffd")
+    assert b"\\ud" not in provider.requests[1].content
+    assert_sendable(result.history)
+
+
+async def test_serve_puts_any_model_on_the_chat_wire():
+    model = scripted(
+        gx.RateLimited("wait", retry_after=0),
+        reply("Hm", call("f", n=1), call("f", n=2), usage=gx.Usage(5, 4, 3, 2, 1)),
+        ["par", gx.ServerError("down")],
+    )
+    prompt = gx.user("Look", gx.File.from_bytes(b"png", "image/png"))
+    options = gx.Options(temperature=0, max_output_tokens=9, thinking="off")
+    async with serve(model) as url:
+        params = {"system": "Be", "tools": [gx.ToolDefinition("f")], "on_tool_call": lambda *_: "ok"}
+        result = await gx.generate(gx.chat("m", base_url=url), prompt, options=options, **params)
+    last = model.requests[-1]
+    assert (last.system, last.options, last.tools, last.messages[0]) == (
+        "Be",
+        options,
+        (gx.ToolDefinition("f"),),
+        prompt,
+    )
+    assert (last.messages[1].parts, last.messages[2].results) == (result.messages[1].parts, result.messages[2].results)
+    assert (type(result.error), result.final.text, result.usage) == (gx.ServerError, "par", gx.Usage(5, 4, 3, 2, 1))

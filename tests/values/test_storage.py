@@ -1,0 +1,90 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import golato_rx as gx
+
+SAMPLE = Path(__file__).parents[1] / "samples" / "messages-v1.json"
+OWN = gx.Continuity("anthropic:anthropic:00000000", {"signature": "c2ln", "nested": [1, None]})
+MESSAGES = [
+    gx.user(
+        "Look 🌊",
+        gx.File.from_bytes(b"\x89PNG\xff\xfe", "image/png", "a.png"),
+        gx.File.from_url("https://example.com/a.pdf"),
+        gx.File.deferred({"bucket": "b", "key": 1}, "text/plain"),
+    ),
+    gx.AssistantMessage(
+        [
+            gx.Thinking("raw", "summary", OWN),
+            gx.ProviderToolCall("s1", "web_search", {"query": "tides"}, "out", None, OWN),
+            gx.Text("High tide", (gx.Citation("https://example.com", "Tides", "at six", 0, 4),)),
+            gx.ToolCall("c1", "tide", {"port": "Brest"}, '{"port": "Brest"}', OWN),
+            gx.ToolCall("c2", "tide", None, '{"po'),
+        ],
+        id="msg_1",
+        model="m",
+        stop_reason="error",
+        usage=gx.Usage(5, 4, 3, 2, 1),
+        error="cut",
+        sources=(gx.Citation("https://example.org"),),
+        continuity=OWN,
+        response_model="m-1",
+        response_id="r1",
+    ),
+    gx.ToolMessage(
+        [
+            gx.ToolResult("c1", "tide", ("see", gx.File.from_bytes(b"", "image/png"))),
+            gx.ToolResult("c2", "tide", "no", is_error=True, denied=True),
+        ],
+        id="results_1",
+    ),
+]
+
+
+def test_the_stored_sample_of_version_1_opens_whole():
+    assert gx.load_messages(SAMPLE.read_bytes()) == MESSAGES
+
+
+def test_what_we_write_is_still_version_1():
+    assert json.loads(gx.dump_messages(MESSAGES)) == json.loads(SAMPLE.read_bytes())
+
+
+def test_a_file_that_an_editor_saved_reads_like_a_clean_one():
+    saved = "\ufeff" + SAMPLE.read_text(encoding="utf-8").replace("\n", "\r\n")
+    assert gx.load_messages(saved) == gx.load_messages(saved.encode()) == MESSAGES
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ('{"version": 2, "messages": [{"role": "new"}]}', "format version 2"),
+        ('{"messages": []}', "version"),
+        ('{"version": "1", "messages": []}', "version"),
+        ('{"version": 1, "messages": [{"role": "user", "parts": [3]}]}', "messages.0"),
+        ('{"version": 1, "messages": [{"role": "user", "parts": [], "more": 1}]}', "more"),
+        ("[]", "object"),
+        ("", "JSON"),
+        ("[" * 100_000, "JSON"),
+        (b"\xff", "UTF-8"),
+        (None, "text"),
+    ],
+    ids=range(10),
+)
+def test_text_that_cannot_be_loaded_names_the_cause(text, complaint):
+    with pytest.raises(gx.ParseError, match=complaint):
+        gx.load_messages(text)
+
+
+@given(st.text(st.characters(codec=None, categories=["Cs", "L", "Cc", "So"])))
+def test_any_text_can_be_stored(text):
+    messages = [gx.user(text), gx.ToolMessage([gx.ToolResult("1", "f", text)])]
+    assert gx.load_messages(gx.dump_messages(messages)) == messages
+    assert gx.load_messages(gx.dump_messages([gx.AssistantMessage([gx.Text(text)])]))[0].text == messages[0].text
+
+
+def test_a_reference_that_is_no_json_is_refused():
+    with pytest.raises(gx.OptionsError, match="cannot be stored"):
+        gx.dump_messages([gx.user(gx.File.deferred(object(), "image/png"))])
