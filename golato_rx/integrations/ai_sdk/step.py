@@ -126,10 +126,16 @@ class Step:
         if message.continuity or message.stop_reason == "pause":
             whole = AssistantMessage(id=message.id, stop_reason=message.stop_reason, continuity=message.continuity)
             self._send(frame("custom", kind=STEP_KIND, providerMetadata=self._signer.seal(whole, STEP_KIND)))
-        self.close()
+        self._end_blocks()
 
-    def close(self) -> None:
-        """End the parts that are still open."""
+    def abandon(self) -> None:
+        """End what a failure left open, or the client would show it as under way for ever."""
+        self._end_blocks()
+        for call in list(self._provider_calls.values()):
+            if call.output is None and call.error is None:
+                self._provider_result(replace(call, error=""))
+
+    def _end_blocks(self) -> None:
         for block in [*self._texts, *([self._reasoning] if self._reasoning else [])]:
             block.end(self._signer)
         self._texts, self._reasoning = [], None
@@ -147,7 +153,10 @@ class Step:
                 self._call(part)
             else:
                 self._provider_input(part)
-                self._provider_result(part)
+                # Only a response that paused can leave a tool running, and a search prints nothing.
+                self._provider_result(
+                    part if message.stop_reason == "pause" else replace(part, output=part.output or "")
+                )
 
     def _send(self, frame: str) -> None:
         self._is_blank = False

@@ -104,7 +104,7 @@ class _UIStream(Watch[str]):
 
     def _answer_rest(self) -> None:
         if self._step is not None:
-            self._step.close()
+            self._step.abandon()
             self._expect(self._step.calls.values())
             self._step = None
         rest = self._unanswered.values()
