@@ -16,6 +16,7 @@ from golato_rx.operators.reask import reask
 from golato_rx.operators.run_tools import run_tools
 from golato_rx.providers.model import Model
 from golato_rx.runs.params import Params, Prompt
+from golato_rx.runs.tracing import with_tracing
 from golato_rx.structured.instruct import Instruct
 from golato_rx.tools.registry import ToolRegistry
 from golato_rx.values.checks import check_count, require
@@ -70,7 +71,7 @@ def pipeline(model: Model, prompt: Prompt, params: Params, *more_stages: Stage) 
     events = reactivex.defer(next_run)
     if (seconds := params.get("deadline")) is not None:
         events = deadline(seconds)(events)
-    return events
+    return with_tracing(events, params.get("span"), model)
 
 
 def _check_names(params: Params) -> None:
