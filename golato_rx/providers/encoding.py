@@ -2,25 +2,22 @@
 
 import base64
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from golato_rx.providers.profiles import Profile
 from golato_rx.providers.services import Service
-from golato_rx.structured.instruct import fenced
 from golato_rx.structured.output import Output, output_for
 from golato_rx.tools.tool import PORTABLE_NAME, definitions
 from golato_rx.values.errors import UnsupportedRequest
 from golato_rx.values.files import File
-from golato_rx.values.history import repaired, short_id
+from golato_rx.values.history import short_id
 from golato_rx.values.jsontext import Json, dumps
 from golato_rx.values.messages import AssistantMessage, Content, Message, Part, ToolResult
-from golato_rx.values.request import Options, Request, ThinkingLevel, ToolDefinition, merged
+from golato_rx.values.request import Named, Options, Request, ThinkingLevel, ToolDefinition, merged
 
 NUDGE = "Continue."
-IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-PDF = "application/pdf"
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +33,12 @@ class Target:
         """The continuity of a part, if this provider made it."""
         continuity = holder.continuity
         return continuity.data if continuity and continuity.provider == self.provider else {}
+
+    def paused(self, message: Message) -> bool:
+        """Whether this provider paused the message, and so can go on with it."""
+        if not (isinstance(message, AssistantMessage) and message.stop_reason == "pause"):
+            return False
+        return bool(self.own(message)) or any(map(self.own, message.parts))
 
     def refuse(self, what: str, instead: str = "") -> UnsupportedRequest:
         return UnsupportedRequest(f"{self.model} on {self.service.name} cannot take {what}{instead and ': '}{instead}")
@@ -59,7 +62,7 @@ class Encoded:
     headers: dict[str, str] = field(default_factory=dict)
 
     def content(self, extra: Json) -> bytes:
-        body = merged(present(self.body), extra)
+        body = merged(self.body, extra)
         pieces = [dumps(body)[:-1]]
         for name, items in self.arrays.items():
             if items and name not in body:
@@ -79,18 +82,13 @@ def present(fields: Json) -> Json:
 
 
 def turns(messages: Sequence[Message], target: Target, encode: Callable[[Message, Target], list[Json]]) -> list[Turn]:
-    """The repaired history, without the messages that have nothing to say on this wire."""
+    """A repaired history, without the messages that have nothing to say on this wire."""
 
     def derive(message: Message) -> Turn:
-        is_paused = (
-            isinstance(message, AssistantMessage)
-            and message.stop_reason == "pause"
-            and any(map(target.own, message.parts))
-        )
-        return Turn(message.role, b",".join(map(dumps, encode(message, target))), is_paused)
+        return Turn(message.role, b",".join(map(dumps, encode(message, target))), target.paused(message))
 
     key = f"{target.provider} {target.model}"
-    found = [turn for message in repaired(messages) if (turn := message.derived(key, derive)).json]
+    found = [turn for message in messages if (turn := message.derived(key, derive)).json]
     if not found:
         raise UnsupportedRequest("there is nothing to send: every message is empty")
     return found
@@ -121,9 +119,28 @@ def tool_items(
     return [each.derived(encode, derive) for each in tools]
 
 
-def require_tools_for_choice(request: Request, options: Options) -> None:
-    if options.forces_a_tool and not (request.tools or request.provider_tools):
+def parameters(definition: ToolDefinition) -> Json:
+    """Providers refuse a schema that leaves out `type` or `properties`, as those of MCP servers often do."""
+    return {"type": "object", "properties": {}, **definition.schema}
+
+
+def check_choice(request: Request, options: Options, target: Target) -> None:
+    if not options.forces_a_tool:
+        return
+    names = [each.name for each in definitions(request.tools)] + [each.name for each in request.provider_tools]
+    if not names:
         raise UnsupportedRequest("tool_choice forces a tool, but the request has none")
+    if isinstance(choice := options.tool_choice, Named) and choice.name not in names:
+        raise UnsupportedRequest(f"tool_choice names {choice.name!r}, but the request's tools are {', '.join(names)}")
+    if not target.profile.forces_tools:
+        raise target.refuse("a forced tool_choice")
+    if not target.profile.forces_tools_while_thinking and target.profile.thinks(options.thinking):
+        raise target.refuse("a forced tool_choice while it thinks", 'set thinking="off"')
+
+
+def names_provider_tool(request: Request, options: Options) -> bool:
+    choice = options.tool_choice
+    return isinstance(choice, Named) and any(each.name == choice.name for each in request.provider_tools)
 
 
 def wanted_output(request: Request) -> Output | None:
@@ -145,9 +162,9 @@ def fit_id(id: str, pattern: re.Pattern[str]) -> str:
     return id if pattern.fullmatch(id) else short_id(id)
 
 
-def fit_name(name: str) -> str:
+def fit_name(name: str, pattern: re.Pattern[str] = PORTABLE_NAME) -> str:
     """The name of a past call, which another wire or a confused model may have made unfit for this one."""
-    return name if PORTABLE_NAME.fullmatch(name) else re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "_"
+    return name if pattern.fullmatch(name) else re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "_"
 
 
 def error_marked(result: ToolResult) -> tuple[Content, ...]:
@@ -156,28 +173,6 @@ def error_marked(result: ToolResult) -> tuple[Content, ...]:
     if not result.is_error:
         return parts
     return (f"Error: {parts[0]}", *parts[1:]) if parts and isinstance(parts[0], str) else ("Error:", *parts)
-
-
-def inlined(parts: Iterable[Content]) -> list[Content]:
-    """The parts, with each text file as fenced text and no reference left unresolved."""
-    output: list[Content] = []
-    for part in parts:
-        if isinstance(part, File) and part.ref is not None:
-            raise UnsupportedRequest(f"{part!r} is deferred: give a file_resolver")
-        if isinstance(part, File) and part.is_text and part.data is not None:
-            output.append(fenced(_decoded(part, part.data), part.name))
-        else:
-            output.append(part)
-    return output
-
-
-def _decoded(file: File, data: bytes) -> str:
-    charset = file.media_type.partition("charset=")[2].strip('" ')
-    try:
-        return data.decode(charset or "utf-8-sig")
-    except (UnicodeDecodeError, LookupError) as error:
-        fix = 'save it as UTF-8, or give a media type such as "text/plain; charset=utf-16"'
-        raise UnsupportedRequest(f"cannot read {file!r} as text ({error}): {fix}") from None
 
 
 def base64_of(file: File) -> str:

@@ -91,7 +91,8 @@ def endpoint_for(
 
 def _default_url(service: Service) -> str:
     if url := os.environ.get(service.url_variable or "", "").strip().rstrip("/"):
-        return url.removesuffix(service.url_suffix) + service.url_suffix
+        suffix = service.url_suffix  # The variable may hold all of it, its start or none.
+        return url.removesuffix(suffix).removesuffix(suffix.rpartition("/")[0]) + suffix
     if service.url is None:
         raise OptionsError(f"{service.name} needs an address: set {service.url_variable}, or pass base_url")
     return service.url

@@ -14,15 +14,17 @@ from golato_rx.values.jsontext import Json, dumps, well_formed
 _QUOTA = re.compile(
     r"insufficient_quota|billing_hard_limit_reached|credit_balance_exhausted|_spend_limit_(exceeded|reached)"
     r"|organization_usage_limit_exceeded|billing_error|credit balance is too low|API usage limits"
-    r'|"quotaId":"[^"]{0,200}PerDay'
+    r"|usage_limit_reached|exceeded_current_quota|monthly spending limit|Key limit exceeded"
+    r"|quotaId[^,}]{0,200}PerDay"
 )
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size_error|maximum context length|reduce the length|prompt is too long"
-    r"|exceeded max context length|exceeds the context window|input token count.{0,40}exceeds|number of tokens allowed"
-    r"|maximum prompt length",
+    r"|exceeded max context length|exceeds the context window|input token count|number of tokens allowed"
+    r"|maximum (prompt|model) length|exceed context limit|available context size|greater than the context length",
     re.IGNORECASE,
 )
 _BAD_KEY = re.compile(r"API_KEY_INVALID|invalid_api_key|Incorrect API key")
+_MODERATED = re.compile(r"moderation|was flagged")  # OpenRouter's 403 for one input, with a key that is fine.
 # Inside a 200 there is no status, so the error's name stands in for one.
 _IMPLIED_STATUS = (
     (re.compile(r"authentication|unauthenticated|permission", re.IGNORECASE), 401),
@@ -44,7 +46,7 @@ def provider_error(
     numbers = [each for key in ("code", "status", "status_code") if _is_status(each := inner.get(key))]
     status = status or (int(str(numbers[0])) if numbers else None)
 
-    cls = _class_for(status or _implied_status(" ".join(names)), dumps(outer).decode())
+    cls = _class_for(status or _implied_status(" ".join(names)), _evidence(inner, names))
     retryable = cls.retryable
     if cls in (errors.ServerError, errors.RateLimited, errors.BadRequest):
         retryable = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), retryable)
@@ -71,10 +73,17 @@ def _implied_status(names: str) -> int:
     return next((status for pattern, status in _IMPLIED_STATUS if pattern.search(names)), 500)
 
 
+def _evidence(inner: Json, names: list[str]) -> str:
+    """What the provider says in its own words. Other fields can echo the request or the model's output."""
+    metadata = inner["metadata"] if isinstance(inner.get("metadata"), dict) else {}
+    texts = [each for key in ("message", "error", "detail") if isinstance(each := inner.get(key), str)]
+    return dumps([names, texts, inner.get("details"), metadata.get("raw")]).decode()
+
+
 def _class_for(status: int, text: str) -> type[errors.ProviderError]:
     if status == 402 or _QUOTA.search(text):
         return errors.QuotaExceeded
-    if status in (401, 403) or _BAD_KEY.search(text):
+    if status == 401 or (status == 403 and not _MODERATED.search(text)) or _BAD_KEY.search(text):
         return errors.AuthenticationFailed
     if status == 429:  # Before overflow, since a per-minute limit can also say "reduce the length".
         return errors.RateLimited

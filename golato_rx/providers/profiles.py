@@ -16,15 +16,23 @@ class Profile:
     levels: tuple[ThinkingLevel, ...] = THINKING_LEVELS
     thinks_by_default: bool = False
     uses_budget: bool = False
+    min_budget: int = 0
     samples: bool = True  # Takes temperature and top_p at all.
     samples_while_thinking: bool = True
-    tools_while_thinking: bool = True  # On the chat wire.
     stops: bool = True
     forces_tools: bool = True
-    off_form: str | None = "disabled"  # Anthropic's `thinking.type`, or `None` to leave the field out.
+    forces_tools_while_thinking: bool = True
+    # The chat wire.
+    tools_while_thinking: bool = True
+    searches: bool = False
+    short_ids: bool = False  # Call ids are exactly nine alphanumerics.
+    alternates: bool = False  # A user's turn comes before each of the model's, and last.
+    # Anthropic.
+    off_form: str | None = "disabled"  # `thinking.type`, or `None` to leave the field out.
     binds_thinking: bool = False
     max_tokens: int | None = None
-    mixes_tools: bool = True  # Gemini: functions together with a schema, a provider tool or files in results.
+    # Gemini.
+    mixes_tools: bool = True  # Functions together with a schema, a provider tool or files in results.
 
     def nearest(self, level: ThinkingLevel) -> ThinkingLevel:
         """A request to think is never turned into "off" while the model has any other level. Ties go up."""
@@ -48,14 +56,16 @@ _ANY = Profile()
 _GPT = Profile(thinks_by_default=True, samples_while_thinking=False)
 _GPT_6 = replace(_GPT, tools_while_thinking=False)
 _CLAUDE_4 = Profile(samples_while_thinking=False, off_form=None, max_tokens=128_000)
+_CLAUDE_BUDGET = replace(_CLAUDE_4, uses_budget=True, forces_tools_while_thinking=False, max_tokens=64_000)
 _CLAUDE_5 = Profile(samples=False, thinks_by_default=True, max_tokens=128_000)
 _CLAUDE_BOUND = replace(_CLAUDE_5, forces_tools=False, binds_thinking=True)
 _GEMINI_2 = Profile(uses_budget=True, mixes_tools=False)
 _UP_TO_MAX = "low medium high xhigh max"
-_ONLY = r"(?![.-]\d\d?(?:\D|$))(?!\d)"  # No minor version follows, though a date may.
+_ONLY = r"(?!-\d\d?(?:\D|$))(?!\d)"  # No minor version follows, though a date may.
 
 _OPENAI = (
     (r"gpt-oss", _ANY),
+    (r"gpt-.*-search", _row(_ANY, "off", searches=True)),
     (r"gpt-[34]|gpt-5-chat", _row(_ANY, "off")),
     (r"gpt-5\.\d-chat", _row(_GPT, "medium")),
     (r"gpt-5-pro", _row(_GPT, "high")),
@@ -72,34 +82,59 @@ _OPENAI = (
     (r"gpt-", _row(_GPT_6, _UP_TO_MAX, stops=False)),
 )
 _CLAUDE = (
+    (r"claude-3-5", _row(_CLAUDE_4, "off", max_tokens=8_192)),
     (r"claude-3-[^7]", _row(_CLAUDE_4, "off", max_tokens=4_096)),
-    (rf"claude-(3-7|\w+-4(-[01])?{_ONLY})", replace(_CLAUDE_4, uses_budget=True, max_tokens=32_000)),
-    (r"claude-\w+-4-5", replace(_CLAUDE_4, uses_budget=True, max_tokens=64_000)),
+    (rf"claude-opus-4(-[01])?{_ONLY}", replace(_CLAUDE_BUDGET, max_tokens=32_000)),
+    (rf"claude-(3-7|\w+-4(-[05])?{_ONLY})", _CLAUDE_BUDGET),
     (r"claude-\w+-4-6", _row(_CLAUDE_4, "off low medium high max")),
     (r"claude-opus-4-[78]", _row(_CLAUDE_4, f"off {_UP_TO_MAX}", samples=False)),
     (rf"claude-(opus|sonnet)-5{_ONLY}", _row(_CLAUDE_5, f"off {_UP_TO_MAX}")),
     (r"claude-haiku-5-5", _row(_CLAUDE_5, f"off {_UP_TO_MAX}", binds_thinking=True)),
     (r"claude-sonnet-5-5", _row(_CLAUDE_BOUND, f"off {_UP_TO_MAX}", off_form="between_tools")),
     (rf"claude-(fable|mythos)-5{_ONLY}", _row(_CLAUDE_5, _UP_TO_MAX)),
+    (r"claude-mythos-5-1", _row(_CLAUDE_5, _UP_TO_MAX, forces_tools=False)),
     (r"claude-", _row(_CLAUDE_BOUND, _UP_TO_MAX)),
 )
 _GEMINI = (
-    (r"gemini-(1\.|2\.0)", _row(_GEMINI_2, "off")),
-    (r"gemini-2\.5-flash-lite", _row(_GEMINI_2, "off minimal low medium high")),
+    (r"gemini-(1\.|2\.0|2\.5-flash-image)", _row(_GEMINI_2, "off")),
+    (r"gemini-2\.5-flash-lite", _row(_GEMINI_2, "off minimal low medium high", min_budget=512)),
     (r"gemini-2\.5", _row(_GEMINI_2, "minimal low medium high")),
     (r"gemini-(3-flash|3\.1-flash-lite|3\.[56])", _row(_ANY, "minimal low medium high")),
-    (r"gemini-(3-pro|3\.[178]|4-argon|4-carbon)", _row(_ANY, "low medium high")),
+    (r"gemini-3-pro", _row(_ANY, "low high")),
+    (r"gemini-(3\.[178]|4-argon|4-carbon)", _row(_ANY, "low medium high")),
     (r"gemini-helium", _row(_ANY, "off minimal low medium high xhigh")),
     (r"gemini-", _row(_ANY, "low medium high xhigh")),
 )
-_OTHERS = (
-    (r"deepseek-(flash|pro|v4)", _row(_ANY, "off low high max")),
-    (r"grok-(4\.[5-9]|[5-9])", _row(_ANY, "low medium high xhigh")),
-    (r"mistral-(small|medium)", _row(_ANY, "off high")),
-)
-_ROWS = {"chat": _OPENAI + _OTHERS, "responses": _OPENAI, "anthropic": _CLAUDE, "gemini": _GEMINI}
+_MISTRAL = replace(_ANY, short_ids=True)
+_ANY_CHAT = ((r"(?i).*((mi|magi|mini|dev|code)stral|mixtral|pixtral)", _MISTRAL),)
+# These limits are the vendor's own: the same weights on another server have that server's.
+_BY_SERVICE = {
+    "deepseek": (
+        (
+            r"deepseek-(?!chat)",
+            _row(_ANY, "off low high max", thinks_by_default=True, forces_tools_while_thinking=False),
+        ),
+    ),
+    "xai": ((r"grok-(4\.[5-9]|[5-9])", _row(_ANY, "low medium high", stops=False)),),
+    "mistral": (
+        (r"mistral-(small|medium)", _row(_MISTRAL, "off high", alternates=True)),
+        (r"", replace(_MISTRAL, alternates=True)),
+    ),
+}
+_ROWS = {"chat": _OPENAI + _ANY_CHAT, "responses": _OPENAI, "anthropic": _CLAUDE, "gemini": _GEMINI}
+_ROUTES: dict[str, WireName] = {"openai": "responses", "anthropic": "anthropic", "google": "gemini"}
 
 
 @functools.lru_cache(256)
-def profile_for(wire: WireName, model: str) -> Profile:
-    return next((profile for pattern, profile in _ROWS[wire] if re.match(pattern, model)), _ANY)
+def profile_for(wire: WireName, service: str, model: str) -> Profile:
+    vendor, _, routed = model.partition("/")
+    if service == "openrouter" and vendor in _ROUTES:
+        # It translates levels and options itself, but cannot switch off a model that always thinks.
+        lowest = THINKING_LEVELS.index(profile_for(_ROUTES[vendor], vendor, routed).levels[0])
+        return Profile(levels=THINKING_LEVELS[lowest:], alternates=vendor != "openai")
+    name = model.replace(".", "-") if wire == "anthropic" else model.removeprefix("models/")
+    rows = (*_BY_SERVICE.get(service, ()), *_ROWS[wire])
+    profile = next((profile for pattern, profile in rows if re.match(pattern, name)), _ANY)
+    if wire == "chat" and name.startswith("gpt-") and profile is not _ANY:  # Only Responses takes their "max".
+        return replace(profile, levels=tuple(level for level in profile.levels if level != "max"))
+    return profile

@@ -17,7 +17,8 @@ _GEMINI = _STRUCTURE | _BOUNDS | {"prefixItems", "additionalProperties", "format
 _NOT_WORTH_SAYING = {"title", "discriminator", "$schema", "additionalProperties"}
 _FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
 _LOOKAROUND = re.compile(r"\(\?<?[=!]")
-_OPENAI_MAX_DEPTH, _OPENAI_MAX_PROPERTIES = 10, 5_000
+_DEFINITION = re.compile(r"#/\$defs/[^/]+")
+_OPENAI_MAX_DEPTH, _OPENAI_MAX_PROPERTIES, _OPENAI_MAX_ENUM_VALUES = 10, 5_000, 1_000
 _ANTHROPIC_MAX_OPTIONAL, _ANTHROPIC_MAX_UNIONS = 24, 16
 
 
@@ -32,14 +33,24 @@ def openai_strict(schema: Json) -> Json | None:
         _require_closed(node)
         dropped = {"pattern"} if _LOOKAROUND.search(node.get("pattern", "")) else set()
         node = _keep(node, _OPENAI - dropped)
-        if node.get("type") == "object":
+        if "properties" in node:
             node |= {"required": list(node["properties"]), "additionalProperties": False}
         return node
 
-    properties = sum(len(node.get("properties", ())) for node in _nodes(schema))
-    if properties > _OPENAI_MAX_PROPERTIES or _depth(schema, schema, {}) > _OPENAI_MAX_DEPTH:
+    def unavoidable_children(node: Json) -> Iterator[Json]:
+        """Every property becomes required, so only a list or a union can end a recursion."""
+        yield from node.get("properties", {}).values()
+        yield from node["anyOf"] if len(node.get("anyOf", ())) == 1 else ()
+
+    if (adapted := _adapted(schema, adapt)) is None:
         return None
-    return _adapted(schema, adapt)
+    nodes = list(_nodes(adapted))
+    fits = (
+        sum(len(node.get("properties", ())) for node in nodes) <= _OPENAI_MAX_PROPERTIES
+        and sum(len(node.get("enum", ())) for node in nodes) <= _OPENAI_MAX_ENUM_VALUES
+        and _depth(adapted, adapted, {}) <= _OPENAI_MAX_DEPTH
+    )
+    return adapted if fits and not _recurses(adapted, unavoidable_children) else None
 
 
 def anthropic_strict(schema: Json) -> Json | None:
@@ -48,41 +59,49 @@ def anthropic_strict(schema: Json) -> Json | None:
     def adapt(node: Json) -> Json:
         _require_closed(node)
         node = _keep(node, _ANTHROPIC - ({"minItems"} if node.get("minItems", 0) > 1 else set()))
-        return node | {"additionalProperties": False} if node.get("type") == "object" else node
+        return node | {"additionalProperties": False} if "properties" in node else node
 
-    nodes = list(_nodes(schema))
-    optional = sum(len(node.get("properties", ())) - len(node.get("required", ())) for node in nodes)
-    unions = sum("anyOf" in node or "oneOf" in node for node in nodes)
-    if optional > _ANTHROPIC_MAX_OPTIONAL or unions > _ANTHROPIC_MAX_UNIONS or _recurses(schema, _children):
+    if (adapted := _adapted(schema, adapt)) is None:
         return None
-    return _adapted(schema, adapt)
+    nodes = list(_nodes(adapted))
+    optional = sum(len(node.get("properties", ())) - len(node.get("required", ())) for node in nodes)
+    unions = sum("anyOf" in node or len(_types(node)) > 1 for node in nodes)
+    fits = optional <= _ANTHROPIC_MAX_OPTIONAL and unions <= _ANTHROPIC_MAX_UNIONS
+    return adapted if fits and not _recurses(adapted, _children) else None
 
 
 def gemini(schema: Json) -> Json | None:
-    """The schema for `responseJsonSchema`, or `None` if it recurses through a required property."""
+    """The schema for an answer or a tool's parameters, or `None` if it recurses through a required property."""
 
     def adapt(node: Json) -> Json:
         if "const" in node:
             node["enum"] = [node.pop("const")]
-        return _keep(node, _GEMINI)
+        is_plain = all(type(value) in (str, int, float) for value in node.get("enum", ()))
+        return _keep(node, _GEMINI if is_plain else _GEMINI - {"enum"})
 
     def required_children(node: Json) -> Iterator[Json]:
-        required = {name: node["properties"][name] for name in node.get("required", ())}
+        required = {name: each for name, each in node.get("properties", {}).items() if name in node.get("required", ())}
         return _children(node | {"properties": required})
 
-    return None if _recurses(schema, required_children) else _adapted(schema, adapt)
+    adapted = _adapted(schema, adapt)
+    return None if adapted is None or _recurses(adapted, required_children) else adapted
+
+
+def _types(node: Json) -> list[str]:
+    types = node.get("type", [])
+    return types if isinstance(types, list) else [types]
 
 
 def _require_closed(node: Json) -> None:
     """Strict modes cannot say "any value", "any keys" or "a different type at each position"."""
-    is_mapping = node.get("type") == "object" and "properties" not in node
+    is_open = "object" in _types(node) and ("properties" not in node or node.get("additionalProperties"))
     is_untyped = not node.keys() & {"type", "anyOf", "$ref", "enum", "const"}
-    if is_mapping or is_untyped or (node.get("type") == "array" and not node.get("items")) or "prefixItems" in node:
+    if is_open or is_untyped or ("array" in _types(node) and not node.get("items")) or "prefixItems" in node:
         raise _Inexpressible
 
 
 def _keep(node: Json, keywords: set[str]) -> Json:
-    if node.get("format") not in _FORMATS:
+    if str(node.get("format")) not in _FORMATS:
         keywords = keywords - {"format"}
     kept = {key: value for key, value in node.items() if key in keywords}
     if unsaid := {key: value for key, value in node.items() if key not in kept and key not in _NOT_WORTH_SAYING}:
@@ -93,28 +112,34 @@ def _keep(node: Json, keywords: set[str]) -> Json:
 
 
 def _adapted(schema: Json, adapt: Callable[[Json], Json]) -> Json | None:
-    def visit(node: Any) -> Any:
-        if isinstance(node, list):
-            return [visit(each) for each in node]
-        if not isinstance(node, dict):
-            return node
+    """Hand-written schemas can hold what pydantic never writes. Those are left as they are."""
+
+    def visit(node: Any) -> Json:
+        node = {} if node is True else node
+        if not isinstance(node, dict) or "allOf" in node or node.keys() >= {"anyOf", "oneOf"}:
+            raise _Inexpressible
+        if "$ref" in node and not _DEFINITION.fullmatch(node["$ref"]):
+            raise _Inexpressible
         copy = {"anyOf" if key == "oneOf" else key: value for key, value in node.items()}
         for key in copy.keys() & {"properties", "$defs"}:
             copy[key] = {name: visit(each) for name, each in copy[key].items()}
-        for key in copy.keys() & {"anyOf", "items", "prefixItems", "additionalProperties"}:
-            copy[key] = visit(copy[key])
+        for key in copy.keys() & {"anyOf", "prefixItems"}:
+            copy[key] = [visit(each) for each in copy[key]]
+        for key in copy.keys() & {"items", "additionalProperties"}:
+            copy[key] = copy[key] if isinstance(copy[key], bool) else visit(copy[key])
+        if not isinstance(copy.get("required", []), list):
+            raise _Inexpressible
         return adapt(copy)
 
     try:
-        adapted: Json = visit(schema)
-    except _Inexpressible:
+        return visit(schema)
+    except (_Inexpressible, AttributeError, TypeError):
         return None
-    return adapted
 
 
 def _children(node: Json) -> Iterator[Json]:
     yield from node.get("properties", {}).values()
-    for key in ("anyOf", "oneOf", "prefixItems"):
+    for key in ("anyOf", "prefixItems"):
         yield from node.get(key, ())
     yield from (node[key] for key in ("items", "additionalProperties") if isinstance(node.get(key), dict))
 

@@ -1,6 +1,7 @@
 """Making any history sendable: every call has one result, directly after it, and no id is used twice."""
 
 import hashlib
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -19,20 +20,14 @@ def repaired(messages: Sequence[Message]) -> list[Message]:
     """The messages with their calls and results paired. Those that need no repair stay the same objects."""
     output: list[Message] = []
     seen: set[str] = set()
-    position, count = 0, len(messages)
-    while position < count:
-        end = position + 1
-        while end < count and type(messages[end]) is ToolMessage:
-            end += 1
-        first = messages[position]
-        if end == position + 1 and type(first) is UserMessage:
-            output.append(first)
-        elif _is_paired(ids := ids_in(first), messages, position, end) and seen.isdisjoint(ids):
+    starts = [position for position, message in enumerate(messages) if type(message) is AssistantMessage]
+    for start, end in itertools.pairwise([0, *starts, len(messages)]):
+        turn = messages[start:end]
+        if turn and _is_sound(turn) and seen.isdisjoint(ids := ids_in(turn[0])):
             seen.update(ids)
-            output += messages[position:end]
-        else:
-            output += _repair_turn(messages[position:end], seen)
-        position = end
+            output += turn
+        elif turn:
+            output += _repair(turn, seen)
     return output
 
 
@@ -52,14 +47,27 @@ def _ids(message: Message) -> tuple[str, ...]:
     return tuple([result.call_id for result in message.results]) if isinstance(message, ToolMessage) else ()
 
 
-def _is_paired(ids: tuple[str, ...], messages: Sequence[Message], start: int, end: int) -> bool:
-    if type(messages[start]) is ToolMessage or end - start != (2 if ids else 1):
-        return False
-    return not ids or (ids == ids_in(messages[start + 1]) and len(set(ids)) == len(ids) and "" not in ids)
+def _pairs(message: Message) -> list[tuple[str, str]] | None:
+    """The id and name of each call or result, or `None` if an id is blank or repeated."""
+    ids = ids_in(message)
+    if "" in ids or len(set(ids)) < len(ids):
+        return None
+    if isinstance(message, AssistantMessage):
+        return [(call.id, call.name) for call in message.tool_calls]
+    return [(result.call_id, result.name) for result in message.results] if isinstance(message, ToolMessage) else []
 
 
-def _repair_turn(turn: Sequence[Message], seen: set[str]) -> list[Message]:
-    """One message and the tool messages that follow it."""
+def _is_sound(turn: Sequence[Message]) -> bool:
+    rest = turn
+    if type(turn[0]) is AssistantMessage and (calls := turn[0].derived("pairs", _pairs)) != []:
+        if not calls or len(turn) < 2 or turn[1].derived("pairs", _pairs) != calls:
+            return False
+        rest = turn[2:]
+    return ToolMessage not in map(type, rest)
+
+
+def _repair(turn: Sequence[Message], seen: set[str]) -> list[Message]:
+    """A response and all that follows it, up to the next. Results move up to their calls."""
     unclaimed: dict[str, list[ToolResult]] = {}
     for message in turn:
         for result in message.results if isinstance(message, ToolMessage) else ():
@@ -76,11 +84,14 @@ def _repair_turn(turn: Sequence[Message], seen: set[str]) -> list[Message]:
                     id = short_id(f"{id}:{len(seen)}")
                 seen.add(id)
                 parts[index] = replace(call, id=id)
-                results.append(replace(result, call_id=id))
+                results.append(replace(result, call_id=id, name=call.name))
         output += [replace(first, parts=tuple(parts)), ToolMessage(tuple(results))]
-    elif not isinstance(first, ToolMessage):
-        output.append(first)
-    # Providers refuse a result without its call, as when a history was trimmed. What it says is kept as text.
-    for orphan in (result for results in unclaimed.values() for result in results):
-        output.append(UserMessage((f"Result of the tool {orphan.name}:", *orphan.parts)))
+        turn = turn[1:]
+    for message in turn:
+        if not isinstance(message, ToolMessage):
+            output.append(message)
+            continue
+        # Providers refuse a result without its call, as when a history was trimmed. What it says is kept as text.
+        for orphan in (each for result in message.results for each in unclaimed.pop(result.call_id, ())):
+            output.append(UserMessage((f"Result of the tool {orphan.name}:", *orphan.parts)))
     return output

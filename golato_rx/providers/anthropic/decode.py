@@ -38,6 +38,7 @@ class AnthropicDecoder(Decoder):
         self._uses: dict[str, tuple[int, Json]] = {}  # Each server tool's position among the parts, and its block.
         self._results = 0
         self._usage: Json = {}
+        self._own: Json = {}
 
     def feed(self, event: Json) -> None:
         kind = event.get("type")
@@ -77,11 +78,17 @@ class AnthropicDecoder(Decoder):
             self._usage |= {name: value for name, value in usage.items() if value}
             self.reply.usage(_usage(self._usage))
         if container := facts.get("container"):
-            self.reply.message_continuity({"container": container["id"]})
+            self._keep(container=container["id"])
         if (reason := facts.get("stop_reason")) == "schema_enforcement_failed":
             raise ServerError("the provider could not make the response fit the schema", code=reason)
         if reason:
             self.stop_reason = _STOP_REASONS.get(reason, "stop")
+        if self.stop_reason == "pause":
+            self._keep(paused=True)  # Even a message of plain text must show who can go on with it.
+
+    def _keep(self, **facts: object) -> None:
+        self._own |= facts
+        self.reply.message_continuity(self._own)
 
     def _begin_block(self, start: Json) -> _Block:
         block, kind, reply = _Block(start), start["type"], self.reply

@@ -3,17 +3,19 @@
 import re
 
 from golato_rx.providers import encoding as enc
-from golato_rx.providers.anthropic.messages import encode_message, without_abandoned_tools
+from golato_rx.providers.anthropic.messages import TOOL_NAME, encode_message, with_paired_server_tools
 from golato_rx.providers.encoding import Encoded, Target, present
 from golato_rx.structured.dialects import anthropic_strict
+from golato_rx.tools.tool import definitions
+from golato_rx.values.history import repaired
 from golato_rx.values.jsontext import Json, dumps
-from golato_rx.values.messages import AssistantMessage, Thinking
-from golato_rx.values.request import Named, Options, ProviderTool, Request, ToolDefinition
+from golato_rx.values.messages import AssistantMessage, Message, Thinking, UserMessage
+from golato_rx.values.request import Named, Options, Request, ToolDefinition
 
 _VERSION = "2026-10-21"
 _VERSION_WITH_SAMPLING = "2023-06-01"  # The current one refuses temperature and top_p on every model.
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
-_NAME = re.compile(r"[A-Za-z0-9_-]{1,128}")
+_SAMPLING_FIELDS = {"temperature", "top_p", "top_k"}
 _PROVIDER_TOOL_TYPES = {"web_search": "web_search_20250305", "code_execution": "code_execution_20250825"}
 _BUDGETS = {"minimal": 1_024, "low": 2_048, "medium": 10_000, "high": 16_384, "xhigh": 32_768, "max": 32_768}
 _MIN_BUDGET = 1_024
@@ -22,11 +24,13 @@ _DEFAULT_MAX_TOKENS_ELSEWHERE = 8_192
 
 
 def encode(request: Request, options: Options, target: Target) -> Encoded:
-    enc.require_tools_for_choice(request, options)
+    enc.check_choice(request, options, target)
     max_tokens = _max_tokens(options, target)
     thinking, effort = _thinking(options, target, max_tokens)
     sampling = _sampling(options, target)
-    headers = {"anthropic-version": _VERSION_WITH_SAMPLING if sampling else _VERSION}
+    is_sampled = sampling or _SAMPLING_FIELDS.intersection(options.extra_body or ())
+    headers = {"anthropic-version": _VERSION_WITH_SAMPLING if is_sampled else _VERSION}
+    messages = with_paired_server_tools(repaired(request.messages), target)
     if target.profile.binds_thinking and target.profile.thinks(options.thinking) and _replays_thinking(request, target):
         # A changed system prompt, tool list or history would otherwise make replayed thinking a 400.
         thinking = {"type": "adaptive", **thinking, "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
@@ -36,8 +40,8 @@ def encode(request: Request, options: Options, target: Target) -> Encoded:
     if output := enc.wanted_output(request):
         schema = enc.in_dialect(output, anthropic_strict)
         system = system if schema else enc.system_with_schema(system, output)
-    provider_tools = [_provider_tool(each, target) for each in request.provider_tools]
-    tools = enc.tool_items(request, _tool, _NAME) + list(map(dumps, provider_tools))
+    provider_tools = _provider_tools(request, target)
+    tools = enc.tool_items(request, _tool, TOOL_NAME) + list(map(dumps, provider_tools))
     body: Json = {
         "model": target.model,
         "stream": True,
@@ -46,14 +50,14 @@ def encode(request: Request, options: Options, target: Target) -> Encoded:
         "stop_sequences": list(options.stop) if options.stop else None,
         "thinking": thinking,
         "output_config": present({"effort": effort, "format": schema and {"type": "json_schema", "schema": schema}}),
-        "tool_choice": _tool_choice(options, target, thinking) if tools else None,
+        "tool_choice": _tool_choice(options) if tools else None,
         "cache_control": {"type": "ephemeral"} if options.cache else None,
-        "container": _container(request, provider_tools, target),
+        "container": _container(messages, provider_tools, target),
         **sampling,
     }
-    history = enc.turns(without_abandoned_tools(request.messages, target), target, encode_message)
-    messages = enc.alternating(history, {"role": "user", "content": [{"type": "text", "text": enc.NUDGE}]})
-    return Encoded("/v1/messages", body, {"messages": messages, "tools": tools}, headers)
+    nudge = {"role": "user", "content": [{"type": "text", "text": enc.NUDGE}]}
+    items = enc.alternating(enc.turns(messages, target, encode_message), nudge)
+    return Encoded("/v1/messages", present(body), {"messages": items, "tools": tools}, headers)
 
 
 def _max_tokens(options: Options, target: Target) -> int:
@@ -96,23 +100,25 @@ def _replays_thinking(request: Request, target: Target) -> bool:
 
 
 def _tool(definition: ToolDefinition) -> Json:
-    schema = {"type": "object", **definition.schema}
-    return present({"name": definition.name, "description": definition.description or None, "input_schema": schema})
+    fields = present({"name": definition.name, "description": definition.description or None})
+    return fields | {"input_schema": enc.parameters(definition)}
 
 
-def _provider_tool(tool: ProviderTool, target: Target) -> Json:
-    fields = {"type": _PROVIDER_TOOL_TYPES.get(tool.name), "name": tool.name, **(tool.config or {})}
-    if fields["type"] is None:
-        raise target.refuse(f"the provider tool {tool.name!r} without its versioned type", 'give config={"type": ...}')
-    return fields
+def _provider_tools(request: Request, target: Target) -> list[Json]:
+    tools = []
+    for tool in request.provider_tools:
+        fields = {"type": _PROVIDER_TOOL_TYPES.get(tool.name), "name": tool.name, **(tool.config or {})}
+        if fields["type"] is None:
+            what = f"the provider tool {tool.name!r} without its versioned type"
+            raise target.refuse(what, 'give config={"type": ...}')
+        if any(each.name == fields["name"] for each in definitions(request.tools)):
+            raise target.refuse(f"a function and a provider tool that are both named {fields['name']!r}")
+        tools.append(fields)
+    return tools
 
 
-def _tool_choice(options: Options, target: Target, thinking: Json) -> Json | None:
+def _tool_choice(options: Options) -> Json | None:
     choice = options.tool_choice
-    if options.forces_a_tool and not target.profile.forces_tools:
-        raise target.refuse("a forced tool_choice")
-    if options.forces_a_tool and thinking.get("type") == "enabled":
-        raise target.refuse("a forced tool_choice while it thinks")
     if choice == "none":
         return {"type": "none"}
     if choice is None and options.parallel_tool_calls is None:
@@ -126,9 +132,13 @@ def _tool_choice(options: Options, target: Target, thinking: Json) -> Json | Non
     return present({**fields, "disable_parallel_tool_use": None if parallel is None else not parallel})
 
 
-def _container(request: Request, provider_tools: list[Json], target: Target) -> str | None:
+def _container(messages: list[Message], provider_tools: list[Json], target: Target) -> str | None:
     """Only an unfinished turn goes on in its container: an older one may have expired."""
     if not any(re.match(r"code_execution|web_\w+_2026", str(each["type"])) for each in provider_tools):
         return None
-    last = next((each for each in reversed(request.messages) if isinstance(each, AssistantMessage)), None)
-    return target.own(last).get("container") if last and last.stop_reason in ("pause", "tool_calls") else None
+    for message in reversed(messages):
+        if isinstance(message, UserMessage):
+            break
+        if isinstance(message, AssistantMessage) and (container := target.own(message).get("container")):
+            return str(container)
+    return None

@@ -108,6 +108,7 @@ class ChatDecoder(Decoder):
                 detail[key] = "".join(detail[key])
         if details:
             self.reply.thinking_continuity({"details": details})
+            self.reply.end_part()  # Or later details would take the place of these.
 
     def _content_parts(self, parts: list[Json]) -> None:
         for part in parts:

@@ -2,21 +2,25 @@
 
 import re
 
+from golato_rx.providers import attachments
 from golato_rx.providers import encoding as enc
 from golato_rx.providers.encoding import Encoded, Target, present
 from golato_rx.providers.openai_style import arguments_text, effort, json_schema, sampling
 from golato_rx.values.files import File
+from golato_rx.values.history import repaired
 from golato_rx.values.jsontext import Json, dumps, loads
 from golato_rx.values.messages import AssistantMessage, Content, Message, Thinking, ToolMessage, UserMessage
 from golato_rx.values.request import Named, Options, Request, ToolDefinition
 
 _ID = re.compile(r"[A-Za-z0-9_.:-]{1,40}")
-_MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
-_MISTRAL_MODEL = re.compile(r"(mi|magi|mini|dev|code)stral|mixtral|pixtral", re.IGNORECASE)
+_SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
 _MAX_OPENAI_STOPS = 4
+_MAX_SESSION_ID = 256
+_ACKNOWLEDGED = {"role": "assistant", "content": "OK"}
 
 
 def encode(request: Request, options: Options, target: Target) -> Encoded:
+    enc.check_choice(request, options, target)
     service = target.service
     body: Json = {
         "model": target.model,
@@ -24,18 +28,16 @@ def encode(request: Request, options: Options, target: Target) -> Encoded:
         "stream_options": {"include_usage": True} if service.takes_stream_options else None,
         service.limit_field: options.max_output_tokens,
         "stop": _stop(options, target),
-        "session_id": request.session_id if service.name == "openrouter" else None,
+        "session_id": _session_id(request, target),
         **sampling(options, target),
         **_thinking(options, target),
     }
-    tools = enc.tool_items(request, _tool) + _provider_tools(request, target, body)
-    if tools:
+    provider_tools, search_options = _provider_tools(request, options, target)
+    if tools := enc.tool_items(request, _tool) + provider_tools:
         body |= {
             "tool_choice": _tool_choice(request, options, target),
             "parallel_tool_calls": options.parallel_tool_calls,
         }
-    elif options.forces_a_tool:
-        raise target.refuse("a forced tool_choice without a function tool")
 
     system = request.system
     if output := enc.wanted_output(request):
@@ -44,7 +46,16 @@ def encode(request: Request, options: Options, target: Target) -> Encoded:
             body["response_format"] = {"type": "json_schema", "json_schema": json_schema(output)}
         if service.schema == "both" or not is_native:
             system = enc.system_with_schema(system, output)
-    return Encoded("/chat/completions", body, {"messages": _messages(request, system, options, target), "tools": tools})
+    arrays = {"messages": _messages(request, system, options, target), "tools": tools}
+    return Encoded("/chat/completions", present(body) | search_options, arrays)
+
+
+def _session_id(request: Request, target: Target) -> str | None:
+    if target.service.name != "openrouter" or not request.session_id:
+        return None
+    if len(request.session_id) > _MAX_SESSION_ID:
+        raise target.refuse(f"a session_id of more than {_MAX_SESSION_ID} characters")
+    return request.session_id
 
 
 def _stop(options: Options, target: Target) -> list[str] | None:
@@ -61,46 +72,46 @@ def _thinking(options: Options, target: Target) -> Json:
         return {}
     if target.service.thinking_field == "reasoning":
         return {"reasoning": {"enabled": False} if level == "none" else {"effort": level}}
-    if target.service.thinking_field == "thinking":
-        return (
-            {"thinking": {"type": "disabled"}}
-            if level == "none"
-            else {"thinking": {"type": "enabled"}, "reasoning_effort": level}
-        )
-    is_gpt = not target.profile.samples_while_thinking
-    return {"reasoning_effort": "xhigh" if level == "max" and is_gpt else level}  # Only Responses takes their "max".
+    if target.service.thinking_field == "reasoning_effort":
+        return {"reasoning_effort": level}
+    if level == "none":
+        return {"thinking": {"type": "disabled"}}
+    return {"thinking": {"type": "enabled"}, "reasoning_effort": level}
 
 
 def _tool(definition: ToolDefinition) -> Json:
-    function = {"name": definition.name, "description": definition.description or None, "parameters": definition.schema}
-    return {"type": "function", "function": present(function)}
+    function = present({"name": definition.name, "description": definition.description or None})
+    return {"type": "function", "function": function | {"parameters": enc.parameters(definition)}}
 
 
-def _provider_tools(request: Request, target: Target, body: Json) -> list[bytes]:
-    tools = []
+def _provider_tools(request: Request, options: Options, target: Target) -> tuple[list[bytes], Json]:
+    """The items of `tools`, and the fields of the body."""
+    tools, fields = [], {}
     for tool in request.provider_tools:
         if tool.name == "web_search" and target.service.name == "openrouter":
             tools.append(dumps(present({"type": "openrouter:web_search", "parameters": dict(tool.config or {})})))
-        elif tool.name == "web_search" and target.service.name == "openai" and "search" in target.model:
-            body["web_search_options"] = dict(tool.config or {"search_context_size": "medium"})
+        elif tool.name == "web_search" and target.profile.searches:
+            fields["web_search_options"] = dict(tool.config or {})
         else:
             raise target.refuse(f"the provider tool {tool.name!r} on the chat wire")
-    return tools
+    if enc.names_provider_tool(request, options) or (fields and options.tool_choice not in (None, "auto")):
+        raise target.refuse("this tool_choice for a provider tool on the chat wire")
+    return tools, fields
 
 
 def _tool_choice(request: Request, options: Options, target: Target) -> Json | str | None:
     if request.tools and not target.profile.tools_while_thinking and target.profile.thinks(options.thinking):
         raise target.refuse("function tools on the chat wire while it reasons", "use gx.responses")
-    if options.forces_a_tool and target.service.name == "deepseek" and options.thinking != "off":
-        raise target.refuse("a forced tool_choice while it thinks", 'set thinking="off"')
     choice = options.tool_choice
     return {"type": "function", "function": {"name": choice.name}} if isinstance(choice, Named) else choice
 
 
 def _messages(request: Request, system: str | None, options: Options, target: Target) -> list[bytes]:
-    history = enc.turns(request.messages, target, _message)
+    history = enc.turns(repaired(request.messages), target, _message)
     if target.service.name == "mistral":
-        items = enc.alternating(_answered_tools(history), {"role": "user", "content": enc.NUDGE})
+        history = _answered_tools(history)
+    if target.profile.alternates:
+        items = enc.alternating(history, {"role": "user", "content": enc.NUDGE})
     else:
         items = [turn.json for turn in history]
     if system:
@@ -121,9 +132,6 @@ def _answered_tools(history: list[enc.Turn]) -> list[enc.Turn]:
     return output
 
 
-_ACKNOWLEDGED = {"role": "assistant", "content": "OK"}
-
-
 def _cached(item: bytes) -> bytes:
     messages = loads(b"[%b]" % item)
     if content := messages[-1].get("content"):
@@ -135,7 +143,7 @@ def _cached(item: bytes) -> bytes:
 
 def _message(message: Message, target: Target) -> list[Json]:
     if isinstance(message, UserMessage):
-        return [_user(enc.inlined(message.parts), target)]
+        return [_user(attachments.inlined(message.parts), target)]
     return _results(message, target) if isinstance(message, ToolMessage) else _assistant(message, target)
 
 
@@ -148,12 +156,13 @@ def _user(parts: list[Content], target: Target) -> Json:
 def _content(part: Content, target: Target) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
-    if part.is_image:
+    service, is_pdf = target.service, part.media_type == attachments.PDF
+    if part.media_type in attachments.IMAGE_TYPES or (part.is_image and service.name != "openai"):
         return {"type": "image_url", "image_url": {"url": enc.url_of(part)}}
-    if part.media_type == enc.PDF and target.service.name == "mistral":
+    if is_pdf and service.name == "mistral":
         return {"type": "document_url", "document_url": enc.url_of(part)}
-    if part.media_type == enc.PDF and target.service.takes_pdf and (part.data or target.service.name == "openrouter"):
-        return {"type": "file", "file": {"filename": part.name or "file.pdf", "file_data": enc.url_of(part)}}
+    if is_pdf and service.takes_pdf and (not part.url or service.name == "openrouter"):
+        return {"type": "file", "file": {"filename": attachments.pdf_name(part), "file_data": enc.url_of(part)}}
     raise target.refuse(f"{part!r} on the chat wire")
 
 
@@ -161,11 +170,11 @@ def _results(message: ToolMessage, target: Target) -> list[Json]:
     """A tool's message holds only text, so files follow all the results, in a user's turn."""
     items, attached = [], list[Content]()
     for result in message.results:
-        id, parts = _call_id(result.call_id, target), enc.inlined(enc.error_marked(result))
+        id, parts = _call_id(result.call_id, target), attachments.inlined(enc.error_marked(result))
         texts = [part for part in parts if isinstance(part, str)]
-        if files := [part for part in parts if isinstance(part, File)]:
+        if found := [part for part in parts if isinstance(part, File)]:
             texts.append("The files of this result are in the next user message.")
-            attached += [f"Files from the call {id} to {result.name}:", *files]
+            attached += [f"Files from the call {id} to {result.name}:", *found]
         items.append({"role": "tool", "tool_call_id": id, "content": "\n".join(texts)})
     if attached and target.service.name == "mistral":
         items.append(_ACKNOWLEDGED)
@@ -190,10 +199,9 @@ def _assistant(message: AssistantMessage, target: Target) -> list[Json]:
     thoughts = [(part.text, target.own(part)) for part in message.parts if isinstance(part, Thinking)]
     if details := [detail for _, own in thoughts for detail in own.get("details", ())]:
         return [item | {"reasoning_details": details}]
-    for field in {
-        own["field"] for _, own in thoughts if own.get("field") in ("reasoning", "reasoning_content", "content")
-    }:
-        text = "".join(text for text, own in thoughts if own.get("field") == field)
+    for field in ("reasoning", "reasoning_content", "content"):
+        if not (text := "".join(text for text, own in thoughts if own.get("field") == field)):
+            continue
         if field == "content":  # Mistral's thinking is a part of the content.
             answer = [{"type": "text", "text": message.text}] if message.text else []
             item["content"] = [{"type": "thinking", "thinking": [{"type": "text", "text": text}]}, *answer]
@@ -203,5 +211,4 @@ def _assistant(message: AssistantMessage, target: Target) -> list[Json]:
 
 
 def _call_id(id: str, target: Target) -> str:
-    is_mistral = target.service.name == "mistral" or _MISTRAL_MODEL.search(target.model)
-    return enc.fit_id(id, _MISTRAL_ID if is_mistral else _ID)
+    return enc.fit_id(id, _SHORT_ID if target.profile.short_ids else _ID)

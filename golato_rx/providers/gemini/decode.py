@@ -44,7 +44,7 @@ class GeminiDecoder(Decoder):
         self._is_identified = False
 
     def feed(self, event: Json) -> None:
-        if "error" in event:
+        if event.get("error"):
             raise provider_error(event)
         if not self._is_identified:
             self._is_identified = True

@@ -3,10 +3,12 @@
 import re
 from urllib.parse import quote
 
+from golato_rx.providers import attachments
 from golato_rx.providers import encoding as enc
 from golato_rx.providers.encoding import Encoded, Target, present
 from golato_rx.structured import dialects
 from golato_rx.values.files import File
+from golato_rx.values.history import repaired
 from golato_rx.values.jsontext import Json, dumps
 from golato_rx.values.messages import (
     AssistantMessage,
@@ -25,12 +27,12 @@ _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}")
 _PROVIDER_TOOLS = {"web_search": "googleSearch", "code_execution": "codeExecution", "url_context": "urlContext"}
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
 _BUDGETS = {"minimal": 128, "low": 2_048, "medium": 8_192, "high": 24_576}
-_LITE_MIN_BUDGET = 512
-_IN_RESULTS = ("image/png", "image/jpeg", "image/webp", enc.PDF)
+_IN_RESULTS = ("image/png", "image/jpeg", "image/webp", attachments.PDF)
 _FOREIGN_SIGNATURE = "skip_thought_signature_validator"
 
 
 def encode(request: Request, options: Options, target: Target) -> Encoded:
+    enc.check_choice(request, options, target)
     config: Json = {
         "temperature": options.temperature,
         "topP": options.top_p,
@@ -56,11 +58,11 @@ def encode(request: Request, options: Options, target: Target) -> Encoded:
         "generationConfig": present(config),
         "toolConfig": _tool_config(request, options, target),
     }
-    contents = enc.alternating(
-        enc.turns(request.messages, target, _message), {"role": "user", "parts": [{"text": enc.NUDGE}]}
-    )
+    history = enc.turns(repaired(request.messages), target, _message)
+    contents = enc.alternating(history, {"role": "user", "parts": [{"text": enc.NUDGE}]})
     name = target.model if target.model.startswith(("models/", "tunedModels/")) else f"models/{target.model}"
-    return Encoded(f"/v1beta/{quote(name)}:streamGenerateContent?alt=sse", body, {"contents": contents, "tools": tools})
+    path = f"/v1beta/{quote(name)}:streamGenerateContent?alt=sse"
+    return Encoded(path, present(body), {"contents": contents, "tools": tools})
 
 
 def _thinking(options: Options, target: Target) -> Json | None:
@@ -68,15 +70,16 @@ def _thinking(options: Options, target: Target) -> Json | None:
     if level is None or level == "off":
         return level and {"thinkingBudget": 0}
     if target.profile.uses_budget:
-        amount: Json = {"thinkingBudget": max(_BUDGETS[level], _LITE_MIN_BUDGET if "lite" in target.model else 0)}
+        amount: Json = {"thinkingBudget": max(_BUDGETS[level], target.profile.min_budget)}
     else:
         amount = {"thinkingLevel": "XHIGH" if level == "max" else level.upper()}
     return amount | {"includeThoughts": True}
 
 
 def _function(definition: ToolDefinition) -> Json:
-    description = definition.description or None
-    return present({"name": definition.name, "description": description, "parametersJsonSchema": definition.schema})
+    schema = enc.parameters(definition)
+    fields = present({"name": definition.name, "description": definition.description or None})
+    return fields | {"parametersJsonSchema": dialects.gemini(schema) or schema}
 
 
 def _tool_config(request: Request, options: Options, target: Target) -> Json | None:
@@ -86,15 +89,14 @@ def _tool_config(request: Request, options: Options, target: Target) -> Json | N
         raise target.refuse("function tools together with provider tools")
     if request.tools and options.parallel_tool_calls is False:
         raise target.refuse("parallel_tool_calls=False", "set tool_concurrency=1 to run its calls in order")
-    names_provider_tool = isinstance(choice, Named) and any(each.name == choice.name for each in request.provider_tools)
     if (
-        names_provider_tool
+        enc.names_provider_tool(request, options)
         or (options.forces_a_tool and not request.tools)
         or (choice == "none" and request.provider_tools)
     ):
         raise target.refuse("a tool_choice for anything but function tools")
     calling: Json | None = None
-    if request.tools and choice is not None:
+    if request.tools and choice is not None and not (is_mixed and choice == "auto"):  # A mix has its own default mode.
         calling = (
             {"mode": "ANY", "allowedFunctionNames": [choice.name]}
             if isinstance(choice, Named)
@@ -107,7 +109,7 @@ def _message(message: Message, target: Target) -> list[Json]:
     if isinstance(message, ToolMessage):
         return _results(message, target)
     if isinstance(message, UserMessage):
-        role, parts = "user", [_content(part) for part in enc.inlined(message.parts) if part]
+        role, parts = "user", [_content(part) for part in attachments.inlined(message.parts) if part]
     else:
         role, parts = "model", _model_parts(message, target)
     return [{"role": role, "parts": parts}] if parts else []
@@ -125,7 +127,7 @@ def _results(message: ToolMessage, target: Target) -> list[Json]:
     responses, afterwards = [], list[Json]()
     for result in message.results:
         texts, inside = [], []
-        for part in enc.inlined(result.parts):
+        for part in attachments.inlined(result.parts):
             if not isinstance(part, File):
                 texts.append(part)
             elif target.profile.mixes_tools and part.data is not None and part.media_type in _IN_RESULTS:

@@ -2,9 +2,11 @@
 
 import re
 
+from golato_rx.providers import attachments
 from golato_rx.providers import encoding as enc
 from golato_rx.providers.encoding import Encoded, Target, present
 from golato_rx.providers.openai_style import arguments_text, effort, json_schema, sampling
+from golato_rx.values.history import repaired
 from golato_rx.values.jsontext import Json, dumps
 from golato_rx.values.messages import AssistantMessage, Content, Message, Part, Text, ToolCall, ToolMessage, UserMessage
 from golato_rx.values.request import Named, Options, ProviderTool, Request, ToolDefinition
@@ -16,7 +18,7 @@ _PROVIDER_TOOLS: dict[str, Json] = {"code_execution": {"type": "code_interpreter
 def encode(request: Request, options: Options, target: Target) -> Encoded:
     if options.stop:
         raise target.refuse("stop sequences on the Responses wire")
-    enc.require_tools_for_choice(request, options)
+    enc.check_choice(request, options, target)
     level, output = effort(options, target), enc.wanted_output(request)
     body: Json = {
         "model": target.model,
@@ -31,13 +33,13 @@ def encode(request: Request, options: Options, target: Target) -> Encoded:
     tools = enc.tool_items(request, _tool) + [dumps(_provider_tool(each)) for each in request.provider_tools]
     if tools:
         body |= {
-            "tool_choice": _tool_choice(request, options, target),
+            "tool_choice": _tool_choice(request, options),
             "parallel_tool_calls": options.parallel_tool_calls,
         }
     # A message and not `instructions`, which the newest models never cache.
     system = [dumps({"role": "system", "content": request.system})] if request.system else []
-    items = system + [turn.json for turn in enc.turns(request.messages, target, _message)]
-    return Encoded("/responses", body, {"input": items, "tools": tools})
+    items = system + [turn.json for turn in enc.turns(repaired(request.messages), target, _message)]
+    return Encoded("/responses", present(body), {"input": items, "tools": tools})
 
 
 def _include(request: Request, options: Options, target: Target) -> list[str] | None:
@@ -50,14 +52,14 @@ def _include(request: Request, options: Options, target: Target) -> list[str] | 
 def _tool(definition: ToolDefinition) -> Json:
     # Without `strict`, the provider may turn optional parameters into required ones.
     fields = {"name": definition.name, "description": definition.description or None, "strict": False}
-    return {"type": "function", **present(fields), "parameters": definition.schema}
+    return {"type": "function", **present(fields), "parameters": enc.parameters(definition)}
 
 
 def _provider_tool(tool: ProviderTool) -> Json:
     return {**_PROVIDER_TOOLS.get(tool.name, {"type": tool.name}), **(tool.config or {})}
 
 
-def _tool_choice(request: Request, options: Options, target: Target) -> Json | str | None:
+def _tool_choice(request: Request, options: Options) -> Json | str | None:
     choice = options.tool_choice
     if not isinstance(choice, Named):
         return choice
@@ -83,7 +85,7 @@ def _message(message: Message, target: Target) -> list[Json]:
 
 
 def _contents(given: tuple[Content, ...], target: Target, separator: str) -> str | list[Json]:
-    parts = enc.inlined(given)
+    parts = attachments.inlined(given)
     if all(isinstance(part, str) for part in parts):
         return separator.join(map(str, parts))
     return [_content(part, target) for part in parts if part]
@@ -92,13 +94,13 @@ def _contents(given: tuple[Content, ...], target: Target, separator: str) -> str
 def _content(part: Content, target: Target) -> Json:
     if isinstance(part, str):
         return {"type": "input_text", "text": part}
-    if part.media_type in enc.IMAGE_TYPES:
+    if part.media_type in attachments.IMAGE_TYPES:
         return {"type": "input_image", "image_url": enc.url_of(part), "detail": "auto"}
-    if part.media_type != enc.PDF and not part.is_text:
+    if part.media_type != attachments.PDF and not part.is_text:
         raise target.refuse(repr(part), "it takes PNG, JPEG, GIF, WebP, PDF and text")
     if part.url:
         return {"type": "input_file", "file_url": part.url}
-    return {"type": "input_file", "filename": part.name or "file.pdf", "file_data": enc.url_of(part)}
+    return {"type": "input_file", "filename": attachments.pdf_name(part), "file_data": enc.url_of(part)}
 
 
 def _assistant(message: AssistantMessage, target: Target) -> list[Json]:
@@ -106,8 +108,8 @@ def _assistant(message: AssistantMessage, target: Target) -> list[Json]:
     items: list[Json] = []
     reasoning: list[Json] = []
     keeps_ids = False
-    for part in message.parts:
-        own = target.own(part)
+    parts = [(target.own(part), position, part) for position, part in enumerate(message.parts)]
+    for own, _, part in sorted(parts, key=lambda each: (each[0].get("before", each[1]), "before" not in each[0])):
         if own.get("item", {}).get("type") == "reasoning":
             reasoning.append(own["item"])
             continue
@@ -126,7 +128,9 @@ def _item(part: Part, own: Json, keeps_id: bool) -> Json | None:
             {"type": "function_call", "id": id, **call, **{key: own.get(key) for key in ("caller", "namespace")}}
         )
     if not isinstance(part, Text):
-        return own.get("item")
+        # A stored history may have been edited by a client, who must not get to speak as the system.
+        kept: Json = own.get("item", {})
+        return None if "role" in kept or kept.get("type", "item_reference") == "item_reference" else kept
     if not part.text:
         return None
     item = present({"role": "assistant", "content": part.text, "phase": own.get("phase")})
