@@ -30,7 +30,7 @@ def draw(results: Results, path: Path) -> None:
                 color=[_COLOURS.get(client, _PEER_COLOUR) for client in clients],
             )
             axes.bar_label(bars, [number(costs[client]) for client in clients], padding=3)
-            axes.set_title(f"Per {work.unit} of {work.title}", loc="left", fontweight="bold")
+            axes.set_title(f"{work.title.capitalize()}: per {work.unit}", loc="left", fontweight="bold")
             axes.set_xticks([])
             axes.margins(x=0.1)
             axes.tick_params(left=False)

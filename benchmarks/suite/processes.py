@@ -1,11 +1,14 @@
 """The server's process, and a worker process for each client."""
 
 import multiprocessing
+import os
 import socket
+import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 
 from suite.case import Case
 from suite.meters import METERS, Figures
@@ -18,8 +21,7 @@ _SPAWN = multiprocessing.get_context("spawn")
 def server() -> Iterator[str]:
     """Gives the base URL."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        process = _SPAWN.Process(target=serve, args=(listener,), daemon=True)
-        process.start()
+        process = _start(serve, listener)
         try:
             yield f"http://127.0.0.1:{listener.getsockname()[1]}"
         finally:
@@ -31,8 +33,7 @@ class Worker:
 
     def __init__(self, client: str, url: str) -> None:
         self._pipe, theirs = _SPAWN.Pipe()
-        self._process = _SPAWN.Process(target=_work, args=(theirs, client, url), daemon=True)
-        self._process.start()
+        self._process = _start(_work, theirs, client, url)
         theirs.close()
 
     def measure(self, meter: str, case: Case, seconds: float) -> Figures | str:
@@ -46,6 +47,22 @@ class Worker:
     def stop(self) -> None:
         self._process.kill()
         self._process.join()
+
+
+def _start(function: Callable[..., None], *arguments: object) -> BaseProcess:
+    process = _SPAWN.Process(target=_while_parent_lives, args=(function, *arguments), daemon=True)
+    process.start()
+    return process
+
+
+def _while_parent_lives(function: Callable[..., None], *arguments: object) -> None:
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+    function(*arguments)
 
 
 def _work(pipe: Connection, client: str, url: str) -> None:

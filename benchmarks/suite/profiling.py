@@ -29,7 +29,7 @@ def profile(work: Work, runs: int) -> None:
         with profilers[0]:
             for _ in range(runs):
                 run()
-        stats = pstats.Stats(*profilers)
+        stats = pstats.Stats(*(profiler for profiler in profilers if profiler.getstats()))
     stats.dump_stats(path := Path(sys.prefix) / f"{work.name}.prof")
     stats.strip_dirs().sort_stats("tottime").print_stats(_LINES).sort_stats("cumtime").print_stats(_LINES)
     print(f"That was {runs * work.units:,} x {work.unit}. The whole profile is in {path}")

@@ -61,7 +61,7 @@ def _row(work: Work, results: Results) -> dict[str, str]:
 
 def _cell(work: Work, client: str, results: Results) -> str | None:
     if client in work.skipped:
-        return "skipped"
+        return "skipped: quadratic"
     if (cell := results.get((work.name, client))) is None:
         return None
     if (value := cell.median()) is None:
