@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -37,7 +38,9 @@ class Profile:
     def nearest(self, level: ThinkingLevel) -> ThinkingLevel:
         """A request to think is never turned into "off" while the model has any other level. Ties go up."""
         rank = THINKING_LEVELS.index
-        usable = [each for each in self.levels if each != "off" or level == "off"] or self.levels
+        usable: Sequence[ThinkingLevel] = [
+            each for each in self.levels if each != "off" or level == "off"
+        ] or self.levels
         return min(usable, key=lambda each: (abs(rank(each) - rank(level)), -rank(each)))
 
     def thinks(self, level: ThinkingLevel | None) -> bool:

@@ -45,6 +45,7 @@ def with_paired_server_tools(messages: list[Message], target: Target) -> list[Me
             for position, call in message.derived("provider tools", _provider_tools):
                 own = target.own(call)
                 if own and "result" not in own:
+                    unpaired += [waiting[call.id]] if call.id in waiting else []
                     waiting[call.id] = number, position
                 elif own and "block" not in own and not waiting.pop(call.id, None):
                     unpaired.append((number, position))

@@ -37,8 +37,7 @@ class ChatDecoder(Decoder):
         if usage := event.get("usage") or ("x_groq" in event and event["x_groq"].get("usage")):
             self.reply.usage(_usage(usage))
         choices = event.get("choices")
-        if choices:
-            choice = choices[0]
+        if choice := choices and choices[0]:
             if delta := choice.get("delta") or choice.get("message"):
                 self._delta(delta, is_whole="delta" not in choice)
             if choice.get("error"):
@@ -48,7 +47,7 @@ class ChatDecoder(Decoder):
         if "citations" in event and event["citations"] != self._cited:  # Perplexity repeats them in each chunk.
             self._cited = event["citations"]
             self.reply.sources(map(citation, event["citations"] or ()))
-        if choices and (
+        if choice and (
             reason := choice.get("finish_reason") or ("message" in choice and "delta" not in choice and "stop")
         ):
             self._finish(reason.lower())

@@ -30,6 +30,7 @@ class ResponsesDecoder(Decoder):
         self._streamed: set[tuple[Any, str]] = set()
         self._writer: tuple[Any, str] | None = None  # The item whose part is open.
         self._split: set[tuple[Any, str]] = set()  # Items whose part was closed before they had ended.
+        self._messages: dict[tuple[Any, str], Json] = {}  # Their continuity, as known from the start.
         self._late_reasoning: list[Json] = []
         self._is_refusal = False
 
@@ -74,6 +75,8 @@ class ResponsesDecoder(Decoder):
 
     def _hand_over(self, writer: tuple[Any, str] | None) -> None:
         if self._writer and self._writer != writer:
+            if own := self._messages.pop(self._writer, None):
+                self.reply.text_continuity(own)
             self._split.add(self._writer)
             self.reply.end_part()
         self._writer = writer
@@ -93,6 +96,8 @@ class ResponsesDecoder(Decoder):
         key, kind = _key(index, item), item["type"]
         self._ended.discard(key)  # Some proxies give every item the same index.
         self._starts[key] = self.reply.part_count
+        if kind == "message":
+            self._messages[index, kind] = _text_continuity(item)
         if kind in ("message", "reasoning", "compaction"):
             return
         self._hand_over(None)
@@ -134,7 +139,7 @@ class ResponsesDecoder(Decoder):
         if (index, "citations") not in self._streamed:
             self._cite(index, [note for each in contents for note in each.get("annotations") or ()])
         if self._writer == writer:
-            self.reply.text_continuity(present({"id": item.get("id"), "phase": item.get("phase")}))
+            self.reply.text_continuity(_text_continuity(item))
             self._end_part(None if writer in self._split else text)
         self._streamed -= {(index, "text"), (index, "citations")}  # Without numbers, the next message has this index.
 
@@ -198,6 +203,10 @@ def _key(index: Any, item: Json) -> Any:
     if index is not None:
         return index
     return item.get("id") or item.get("call_id") or item["type"]
+
+
+def _text_continuity(item: Json) -> Json:
+    return present({"id": item.get("id"), "phase": item.get("phase")})
 
 
 def _usage(usage: Json) -> Usage:

@@ -108,10 +108,18 @@ def _assistant(message: AssistantMessage, target: Target) -> list[Json]:
     items: list[Json] = []
     reasoning: list[Json] = []
     keeps_ids = False
+    # Reasoning that arrived late says which part it belongs before.
     parts = [(target.own(part), position, part) for position, part in enumerate(message.parts)]
-    for own, _, part in sorted(parts, key=lambda each: (each[0].get("before", each[1]), "before" not in each[0])):
+    call_ids = [own.get("item", {}).get("call_id") for own, _, _ in parts]
+    for own, position, part in sorted(
+        parts, key=lambda each: (each[0].get("before", each[1]), "before" not in each[0])
+    ):
         if own.get("item", {}).get("type") == "reasoning":
             reasoning.append(own["item"])
+            continue
+        is_native_call = call_ids[position] and own["item"].get("type", "").endswith("_call")
+        if is_native_call and call_ids.count(call_ids[position]) == 1:  # Nobody answered it.
+            reasoning, keeps_ids = [], False
             continue
         keeps_ids = bool(own) and (keeps_ids or bool(reasoning))
         if item := _item(part, own, keeps_ids):
@@ -133,6 +141,7 @@ def _item(part: Part, own: Json, keeps_id: bool) -> Json | None:
         return None if "role" in kept or kept.get("type", "item_reference") == "item_reference" else kept
     if not part.text:
         return None
-    item = present({"role": "assistant", "content": part.text, "phase": own.get("phase")})
+    # OpenAI can do without `type`, but llama.cpp cannot.
+    item = present({"type": "message", "role": "assistant", "content": part.text, "phase": own.get("phase")})
     content = [{"type": "output_text", "text": part.text, "annotations": []}]
-    return item | {"type": "message", "id": id, "status": "completed", "content": content} if id else item
+    return item | {"id": id, "status": "completed", "content": content} if id else item
