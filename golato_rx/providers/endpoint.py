@@ -66,7 +66,7 @@ def endpoint_for(
             parts.scheme not in ("http", "https")
             or not parts.hostname
             or parts.port == 0
-            or re.search(r"[\x00-\x20]", base_url.strip())
+            or re.search(r"[\x00-\x20\x7f]", base_url.strip())
         ):
             raise ValueError
     except (ValueError, AttributeError):

@@ -113,6 +113,7 @@ async def test_chat_knows_a_preset_by_its_address():
         ("gpt-6.2-sol", {}, "preset:name"),
         ("ollama:", {}, "name"),
         ("ollama:m", {"base_url": "localhost:11434"}, "http"),
+        ("ollama:m", {"base_url": "http://a\x7fb/v1"}, "http"),
         ("ollama:m", {"api_key": "top\nsecret"}, "one line"),
         ("ollama:m", {"temperature": 0}, "options"),
     ],
