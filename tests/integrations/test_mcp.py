@@ -142,6 +142,12 @@ async def test_a_server_from_listing_to_death(how):
             assert "gave no answer" in lost.text
 
 
+async def test_a_client_that_closes_on_a_network_error_raises_and_does_not_hang():
+    with http_server() as url, pytest.raises(ExceptionGroup):
+        async with Client(url) as client:
+            await answers(await mcp_tools(client), call("die"))
+
+
 def listing(pages, on_call=None):
     """A server whose `pages` map a cursor to some tools' names and the next cursor."""
 

@@ -238,6 +238,12 @@ async def test_a_loop_and_a_bare_model_are_traced_only_on_request(spans):
     assert len(spans.named("chat bare")) == 1
 
 
+async def test_a_traced_model_does_not_silence_the_run_around_it(spans):
+    model = two_tools("Oslo")
+    await gx.generate(lambda request: model(request).pipe(traced()), "go", tools=[look, look_async])
+    assert "invoke_agent > execute_tool look > in Oslo 1" in spans.paths()
+
+
 async def test_replayed_events_leave_the_current_span_alone(spans):
     events = await gx.loop(two_tools("Oslo"), REQUEST, gx.run_tools([look, look_async])).pipe(operators.to_list())
     with opened("own") as own:

@@ -15,7 +15,7 @@ from golato_rx.reactive.link import Link, linked
 from golato_rx.runs.tracing import has_tracer_provider
 from golato_rx.values.checks import require
 from golato_rx.values.errors import Aborted
-from golato_rx.values.events import Event
+from golato_rx.values.events import Event, StepRequest
 
 
 def traced(content: bool = False) -> Stage:
@@ -74,7 +74,8 @@ class _Traced(Link[Event, Event]):
 
     def on_next(self, event: Event, /) -> None:
         key = id(event)
-        if key in _passing:
+        # In the middle of its own run, what this link hears from another is only a traced model's part of it.
+        if key in _passing and (isinstance(event, StepRequest) or not self._recorder.has_begun):
             self._leave_to(_passing[key])
         if self._is_covered:
             return self.emit(event)

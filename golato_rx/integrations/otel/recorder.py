@@ -38,6 +38,10 @@ class Recorder:
         self._batch_task: object = None
         self._tools: dict[str, tuple[Span, ev.ToolExecStart]] = {}
 
+    @property
+    def has_begun(self) -> bool:
+        return self._run is not None
+
     def add(self, event: ev.Event) -> None:
         with self._lock:
             if self._has_ended:
