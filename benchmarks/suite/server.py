@@ -18,7 +18,7 @@ from suite.wires import STREAMS, unstreamed_chat
 
 _PACE_SECONDS = 0.05
 _FIRST_TOKEN_SECONDS = (0.02, 0.04)
-_STALL_SECONDS, _STALL_SHARE = 1.0, 0.05
+_STALLS = [1.0] * 5 + [0.0] * 95  # Seconds. They are shuffled anew for each hundred requests.
 _HOLD_SECONDS = 1.0
 
 
@@ -48,6 +48,7 @@ class _Provider:
         self._case = case
         self._requests = 0
         self._random = random.Random(0)
+        self._stalls: list[float] = []
         self._all_open = asyncio.Event()
 
     async def change_case(self, request: web.Request) -> web.Response:
@@ -88,8 +89,8 @@ class _Provider:
                 await asyncio.sleep(_HOLD_SECONDS)
                 write(chunks[len(chunks) // 2 :])
             case "stalling":
-                stall = _STALL_SECONDS if self._random.random() < _STALL_SHARE else 0
-                await asyncio.sleep(stall + self._random.uniform(*_FIRST_TOKEN_SECONDS))
+                self._stalls = self._stalls or self._random.sample(_STALLS, len(_STALLS))
+                await asyncio.sleep(self._stalls.pop() + self._random.uniform(*_FIRST_TOKEN_SECONDS))
                 write(chunks)
 
 
