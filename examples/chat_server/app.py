@@ -20,7 +20,6 @@ from fastapi import Body, FastAPI, HTTPException
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import StreamingResponse
 from fastapi.staticfiles import StaticFiles
-from starlette.background import BackgroundTask
 
 import golato_rx as gx
 from golato_rx.integrations.ai_sdk import HEADERS, from_ui, ui_stream
@@ -52,9 +51,7 @@ def create_app(model: gx.Model, name: str, scripted: bool = False) -> FastAPI:
             run = gx.observe(model, system=SYSTEM, tools=[weather, send_email], max_steps=8, **from_ui(messages))
         except gx.GolatoError as error:
             raise HTTPException(400, str(error)) from None
-        frames = gx.iterate(run.pipe(ui_stream()))
-        # The background task also runs when the browser hangs up, and closing the frames cancels the run.
-        return StreamingResponse(frames, headers=HEADERS, background=BackgroundTask(frames.aclose))
+        return StreamingResponse(gx.iterate(run.pipe(ui_stream())), headers=HEADERS)
 
     @app.get("/api/model")
     async def about() -> dict[str, object]:

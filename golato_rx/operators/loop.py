@@ -12,7 +12,7 @@ from golato_rx.providers.model import Model
 from golato_rx.reactive.link import Link, linked
 from golato_rx.values.checks import check_callable, check_model, require
 from golato_rx.values.events import Event, Origin, StepRequest, ToolResultsStart
-from golato_rx.values.history import repaired
+from golato_rx.values.history import ids_in, repaired
 from golato_rx.values.messages import AssistantMessage, Message, ToolMessage, new_id, not_run, open_calls
 from golato_rx.values.request import LiveTools, Request
 
@@ -59,17 +59,15 @@ class _Loop(Watch[Event]):
         self._number = 0
         self._length_before_step = 0
 
-        calls, last = open_calls(origin.earlier), origin.earlier[-1:]
-        self._earlier = repaired(origin.earlier)[: -1 if calls else None]
+        earlier, calls = origin.earlier, open_calls(origin.earlier)
+        self._earlier = [*repaired(earlier[:-1]), earlier[-1]] if calls else repaired(earlier)
         self._opening: StepRequest | ToolResultsStart
-        if calls and approvals is not None and all(isinstance(m, AssistantMessage) and m.is_whole for m in last):
+        if calls and approvals is not None and _can_resume(earlier[-1]):
             self._opening = ToolResultsStart(new_id("results"), calls=calls, approvals=dict(approvals), origin=origin)
         else:
             if calls:
                 origin = Origin(origin.earlier, (ToolMessage(tuple(map(not_run, calls))), *origin.opening))
             self._opening = self._step_request(origin.opening, origin)
-        if calls:
-            self._earlier[-1:] = last  # With its own ids, which the results will answer.
 
         step: Observable[Event] = linked(lambda: _Step(model, self._opening))
         for stage in stages:
@@ -89,7 +87,14 @@ class _Loop(Watch[Event]):
         messages = (*self._earlier, *added)
         self._number += 1
         sent = Request(
-            messages, request.system, tuple(tools), provider_tools, request.output, options, request.session_id
+            messages,
+            request.system,
+            tuple(tools),
+            provider_tools,
+            request.output,
+            options,
+            request.session_id,
+            is_follow_up=origin is None,
         )
         return StepRequest(self._number, sent, origin=origin)
 
@@ -118,6 +123,11 @@ class _Loop(Watch[Event]):
 
 
 _DISPOSED: Observable[Event] = Observable()
+
+
+def _can_resume(last: Message) -> bool:
+    """A decision names a call by its id, so it must name only one."""
+    return isinstance(last, AssistantMessage) and last.is_whole and len(set(ids_in(last))) == len(ids_in(last))
 
 
 class _Step(Link[Event, Event]):

@@ -19,7 +19,7 @@ from golato_rx.tools.tool import describe
 from golato_rx.values import events as ev
 from golato_rx.values.checks import as_tuple, check_callable, check_count
 from golato_rx.values.errors import ToolError
-from golato_rx.values.messages import ToolCall, ToolResult, new_id
+from golato_rx.values.messages import ToolCall, new_id, not_approved
 from golato_rx.values.request import ToolLike
 from golato_rx.values.usage import Usage, charge, total
 
@@ -114,8 +114,7 @@ class _Execution:
         async with self._slots:
             # Asked only now, since an earlier call may have added a tool that needs approval.
             if not self._runner.may_run(call, self._start.approvals):
-                denied = ToolResult(call.id, call.name, "This call was not approved.", is_error=True, denied=True)
-                self._batch.results[call.id] = denied
+                self._batch.results[call.id] = not_approved(call)
             elif not self._is_ending:
                 await self._execute(call)
 

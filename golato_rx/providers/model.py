@@ -63,3 +63,9 @@ class Wrapper:
     @property
     def name(self) -> str | None:
         return name_of(self.model)
+
+
+def models_in(model: Model) -> list[Model]:
+    """The models at the bottom of any nest of flows, in order."""
+    inner = [model.model] if isinstance(model, Wrapper) else getattr(model, "models", None)
+    return [leaf for each in inner for leaf in models_in(each)] if inner else [model]

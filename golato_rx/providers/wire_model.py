@@ -24,7 +24,6 @@ from golato_rx.providers.services import WireName
 from golato_rx.values.errors import InvalidStreamEvent, ModelError, ProviderError
 from golato_rx.values.events import StepEvent
 from golato_rx.values.jsontext import Json, well_formed
-from golato_rx.values.messages import ToolMessage
 from golato_rx.values.request import Options, Request
 
 if TYPE_CHECKING:
@@ -86,8 +85,8 @@ class WireModel:
 
     def _options_for(self, request: Request) -> Options:
         defaults = self.options
-        if defaults.forces_a_tool and isinstance(request.messages[-1], ToolMessage):
-            defaults = replace(defaults, tool_choice=None)  # Or a loop could never reach its answer.
+        if defaults.forces_a_tool and request.is_follow_up:
+            defaults = replace(defaults, tool_choice=None)
         return request.options.over(defaults)
 
     def _make_safe(self, error: ModelError) -> None:

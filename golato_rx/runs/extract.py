@@ -1,6 +1,7 @@
 """The same `Instruct` over any number of rows."""
 
 import asyncio
+import itertools
 import os
 import weakref
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Mapping
@@ -17,6 +18,8 @@ from golato_rx.values.errors import OptionsError
 
 R = TypeVar("R")
 T = TypeVar("T")
+
+_ROWS_PER_TURN = 32
 
 
 def extract(
@@ -103,6 +106,7 @@ class _Cursor(Generic[R, T]):
 
     def __init__(self, job: Job) -> None:
         self._job = job
+        self._count = itertools.count(1)
         weakref.finalize(self, job.close)
 
     def __aiter__(self) -> Self:
@@ -111,6 +115,8 @@ class _Cursor(Generic[R, T]):
     async def __anext__(self) -> Extracted[R, T]:
         job = self._job
         try:
+            if next(self._count) % _ROWS_PER_TURN == 0:
+                await asyncio.sleep(0)  # Replayed rows wait for nothing, and would starve the loop.
             while (item := job.poll()) is None:
                 if job.is_over:
                     job.raise_bad_input()

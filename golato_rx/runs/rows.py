@@ -3,13 +3,13 @@
 import hashlib
 import math
 import reprlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from pydantic_core import to_json
 
-from golato_rx.providers.model import Model, Wrapper, name_of
+from golato_rx.providers.model import Model, models_in, name_of
 from golato_rx.runs.params import Params
 from golato_rx.structured.instruct import Instruct
 from golato_rx.structured.output import output_for
@@ -49,7 +49,8 @@ def key_text(key: object) -> str:
 def job_digest(model: Model, params: Params) -> bytes:
     """What all rows share. Ids are left out, since messages built anew get new ones."""
     earlier = [each if isinstance(each, UserMessage) else replace(each, id="") for each in params.get("messages") or ()]
-    return hashlib.sha256(dumps([list(_names(model)), params.get("system"), dump_messages(earlier)])).digest()
+    names = [name_of(each) or getattr(each, "__qualname__", type(each).__qualname__) for each in models_in(model)]
+    return hashlib.sha256(dumps([names, params.get("system"), dump_messages(earlier)])).digest()
 
 
 def request_digest(job: bytes, prompt: UserMessage, output: Any) -> str:
@@ -62,13 +63,3 @@ def request_digest(job: bytes, prompt: UserMessage, output: Any) -> str:
         for part in prompt.parts
     ]
     return hashlib.sha256(job + schema + dumps(parts)).hexdigest()[:32]
-
-
-def _names(model: Model) -> Iterator[str]:
-    if (name := name_of(model)) is not None:
-        yield name
-    elif inner := getattr(model, "models", None) or ([model.model] if isinstance(model, Wrapper) else None):
-        for each in inner:
-            yield from _names(each)
-    else:
-        yield getattr(model, "__qualname__", type(model).__qualname__)

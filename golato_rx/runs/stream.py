@@ -1,7 +1,7 @@
 """The entry points that give a `Run`, or wait for one."""
 
 import inspect
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Coroutine
 from typing import Any, TypeVar, Unpack, overload
 
 from reactivex import Observable
@@ -54,12 +54,19 @@ def _run(events: Observable[Event], prompt: Prompt, deciders: Listeners[OnToolBa
 
 
 @overload
-async def generate(model: Model, prompt: Instruct[T], **params: Unpack[Params]) -> Result[T]: ...
+def generate(model: Model, prompt: Instruct[T], **params: Unpack[Params]) -> Coroutine[Any, Any, Result[T]]: ...
 @overload
-async def generate(model: Model, prompt: PlainPrompt = None, **params: Unpack[Params]) -> Result[AssistantMessage]: ...
-async def generate(model: Model, prompt: Prompt = None, **params: Unpack[Params]) -> Result[Any]:
-    """The result of `stream`. Cancelling the await cancels the run."""
-    async with _run(pipeline(model, prompt, params), prompt) as run:
+def generate(
+    model: Model, prompt: PlainPrompt = None, **params: Unpack[Params]
+) -> Coroutine[Any, Any, Result[AssistantMessage]]: ...
+def generate(model: Model, prompt: Prompt = None, **params: Unpack[Params]) -> Coroutine[Any, Any, Result[Any]]:
+    """Await this for the result of `stream`. Cancelling the await cancels the run."""
+    # No coroutine function itself, so that a wrong parameter is raised at the call.
+    return _result_of(pipeline(model, prompt, params), prompt)
+
+
+async def _result_of(events: Observable[Event], prompt: Prompt) -> Result[Any]:
+    async with _run(events, prompt) as run:
         return await run.result()
 
 

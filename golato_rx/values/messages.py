@@ -237,5 +237,9 @@ def not_run(call: ToolCall) -> ToolResult:
     return ToolResult(call.id, call.name, "This call was not run.", is_error=True)
 
 
+def not_approved(call: ToolCall) -> ToolResult:
+    return ToolResult(call.id, call.name, "This call was not approved.", is_error=True, denied=True)
+
+
 def interrupted(call_id: str, name: str) -> ToolResult:
     return ToolResult(call_id, name, "This call was interrupted and may have taken effect.", is_error=True)

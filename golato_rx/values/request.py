@@ -149,6 +149,8 @@ class Request(Brief):
     output: Any = None
     options: Options = NO_OPTIONS
     session_id: str | None = None
+    # Set by a loop after its first step, so that a model's own forced `tool_choice` lets it reach an answer.
+    is_follow_up: bool = field(default=False, kw_only=True, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "messages", as_messages(self.messages))

@@ -129,3 +129,10 @@ async def test_another_process_can_resume(paused):
         [sys.executable, "-c", RESUME], input=gx.dump_messages(paused.history), capture_output=True, text=True
     )
     assert (done.stdout, done.stderr) == ("deleted a\n", "")
+
+
+async def test_one_decision_cannot_run_two_calls_that_share_an_id(tools, ran):
+    twin = gx.ToolCall("a", "delete", {"path": "a"})
+    model, messages = scripted("ok"), [gx.user("Tidy"), gx.AssistantMessage([twin, twin])]
+    await gx.generate(model, messages=messages, tools=tools, approvals={"a": True})
+    assert (ran, [each.call_id for each in model.requests[0].messages[2].results]) == ([], ["a", "a"])

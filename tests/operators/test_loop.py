@@ -7,6 +7,7 @@ from reactivex import operators as ops
 import golato_rx as gx
 from golato_rx.testing import call, hang, reply, scripted
 from tests.grammar import assert_run, assert_sendable, letters
+from tests.loopback import answer, tool_call
 from tests.marbles import REQUEST
 
 
@@ -233,3 +234,10 @@ async def test_each_subscription_is_a_new_run_with_its_own_registry():
     assert model.requests == []
     assert [(await run).response.text, (await run).response.text] == ["a", "b"]
     assert [request.tools for request in model.requests] == [(unlock,), (unlock, ping), (unlock,)]
+
+
+async def test_a_models_own_forced_tool_choice_also_binds_only_step_one(server):
+    provider = server(tool_call("ping"), answer("No number"), answer("1"))
+    model = gx.chat("m", base_url=provider.url, options=gx.Options(tool_choice="required"))
+    assert (await gx.generate(model, gx.Instruct("Go", int), tools=[ping], reasks=1)).response == 1
+    assert [request.body.get("tool_choice") for request in provider.requests] == ["required", None, None]

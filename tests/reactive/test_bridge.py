@@ -1,5 +1,4 @@
 import asyncio
-import gc
 import threading
 
 import pytest
@@ -74,10 +73,19 @@ async def test_leaving_iterate_waits_for_the_clean_up(endless, log):
 
 
 async def test_a_bare_break_also_disposes(endless, log):
-    async for _ in gx.iterate(endless(REQUEST)):
+    events = gx.iterate(endless(REQUEST))
+    async for _ in events:
         break
-    gc.collect()
     await eventually(lambda: "cleaned" in log)
+    with pytest.raises(RuntimeError, match="with block"):
+        await anext(events)
+
+
+async def test_inside_a_with_block_a_second_loop_goes_on():
+    async with gx.iterate(rx.of(1, 2, 3)) as numbers:
+        async for _ in numbers:
+            break
+        assert [number async for number in numbers] == [2, 3]
 
 
 def test_iterate_blocks_in_code_without_a_loop(endless, log):

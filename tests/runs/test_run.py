@@ -329,7 +329,7 @@ async def test_blocking_on_a_run_that_this_loop_drives_is_refused_and_does_not_h
         ({"model": "openai:gpt"}, "gx.model"),
     ],
 )
-@pytest.mark.parametrize("entry", [gx.observe, gx.stream, gx.generate_sync])
+@pytest.mark.parametrize("entry", [gx.observe, gx.stream, gx.generate, gx.generate_sync])
 def test_wrong_parameters_are_refused_at_the_call(entry, params, complaint):
     with pytest.raises(gx.OptionsError, match=complaint) as raised:
         entry(**{"model": scripted(), "prompt": "Hi", **params})

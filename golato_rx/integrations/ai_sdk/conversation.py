@@ -22,6 +22,7 @@ from golato_rx.values.messages import (
     ToolResult,
     UserMessage,
     interrupted,
+    not_approved,
     not_run,
 )
 
@@ -157,6 +158,6 @@ def _result(call: ToolCall, ui: Json, never_began: bool) -> ToolResult:
     if ui["state"] == "output-error":
         return ToolResult(call.id, call.name, string(ui, "errorText"), is_error=True)
     if ui["state"] == "output-denied" or _decision(ui) is False:
-        return ToolResult(call.id, call.name, "This call was not approved.", is_error=True, denied=True)
+        return not_approved(call)
     # The client stopped listening, and cannot know how far the call got.
     return not_run(call) if never_began else interrupted(call.id, call.name)

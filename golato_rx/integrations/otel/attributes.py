@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from opentelemetry.util.types import AttributeValue
 
-from golato_rx.providers.model import Model, Wrapper, name_of
+from golato_rx.providers.model import Model, models_in, name_of
 from golato_rx.providers.wire_model import WireModel
 from golato_rx.values.events import ToolExecStart
 from golato_rx.values.messages import AssistantMessage
@@ -22,14 +22,9 @@ _PROVIDER_NAMES = {"azure": "azure.ai.openai", "google": "gcp.gemini", "mistral"
 
 def providers_in(model: Model) -> Iterator[tuple[str | None, str | None]]:
     """The name and the provider, where known, of each model inside a flow."""
-    if inner := [model.model] if isinstance(model, Wrapper) else getattr(model, "models", None):
-        for each in inner:
-            yield from providers_in(each)
-    elif isinstance(model, WireModel):
-        service = model.target.service.name
-        yield model.name, _PROVIDER_NAMES.get(service, service)
-    else:
-        yield name_of(model), None
+    for each in models_in(model):
+        service = each.target.service.name if isinstance(each, WireModel) else None
+        yield name_of(each), service and _PROVIDER_NAMES.get(service, service)
 
 
 def of_model(name: str | None, provider: str | None) -> Attributes:

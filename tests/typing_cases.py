@@ -1,0 +1,89 @@
+"""What users' type checkers must infer. `test_types.py` gives this file to mypy and pyright; it is never run."""
+
+from typing import Literal, assert_never, assert_type
+
+from pydantic import BaseModel
+from reactivex import Observable
+
+import golato_rx as gx
+
+
+class Person(BaseModel):
+    name: str
+
+
+@gx.tool(timeout=1)
+async def lookup(name: str, context: gx.ToolContext[dict[str, int]]) -> int:
+    return context.deps[name]
+
+
+def decide(message: gx.ToolMessage) -> gx.Decision:
+    return "finish"
+
+
+async def entry_points(model: gx.Model, context: gx.ToolContext[dict[str, int]]) -> None:
+    assert_type(await gx.generate(model, gx.Instruct("…", list[Person])), gx.Result[list[Person]])
+    assert_type(await gx.generate(model, gx.Instruct("…", Person | None).fill(a=1)), gx.Result[Person | None])
+    assert_type(await gx.generate(model, gx.Instruct("…")), gx.Result[str])
+    assert_type(await gx.generate(model, "Hi", tools=[lookup, decide]), gx.Result[gx.AssistantMessage])
+    assert_type(gx.generate_sync(model, gx.Instruct("…", Literal["a", "b"])).unwrap(), Literal["a", "b"])
+    assert_type(gx.stream(model, gx.Instruct("…", Person), on_tool_batch_complete=lambda _: "finish"), gx.Run[Person])
+    assert_type(await lookup("a", context), int)
+    async for item in gx.extract(model, gx.Instruct("{{name}}", Person), [{"name": "a"}], key="name"):
+        assert_type(item.result, gx.Result[Person])
+        assert_type(item.row, dict[str, str])
+
+
+async def operators(model: gx.Model, request: gx.Request) -> None:
+    run = gx.loop(
+        gx.retry(gx.fallback(model, gx.testing.scripted("a"))),
+        request,
+        gx.max_steps(5),
+        gx.run_tools([lookup]),
+        gx.on_tool_batch_complete(decide),
+        gx.reask(Person),
+    )
+    assert_type(await run.pipe(gx.accumulate(), gx.parse(list[Person])), gx.Result[list[Person]])
+    assert_type(run.pipe(gx.only(gx.TextDelta)), Observable[gx.TextDelta])
+    assert_type(model(request).pipe(gx.text()), Observable[str])
+    assert_type(gx.start(model(request)), gx.Run[gx.AssistantMessage])
+    async for item in gx.iterate(run.pipe(gx.records(Person))):
+        if isinstance(item, gx.Record):
+            assert_type(item.value, Person)
+    async for last in gx.iterate(run.pipe(gx.with_result(Person))):
+        if isinstance(last, gx.Ok):
+            assert_type(last.response, Person)
+
+
+def results(result: gx.Result[Person]) -> str:
+    match result:
+        case gx.Ok(person):
+            return person.name
+        case gx.Err(error):
+            return error.kind
+        case _:
+            assert_never(result)
+
+
+def narrowing_by_type(event: gx.Event) -> str:
+    return event.delta if event.type == "text:delta" else ""
+
+
+def exhaustive(event: gx.Event) -> None:
+    match event:
+        case gx.StepRequest() | gx.StepStart() | gx.StepComplete() | gx.AttemptDiscarded() | gx.Failed():
+            pass
+        case gx.TextStart() | gx.TextDelta() | gx.TextCitation() | gx.TextEnd() | gx.Citations():
+            pass
+        case gx.ThinkingStart() | gx.ThinkingRawDelta() | gx.ThinkingSummaryDelta() | gx.ThinkingUpdate():
+            pass
+        case gx.ThinkingEnd() | gx.ToolRequest() | gx.ToolArgsDelta() | gx.ToolCallEnd():
+            pass
+        case gx.ProviderToolStart() | gx.ProviderToolInput() | gx.ProviderToolComplete() | gx.ProviderToolError():
+            pass
+        case gx.ToolResultsStart() | gx.ToolResultsComplete() | gx.Feedback() | gx.Stopped():
+            pass
+        case gx.ToolExecStart() | gx.ToolExecDelta() | gx.ToolExecComplete() | gx.ToolExecError():
+            pass
+        case _:
+            assert_never(event)
