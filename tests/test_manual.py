@@ -64,7 +64,7 @@ def test_an_example_runs(example, lines, tmp_path):
 def test_the_csv_job_reads_a_spreadsheet_export_and_resumes(server, tmp_path):
     job = ROOT / "examples" / "reviews_to_jsonl.py"
     export = (ROOT / "examples" / "reviews.csv").read_text(encoding="utf-8")
-    (tmp_path / "in.csv").write_text(export, encoding="utf-8-sig", newline="\r\n")
+    (tmp_path / "in.csv").write_text(export + ",\n,\n", encoding="utf-8-sig", newline="\r\n")
     provider = server(Response(b"{}", status=400), answer('{"value": "positive"}'))
     outputs = []
     for _ in range(2):
