@@ -35,12 +35,13 @@ class Contest:
         return name_of(self.models[0]) if len(self.models) == 1 else None
 
     def __call__(self, request: Request) -> Observable[StepEvent]:
-        return linked(lambda: _Running(self, request), confined=self.stagger is not None)
+        return linked(lambda: _Running(self, request))
 
 
 class _Running(Link[StepEvent, StepEvent]):
     def __init__(self, rules: Contest, request: Request) -> None:
         super().__init__()
+        self.confined = rules.stagger is not None
         self._rules = rules
         self._request = request
         self._started = 0
@@ -54,11 +55,11 @@ class _Running(Link[StepEvent, StepEvent]):
         model = self._rules.models[self._started % len(self._rules.models)]
         self._started += 1
         self._left -= 1
-        attempt = Attempt(self, model, self._hold, self._ended)
+        attempt = Attempt(model, self._request, self._hold, self._ended)
         self._attempts.append(attempt)
         if self._rules.stagger and self._left:
             self.after(self._rules.stagger, self.begin)
-        attempt.send(self._request)
+        attempt.send_for(self)
         if self._rules.stagger == 0 and not any(each.is_shown for each in self._attempts):
             self.begin()
 
@@ -83,11 +84,11 @@ class _Running(Link[StepEvent, StepEvent]):
     def _ended(self, attempt: Attempt, failed: Failed | None) -> None:
         if failed is None:
             self._attempts.clear()
-            return self.observer.on_completed()
+            return self.complete()
         may_go_on = isinstance(failed.error, ModelError) and (self._rules.midstream or not attempt.is_shown)
         wait = self._wait_after(failed) if may_go_on else None
         if not may_go_on or (wait is None and len(self._attempts) == 1):
-            return self._fail(attempt, self._best_failure(failed) if may_go_on else failed)
+            return self._give_up(attempt, self._best_failure(failed) if may_go_on else failed)
         self._attempts.remove(attempt)
         if _is_retryable(failed.error):
             self._retryable = failed
@@ -117,15 +118,15 @@ class _Running(Link[StepEvent, StepEvent]):
         earlier.error.add_note(f"The last model tried failed with {last.error!r}")
         return replace(earlier, message=last.message and replace(last.message, error=str(earlier.error)))
 
-    def _fail(self, attempt: Attempt, failed: Failed) -> None:
+    def _give_up(self, attempt: Attempt, failed: Failed) -> None:
         if not attempt.is_shown:
             self._crown(attempt)
         self._attempts.clear()
         self.emit(failed)
-        self.observer.on_error(failed.error)
+        self.fail(failed.error)
 
-    def dispose(self) -> None:
-        super().dispose()
+    def release(self) -> None:
+        super().release()
         attempts, self._attempts = self._attempts, []
         leave(Holding(tuple(each for attempt in attempts for each in attempt.abandon())))
 

@@ -16,7 +16,7 @@ class Ticket:
     """One request. `wake` asks its owner, on the owner's own loop, to call `admit` again."""
 
     tokens: int
-    wake: Callable[[], object] | None
+    wake: Callable[[], object] | None = None
     in_window: bool = False
 
 

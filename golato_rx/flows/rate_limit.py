@@ -45,23 +45,25 @@ class _RateLimit(Wrapper):
     gate: Gate
 
     def __call__(self, request: Request) -> Observable[StepEvent]:
-        return linked(lambda: _Queued(self, request), confined=True)
+        return linked(lambda: _Queued(self, request))
 
 
 class _Queued(Link[StepEvent, StepEvent]):
+    confined = True
+
     def __init__(self, flow: _RateLimit, request: Request) -> None:
         super().__init__()
         self._flow = flow
         self._request = request
+        tokens = estimate_tokens(request) + (request.options.max_output_tokens or 0) if flow.gate.counts_tokens else 0
+        self._ticket = Ticket(tokens)
         self._is_sent = False
         self._reported: int | None = None
 
     def begin(self) -> None:
-        gate, request = self._flow.gate, self._request
-        tokens = estimate_tokens(request) + (request.options.max_output_tokens or 0) if gate.counts_tokens else 0
-        self._ticket = Ticket(tokens, self.waker(self._try))
-        gate.join(self._ticket)
-        self.guard(self._try)
+        self._ticket.wake = self.waker(self._try)
+        self._flow.gate.join(self._ticket)
+        self._try()
 
     def _try(self) -> None:
         if self._is_sent:
@@ -85,8 +87,9 @@ class _Queued(Link[StepEvent, StepEvent]):
         if usage is not None:
             self._reported = (self._reported or 0) + usage.total_tokens
 
-    def dispose(self) -> None:
-        super().dispose()
+    def release(self) -> None:
+        super().release()
         self._flow.gate.leave(self._ticket, self._reported)
+        self._ticket.wake = None
         if not self._is_sent:
             leave(Holding(()))

@@ -40,7 +40,7 @@ class _ResolveFiles(Wrapper):
             found = dict(zip(files, await asyncio.gather(*map(self._resolve, files.values())), strict=True))
             return replace(request, messages=[_swapped(message, found) for message in request.messages])
 
-        return from_call(resolved).flat_map(self.model)
+        return from_call(resolved, lambda request: (request,)).flat_map(self.model)
 
     async def _resolve(self, file: File) -> File:
         try:

@@ -34,11 +34,13 @@ class _Timeout(Wrapper):
     total: float
 
     def __call__(self, request: Request) -> Observable[StepEvent]:
-        return linked(lambda: _Timed(self, request), confined=True)
+        return linked(lambda: _Timed(self, request))
 
 
 class _Timed(Watch[StepEvent]):
     """Content only notes the time. The timer, when it fires, works out whether a limit has really passed."""
+
+    confined = True
 
     def __init__(self, limits: _Timeout, request: Request) -> None:
         super().__init__(limits.model(request))

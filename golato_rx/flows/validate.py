@@ -44,12 +44,11 @@ class _Validating(Link[object, StepEvent]):
     def __init__(self, flow: _Validate, request: Request) -> None:
         super().__init__()
         self._check = flow.check
-        self._request = request
-        self._attempt = Attempt(self, flow.model, self._hold, self._ended)
+        self._attempt = Attempt(flow.model, request, self._hold, self._ended)
         self._held: list[StepEvent] = []
 
     def begin(self) -> None:
-        self._attempt.send(self._request)
+        self._attempt.send_for(self)
 
     def _hold(self, _: Attempt, event: StepEvent) -> None:
         if isinstance(event, AttemptDiscarded):
@@ -60,41 +59,44 @@ class _Validating(Link[object, StepEvent]):
 
     def _ended(self, attempt: Attempt, failed: Failed | None) -> None:
         if failed is not None:
-            self._fail(failed)
-        elif attempt.complete is not None:
-            message = attempt.complete.message
+            self._give_up(failed)
+        elif attempt.ending is not None:
+            message = attempt.ending.message
             is_answer = not message.tool_calls and message.stop_reason != "pause"
-            self.follow(from_call(lambda: self._check(message) if is_answer else True), on_completed=lambda: None)
+            self.follow(from_call(lambda: self._check(message) if is_answer else True, lambda verdict: (verdict,)))
 
     def on_next(self, verdict: object, /) -> None:
         # `None` passes, for a check that only raises. Any other false value, such as 0 or "", does not.
-        self.guard(self._release if verdict is None or verdict else lambda: self._refuse("the check returned False"))
+        self.guard(self._pass_on if verdict is None or verdict else lambda: self._refuse("the check returned False"))
+
+    def on_completed(self) -> None:
+        """The verdict has already ended the response."""
 
     def on_error(self, error: Exception) -> None:
         if isinstance(error, ValueError | ParseError | ValidationFailed):
             self._refuse(str(error))
         else:
-            self.observer.on_error(error)
+            self.fail(error)
 
-    def _release(self) -> None:
+    def _pass_on(self) -> None:
         for event in self._held:
             self.emit(event)
-        self.observer.on_completed()
+        self.complete()
 
     def _refuse(self, why: str) -> None:
         error = ValidationFailed(f"the response was refused: {why}")
-        complete = self._attempt.complete
-        self._fail(
+        complete = self._attempt.ending
+        self._give_up(
             Failed(error, replace(complete.message, stop_reason="error", error=str(error)) if complete else None)
         )
 
-    def _fail(self, failed: Failed) -> None:
+    def _give_up(self, failed: Failed) -> None:
         if self._attempt.start is not None:
             self.emit(self._attempt.start)
         self.emit(failed)
-        self.observer.on_error(failed.error)
+        self.fail(failed.error)
 
-    def dispose(self) -> None:
-        super().dispose()
+    def release(self) -> None:
+        super().release()
         self._held = []
         leave(Holding(self._attempt.abandon()))

@@ -9,7 +9,7 @@ from typing_extensions import TypeForm
 from golato_rx.operators.parse import parser
 from golato_rx.operators.transcript import Transcript
 from golato_rx.operators.watch import Watch
-from golato_rx.reactive.link import linked
+from golato_rx.reactive.link import ignore, linked
 from golato_rx.values.events import Event
 from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.results import Result
@@ -20,7 +20,7 @@ Finish = Callable[[Result[AssistantMessage]], Result[Any]]
 
 def accumulate() -> Callable[[Observable[Event]], Observable[Result[AssistantMessage]]]:
     """Emit one `Result` when the run ends. A failed run gives an `Err`; any other exception stays one."""
-    return lambda run: linked(lambda: Accumulation(run, None, lambda event: None))
+    return lambda run: linked(lambda: Accumulation(run, None, ignore))
 
 
 @overload
@@ -45,13 +45,18 @@ class Accumulation(Watch[Any]):
         self._on_event = on_event
 
     def begin(self) -> None:
-        self.emit = self._on_event or self.emit
+        self._give, self.emit = self.emit, self._on_event or self.emit
         super().begin()
 
     def ended(self, error: Exception | None) -> None:
         failed = self._transcript.failed
         if error is not None and (failed is None or failed.error is not error):
-            return self.observer.on_error(error)
+            return self.fail(error)
         result = self._transcript.result()
-        self.observer.on_next(self._finish(result) if self._finish else result)
-        return self.observer.on_completed()
+        if not self.disposed:
+            self._give(self._finish(result) if self._finish else result)
+        return self.complete()
+
+    def release(self) -> None:
+        super().release()
+        self._give = self._on_event = ignore

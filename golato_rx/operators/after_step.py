@@ -3,9 +3,8 @@
 from collections.abc import Callable
 
 from reactivex import Observable
-from reactivex.abc import ObserverBase
-from reactivex.disposable import Disposable
 
+from golato_rx.reactive.bridge import from_call
 from golato_rx.reactive.link import Link, linked
 from golato_rx.values import events as ev
 
@@ -35,18 +34,11 @@ class _AfterStep(Link[ev.Event, ev.Event]):
     def on_completed(self) -> None:
         more = None if self._last is None else self._sequel(self._last)
         if more is None:
-            self.observer.on_completed()
+            self.complete()
         else:
-            self.follow(more, self.emit, self.observer.on_completed)
+            self.follow(more, self.emit, self.complete)
 
 
 def just(*events: ev.Event) -> Observable[ev.Event]:
     """Emits during `subscribe`. The stock `of` goes through the scheduler, which costs a loop turn or a tick."""
-
-    def subscribe(observer: ObserverBase[ev.Event], _: object) -> Disposable:
-        for event in events:
-            observer.on_next(event)
-        observer.on_completed()
-        return Disposable()
-
-    return Observable(subscribe)
+    return from_call(lambda: events, iter)

@@ -45,4 +45,4 @@ class AnswerText(Link[ev.Event, Any]):
 
     def on_completed(self) -> None:
         self.finish(self._final)
-        self.observer.on_completed()
+        self.complete()

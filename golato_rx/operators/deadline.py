@@ -13,10 +13,12 @@ from golato_rx.values.events import Event
 def deadline(seconds: float) -> Stage:
     """Fail with `TimedOut` that long after the subscription, keeping what was shown and finished."""
     check_number("deadline", seconds)
-    return lambda run: linked(lambda: _Deadline(run, seconds), confined=True)
+    return lambda run: linked(lambda: _Deadline(run, seconds))
 
 
 class _Deadline(Watch[Event]):
+    confined = True
+
     def __init__(self, run: Observable[Event], seconds: float) -> None:
         super().__init__(run)
         self._seconds = seconds

@@ -43,6 +43,6 @@ class _Limit(Link[Event, Event]):
     def on_next(self, event: Event, /) -> None:
         if type(event) is StepRequest and self._refuses(event):
             self.emit(Stopped(self._reason))
-            self.observer.on_completed()
+            self.complete()
         else:
             self.emit(event)

@@ -117,8 +117,8 @@ class _Loop(Watch[Event]):
         self._opening = self._step_request(self._transcript.messages)
         self.follow(self._step)
 
-    def dispose(self) -> None:
-        super().dispose()
+    def release(self) -> None:
+        super().release()
         self._step = _DISPOSED  # The stages point back at this loop; the cycle would keep its history alive.
 
 
@@ -142,6 +142,6 @@ class _Step(Link[Event, Event]):
     def _open(self) -> None:
         self.emit(self._opening)
         if isinstance(self._opening, ToolResultsStart):
-            self.observer.on_completed()
+            self.complete()
         elif not self.disposed:  # A limit refuses a step by disposing it.
             self.follow(self._model(self._opening.request), self.emit)

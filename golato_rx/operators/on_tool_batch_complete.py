@@ -23,7 +23,7 @@ def on_tool_batch_complete(callback: OnToolBatchComplete) -> Stage:
     def sequel(last: Event) -> Observable[Event] | None:
         if not isinstance(last, ToolResultsComplete):
             return None
-        return from_call(lambda: callback(last.message)).filter(finishes).map(lambda _: Stopped("finish"))
+        return from_call(lambda: callback(last.message), lambda said: [Stopped("finish")] if finishes(said) else [])
 
     return lambda step: after_step(step, sequel)
 

@@ -53,7 +53,7 @@ class _Records(AnswerText):
 
     def on_error(self, error: Exception) -> None:
         self._emit_all(self._elements.cut())
-        self.observer.on_error(error)
+        self.fail(error)
 
     def _emit_all(self, items: Iterable[Item]) -> None:
         for item in items:

@@ -72,11 +72,11 @@ class _Show(Link[ev.Event, ev.Event]):
 
     def on_error(self, error: Exception) -> None:
         self._sign_off()
-        self.observer.on_error(error)
+        self.fail(error)
 
     def on_completed(self) -> None:
         self._sign_off()
-        self.observer.on_completed()
+        self.complete()
 
     def _sign_off(self) -> None:
         if usage := self._transcript.result().usage:

@@ -31,43 +31,43 @@ class Watch(Link[Event, Out]):
 
     def on_error(self, error: Exception) -> None:
         if self.progress.failed is None and isinstance(error, ModelError | Aborted):
-            self._fail(error)
+            self._close(error)
         else:
             self.ended(error)
 
     def on_completed(self) -> None:
         if self.progress.awaits_response or self.progress.batch:
-            self._fail(StreamClosedBeforeTerminal("the event stream ended before its step had"))
+            self._close(StreamClosedBeforeTerminal("the event stream ended before its step had"))
         else:
             self.ended(None)
 
     def ended(self, error: Exception | None) -> None:
         if error is None:
-            self.observer.on_completed()
+            self.complete()
         else:
-            self.observer.on_error(error)
+            self.fail(error)
 
     def interrupt(self, error: GolatoError) -> None:
         """Dispose the source, wait for its clean-up, and fail with what had been shown and finished."""
-        if self._interrupted or self.disposed or self.progress.failed or self.upstream.disposable is None:
+        if self._interrupted or self.disposed or self.progress.failed or self.upstream is None:
             return
         self._interrupted = True
         self.cancel_timer()
-        notes = self._cleaning_up = dispose_and_collect(self.upstream.disposable)
+        notes = self._cleaning_up = dispose_and_collect(self.upstream)
         unseen = unseen_in(notes) or ()
         if any(isinstance(note, asyncio.Task) for note in notes):
-            self.follow(from_async(lambda _: wait_for_tasks(notes)), on_completed=lambda: self._fail(error, unseen))
+            self.follow(from_async(lambda _: wait_for_tasks(notes)), on_completed=lambda: self._close(error, unseen))
         else:
-            self._fail(error, unseen)
+            self._close(error, unseen)
 
-    def _fail(self, error: GolatoError, unseen: tuple[Unseen, ...] = ()) -> None:
+    def _close(self, error: GolatoError, unseen: tuple[Unseen, ...] = ()) -> None:
         self._interrupted = True
         self._cleaning_up = []
         for event in self.progress.closing(error, unseen):
             self.on_next(event)
         self.ended(error)
 
-    def dispose(self) -> None:
+    def release(self) -> None:
         leave(*self._cleaning_up)
         self._cleaning_up = []
-        super().dispose()
+        super().release()

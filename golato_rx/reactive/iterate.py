@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator, Coroutine, Iterator
 from typing import Any, Generic, Self, TypeVar
 
 from reactivex import Observable
-from reactivex.disposable import SingleAssignmentDisposable
 
 from golato_rx.reactive.leftovers import dispose_and_collect
+from golato_rx.reactive.link import link_to
 from golato_rx.reactive.loops import blocking_loop, call_on, call_soon, run_and_wait, scheduler_for, wait_for_tasks
 from golato_rx.reactive.mailbox import Mailbox
 
@@ -20,14 +20,9 @@ class _Reader(Generic[T]):
 
     def __init__(self, source: Observable[T], loop: asyncio.AbstractEventLoop) -> None:
         box = self.mailbox = Mailbox[T]()
-        subscription = self.subscription = SingleAssignmentDisposable()
-
-        def subscribe() -> None:
-            if not subscription.is_disposed:
-                subscription.disposable = source.subscribe(box.put, box.close, box.close, scheduler=scheduler_for(loop))
-
-        weakref.finalize(self, call_soon, loop, subscription.dispose)
-        call_on(loop, subscribe)
+        link = self.subscription = link_to(source)
+        weakref.finalize(self, call_soon, loop, link.dispose)
+        call_on(loop, lambda: link.attach(box.put, box.close, box.close, scheduler_for(loop)))
 
     def __aiter__(self) -> Self:
         return self

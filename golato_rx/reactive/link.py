@@ -1,4 +1,9 @@
-"""The base of our stateful operators: one subscription, with its source, its timers and its guard."""
+"""The base of our sources and stateful operators.
+
+A stock subscription costs as much as several deltas, and a run has ten. So two of our links are joined directly, and
+keep Rx's contract themselves: nothing after the end or after disposal, and the end disposes. To stock operators and
+subscribers, upstream or downstream, they are ordinary observables.
+"""
 
 import asyncio
 import contextvars
@@ -8,10 +13,9 @@ from typing import Any, Generic, TypeVar
 
 from reactivex import Observable
 from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
-from reactivex.disposable import SerialDisposable, SingleAssignmentDisposable
+from reactivex.disposable import Disposable
 from reactivex.scheduler import CurrentThreadScheduler, VirtualTimeScheduler
 
-from golato_rx.reactive.bridge import report_error
 from golato_rx.reactive.lifetime import lifetime
 from golato_rx.reactive.loops import call_on, call_soon, home_loop, running_loop
 from golato_rx.values.errors import Aborted
@@ -19,40 +23,75 @@ from golato_rx.values.errors import Aborted
 In = TypeVar("In")
 Out = TypeVar("Out")
 
+_trampoline = CurrentThreadScheduler.singleton()  # Its queue is per thread.
+
+
+def ignore(*_: object) -> None:
+    pass
+
 
 class Link(DisposableBase, Generic[In, Out]):
-    """Subclasses override the three `on_` methods. What they raise ends the stream with `on_error`."""
+    """One subscription. Subclasses hear their source in the `on_` methods, and call `emit`, `fail` and `complete`."""
 
-    observer: ObserverBase[Out]
-    emit: Callable[[Out], None]
-    scheduler: SchedulerBase | None
+    # A confined link hears from several sources or timers at once, so it begins and ends on its loop's thread.
+    confined = False
+    disposed = False
+    scheduler: SchedulerBase | None = None
+    upstream: DisposableBase | None = None
+    _source: Observable[In] | None = None
+    _loop: asyncio.AbstractEventLoop | None = None
+    _timer: DisposableBase | None = None
+    _aborts: dict[object, Callable[[], None]] | None = None
+    _is_live = False
 
     def __init__(self, source: Observable[In] | None = None) -> None:
-        self.disposed = False
-        self.upstream = SerialDisposable()
         self._source = source
-        self._timer: DisposableBase | None = None
-        self._aborts: dict[object, Callable[[], None]] | None = None
 
-    def attach(self, observer: ObserverBase[Out], scheduler: SchedulerBase | None) -> DisposableBase:
-        self.observer = observer
-        self.emit = observer.on_next
-        self.scheduler = scheduler
-        self.begin()
-        return self
+    def attach(
+        self,
+        on_next: Callable[[Out], None],
+        on_error: Callable[[Exception], None],
+        on_completed: Callable[[], None],
+        scheduler: SchedulerBase | None,
+    ) -> None:
+        self.emit, self._fail, self._complete, self.scheduler = on_next, on_error, on_completed, scheduler
+        if self.confined and not isinstance(scheduler, VirtualTimeScheduler):
+            self._loop = home_loop(scheduler)
+            call_on(self._loop, self._come_alive)
+        else:
+            self._come_alive()
+
+    def _come_alive(self) -> None:
+        self._is_live = not self.disposed
+        self.guard(self.begin)
 
     def begin(self) -> None:
-        if self._source is not None:
-            self.follow(self._source)
+        source, self._source = self._source, None
+        if source is not None:
+            self.follow(source)
 
     def on_next(self, value: In, /) -> None:
         raise NotImplementedError
 
     def on_error(self, error: Exception) -> None:
-        self.observer.on_error(error)
+        self.fail(error)
 
     def on_completed(self) -> None:
-        self.observer.on_completed()
+        self.complete()
+
+    def fail(self, error: Exception) -> None:
+        self._end(self._fail, error)
+
+    def complete(self) -> None:
+        self._end(self._complete)
+
+    def _end(self, notify: Callable[..., None], *args: object) -> None:
+        if not self.disposed:
+            self.disposed, self.emit = True, ignore
+            try:
+                notify(*args)
+            finally:
+                self.dispose()
 
     def follow(
         self,
@@ -61,26 +100,45 @@ class Link(DisposableBase, Generic[In, Out]):
         on_completed: Callable[[], None] | None = None,
     ) -> None:
         """Subscribe to `source` in place of the last one."""
-        # The slot goes in first: the source may end, and the next one be followed, before `subscribe` returns.
-        slot = self.upstream.disposable = SingleAssignmentDisposable()
+        link = link_to(source)
+        last, self.upstream = self.upstream, link
+        if last is not None:
+            last.dispose()
         if not self.disposed:
-            slot.disposable = source.subscribe(
-                on_next or self.on_next,
-                lambda error: self.guard(self.on_error, error),
-                lambda: self.guard(on_completed or self.on_completed),
-                scheduler=self.scheduler,
-            )
+            completed = self._source_completed if on_completed is None else lambda: self.guard(on_completed)
+            link.attach(on_next or self.on_next, self._source_failed, completed, self.scheduler)
+
+    def _source_failed(self, error: Exception) -> None:
+        self.guard(self.on_error, error)
+
+    def _source_completed(self) -> None:
+        self.guard(self.on_completed)
 
     def guard(self, action: Callable[..., None], *args: object) -> None:
+        """Run `action` unless this link has ended. What it raises ends the stream."""
         if not self.disposed:
             try:
                 action(*args)
             except Exception as error:
-                report_error(self.observer, error)
+                self.report(error)
+
+    def report(self, error: Exception) -> None:
+        """`fail`, but what nobody is left to handle goes to the loop's exception handler, so it is never silent."""
+        try:
+            if self.disposed:
+                raise error
+            self.fail(error)
+        except Exception as unhandled:
+            if (loop := running_loop()) is None:
+                raise
+            loop.call_exception_handler({"message": "Unhandled error in a golato_rx stream", "exception": unhandled})
 
     def when_subscribed(self, action: Callable[[], None]) -> None:
-        """Run `action` once the subscriptions under way are wired up: disposal then works, and the stack stays flat."""
-        CurrentThreadScheduler.singleton().schedule(lambda *_: self.guard(action))
+        """Run `action` after any stock subscription under way: disposal then works, and the stack stays flat."""
+        if _trampoline.schedule_required():
+            self.guard(action)
+        else:
+            _trampoline.schedule(lambda *_: self.guard(action))
 
     @property
     def clock(self) -> Callable[[], float]:
@@ -92,12 +150,19 @@ class Link(DisposableBase, Generic[In, Out]):
     def after(self, seconds: float, action: Callable[[], None]) -> None:
         """Set this link's one timer. It runs on virtual time or on the event loop, never on a timer thread."""
         self.cancel_timer()
-        slot = self._timer = SingleAssignmentDisposable()
         if isinstance(self.scheduler, VirtualTimeScheduler):
-            slot.disposable = self.scheduler.schedule_relative(float(seconds), lambda *_: self.guard(action))
-        else:
+            self._timer = self.scheduler.schedule_relative(float(seconds), lambda *_: self.guard(action))
+        elif loop := running_loop():
             self._end_with_loop()
-            slot.disposable = _LoopTimer(home_loop(self.scheduler), seconds, lambda: self.guard(action))
+            handle = loop.call_later(seconds, self.guard, action)
+            self._timer = Disposable(lambda: call_on(loop, handle.cancel))
+        else:
+            call_soon(home_loop(self.scheduler), lambda: self.guard(self.after, seconds, action))
+
+    def cancel_timer(self) -> None:
+        timer, self._timer = self._timer, None
+        if timer is not None:
+            timer.dispose()
 
     def waker(self, action: Callable[[], None]) -> Callable[[], object]:
         """A function by which any thread can have `action` run soon, in this link's context. False if it never will."""
@@ -112,58 +177,65 @@ class Link(DisposableBase, Generic[In, Out]):
             self._aborts = lifetime().aborts
             self._aborts[self] = lambda: self.guard(self.on_error, Aborted("the event loop has ended"))
 
-    def cancel_timer(self) -> None:
-        if self._timer is not None:
-            self._timer.dispose()
-
     def dispose(self) -> None:
         self.disposed = True
+        self.emit = self._fail = self._complete = ignore
+        if self._is_live:
+            self._is_live = False
+            if self._loop is None or not (running_loop() is not self._loop and call_soon(self._loop, self.release)):
+                self.release()
+
+    def release(self) -> None:
+        """Let go of the source and the timer. Called once, if `begin` was."""
         if self._aborts is not None:
             self._aborts.pop(self, None)
-        self.cancel_timer()
-        self.upstream.dispose()
+        if self._timer is not None:
+            self.cancel_timer()
+        upstream, self.upstream = self.upstream, None
+        if upstream is not None:
+            upstream.dispose()
 
 
-def linked(make: Callable[[], Link[Any, Out]], *, confined: bool = False) -> Observable[Out]:
-    """An observable with a new link for each subscription.
+class _Linked(Observable[Out]):
+    def __init__(self, make: Callable[[], Link[Any, Out]]) -> None:
+        super().__init__()
+        self.make = make
 
-    A `confined` link hears from several sources or timers at once, so it begins and ends on the loop's thread.
-    """
-
-    def subscribe(observer: ObserverBase[Out], scheduler: SchedulerBase | None) -> DisposableBase:
-        if not confined or isinstance(scheduler, VirtualTimeScheduler):
-            return make().attach(observer, scheduler)
-        loop = home_loop(scheduler)
-        if running_loop() is loop:
-            return _OnLoop(loop, make().attach(observer, scheduler))
-        slot = SingleAssignmentDisposable()
-        call_on(loop, lambda: slot.set_disposable(Observable(subscribe).subscribe(observer, scheduler=scheduler)))
-        return slot
-
-    return Observable(subscribe)
+    def _subscribe_core(self, observer: ObserverBase[Out], scheduler: SchedulerBase | None = None) -> DisposableBase:
+        link = self.make()
+        link.attach(observer.on_next, observer.on_error, observer.on_completed, scheduler)
+        return link
 
 
-class _OnLoop(DisposableBase):
-    def __init__(self, loop: asyncio.AbstractEventLoop, inner: DisposableBase) -> None:
-        self._loop = loop
-        self._inner = inner
+class _Stock(Link[Out, Out]):
+    """A subscription to any other observable."""
 
-    def dispose(self) -> None:
-        call_on(self._loop, self._inner.dispose)
+    def __init__(self, source: Observable[Out]) -> None:
+        self._stock = source
+
+    def begin(self) -> None:
+        # Inside the trampoline, a synchronous source emits only after we hold the means to dispose it.
+        if _trampoline.schedule_required():
+            _trampoline.schedule(lambda *_: self._subscribe())
+        else:
+            self._subscribe()
+
+    def _subscribe(self) -> None:
+        subscription = self.upstream = self._stock.subscribe(
+            self._pass, self.fail, self.complete, scheduler=self.scheduler
+        )
+        if self.disposed:
+            subscription.dispose()
+
+    def _pass(self, value: Out) -> None:
+        self.emit(value)
 
 
-class _LoopTimer(DisposableBase):
-    def __init__(self, loop: asyncio.AbstractEventLoop, seconds: float, action: Callable[[], None]) -> None:
-        self._loop = loop
-        self._handle: asyncio.TimerHandle | None = None
-        self._disposed = False
-        call_on(loop, lambda: self._set(seconds, action))
+def linked(make: Callable[[], Link[Any, Out]]) -> Observable[Out]:
+    """An observable with a new link for each subscription."""
+    return _Linked(make)
 
-    def _set(self, seconds: float, action: Callable[[], None]) -> None:
-        if not self._disposed:
-            self._handle = self._loop.call_later(seconds, action)
 
-    def dispose(self) -> None:
-        self._disposed = True
-        if self._handle is not None:
-            call_on(self._loop, self._handle.cancel)
+def link_to(source: Observable[Out]) -> Link[Any, Out]:
+    """A subscription to `source` that can be disposed from the start, and that begins when it is attached."""
+    return source.make() if type(source) is _Linked else _Stock(source)

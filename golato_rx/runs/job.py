@@ -10,13 +10,13 @@ from typing import Any, Generic, TypeVar
 
 from reactivex import Observable
 from reactivex.abc import DisposableBase
-from reactivex.disposable import SingleAssignmentDisposable
 
-from golato_rx.operators.accumulate import accumulate
-from golato_rx.operators.parse import parse, parser
+from golato_rx.operators.accumulate import Accumulation
+from golato_rx.operators.parse import parser
 from golato_rx.providers.model import Model
 from golato_rx.reactive.bridge import from_async
 from golato_rx.reactive.leftovers import dispose_and_collect
+from golato_rx.reactive.link import ignore, link_to, linked
 from golato_rx.reactive.loops import call_on, scheduler_for
 from golato_rx.reactive.mailbox import Bell
 from golato_rx.runs import rows as reading
@@ -169,16 +169,15 @@ class Job:
                 checkpoint.store(key_text, request, result)
             self._finish(position, Extracted(key, row, result))
 
-        run = pipeline(plan.model, instruct, plan.params).pipe(accumulate(), parse(instruct.output))
+        run = pipeline(plan.model, instruct, plan.params)
         self._pulled += 1
-        return self._subscribe(position, run, on_result)
+        return self._subscribe(position, linked(lambda: Accumulation(run, parser(instruct.output), ignore)), on_result)
 
     def _subscribe(self, position: int, work: Observable[Any], on_next: Callable[[Any], None]) -> None:
         def subscribe() -> None:
             if not self._is_closed:
-                slot = self._running[position] = SingleAssignmentDisposable()
-                fail = functools.partial(self._finish, position)
-                slot.disposable = work.do_action(on_next).subscribe(on_error=fail, scheduler=scheduler_for(self._loop))
+                link = self._running[position] = link_to(work)
+                link.attach(on_next, functools.partial(self._finish, position), ignore, scheduler_for(self._loop))
 
         call_on(self._loop, subscribe)
 

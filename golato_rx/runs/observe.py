@@ -3,7 +3,6 @@
 import difflib
 from typing import Any, Unpack
 
-import reactivex
 from reactivex import Observable
 
 from golato_rx.flows.resolve_files import resolve_files
@@ -15,6 +14,7 @@ from golato_rx.operators.on_tool_batch_complete import on_tool_batch_complete
 from golato_rx.operators.reask import reask
 from golato_rx.operators.run_tools import run_tools
 from golato_rx.providers.model import Model
+from golato_rx.reactive.link import link_to, linked
 from golato_rx.runs.params import Params, Prompt
 from golato_rx.runs.tracing import with_tracing
 from golato_rx.structured.instruct import Instruct
@@ -62,13 +62,13 @@ def pipeline(model: Model, prompt: Prompt, params: Params, *more_stages: Stage) 
     unused = [build(registry)]
     tools, provider_tools = tuple(registry), registry.provider_tools
 
-    def next_run(_: object) -> Observable[Event]:
+    def next_run() -> Observable[Event]:
         try:
             return unused.pop()
         except IndexError:
             return build(registry if params.get("registry") is registry else ToolRegistry(tools, provider_tools))
 
-    events = reactivex.defer(next_run)
+    events = linked(lambda: link_to(next_run()))
     if (seconds := params.get("deadline")) is not None:
         events = deadline(seconds)(events)
     return with_tracing(events, params.get("span"), model)

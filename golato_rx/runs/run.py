@@ -12,7 +12,7 @@ from reactivex.disposable import CompositeDisposable, Disposable
 
 from golato_rx.operators.accumulate import Accumulation, Finish
 from golato_rx.operators.on_tool_batch_complete import OnToolBatchComplete
-from golato_rx.reactive.link import linked
+from golato_rx.reactive.link import ignore
 from golato_rx.reactive.listeners import Listeners, call_logged, check_listener, log
 from golato_rx.reactive.loops import blocking_loop, call_soon, home_loop, refuse_to_block, running_loop, scheduler_for
 from golato_rx.reactive.mailbox import Bell, Mailbox
@@ -163,7 +163,7 @@ class Run(Generic[T_co]):
             if self._has_begun or loop is None or loop is not running_loop() or accumulation is None:
                 return
             self._has_begun = True
-        linked(lambda: accumulation).subscribe(self._end, self._end, scheduler=scheduler_for(loop))
+        accumulation.attach(self._end, self._end, ignore, scheduler_for(loop))
         self._interrupt()
 
     def _deliver(self, event: Event) -> None:

@@ -121,4 +121,4 @@ class _Playing(Link[None, StepEvent]):
                 response.text(piece)
         response.finish(script.stop_reason or "stop")
         end_response(response)
-        self.observer.on_completed()
+        self.complete()

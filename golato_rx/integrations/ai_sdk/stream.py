@@ -135,7 +135,7 @@ class _UIStream(Watch[str]):
             self._answer_rest()
             self.emit(frame("abort") if isinstance(error, Aborted) else _error_frame(error))
         self.emit(DONE)
-        self.observer.on_completed()
+        self.complete()
 
 
 def _result_frame(result: ToolResult) -> str:

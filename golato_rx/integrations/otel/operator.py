@@ -65,7 +65,7 @@ class _Traced(Link[Event, Event]):
 
     def begin(self) -> None:
         outer, _subscribing.outer = _subscribing.outer, self
-        if outer is not None:
+        if outer is not None and not outer._recorder.has_begun:
             outer._leave_to(self)
         try:
             super().begin()
@@ -94,8 +94,8 @@ class _Traced(Link[Event, Event]):
         self._recorder.end(None)
         super().on_completed()
 
-    def dispose(self) -> None:
-        notes = dispose_and_collect(self.upstream)
+    def release(self) -> None:
+        notes = dispose_and_collect(self.upstream) if self.upstream else []
         leave(*notes)  # Whoever is disposing this link needs them too.
-        super().dispose()
+        super().release()
         self._recorder.end(Aborted(), unseen_in(notes))
