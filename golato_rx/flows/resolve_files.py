@@ -1,5 +1,7 @@
 """Deferred files, resolved for each request while the history keeps the reference."""
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
@@ -8,8 +10,9 @@ from typing import TypeAlias
 from reactivex import Observable
 
 from golato_rx.providers.model import Model, Wrapper
-from golato_rx.reactive.bridge import call_off_loop, from_call
+from golato_rx.reactive.bridge import from_call
 from golato_rx.reactive.listeners import log
+from golato_rx.reactive.threads import call_off_loop
 from golato_rx.values.checks import check_callable, check_model
 from golato_rx.values.errors import ModelError, UnsupportedRequest
 from golato_rx.values.events import StepEvent

@@ -1,5 +1,7 @@
 """The stage that lets the caller end a run after a batch."""
 
+from __future__ import annotations
+
 from collections.abc import Awaitable, Callable
 from typing import Literal, TypeAlias
 

@@ -1,5 +1,7 @@
 """From a result's last message to a typed value."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import TypeVar
 

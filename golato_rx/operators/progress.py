@@ -21,7 +21,9 @@ from golato_rx.values.messages import (
 )
 from golato_rx.values.usage import Usage, total
 
-_TEXT_DELTAS = (ev.TextDelta, ev.ThinkingRawDelta, ev.ThinkingSummaryDelta)
+_TEXT_DELTAS = {ev.TextDelta, ev.ThinkingRawDelta, ev.ThinkingSummaryDelta}
+_BEFORE_CONTENT = {ev.StepRequest, ev.StepStart, ev.AttemptDiscarded}
+_BOUNDARIES = {*_BEFORE_CONTENT, ev.StepComplete, ev.Failed, ev.Stopped, ev.ToolResultsStart, ev.ToolResultsComplete}
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,33 +94,27 @@ class Progress:
         elif type(event) is ev.ToolArgsDelta:
             self._arguments[event.id] = event
         else:
-            self._repeating = None
+            self._repeating = self.failed = None
             self.advance(event)
 
     def advance(self, event: ev.Event) -> None:
-        self.failed = None
-        if isinstance(event, ev.StepStart | ev.StepRequest | ev.AttemptDiscarded):
-            self._reset(awaits_response=True)
-            self.start = event if isinstance(event, ev.StepStart) else None
-        elif isinstance(event, ev.StepComplete):
-            self._reset()
-            self._calls = event.message.tool_calls
-        elif isinstance(event, ev.Failed | ev.Stopped | ev.ToolResultsComplete):
-            self._reset()
-            self.failed = event if isinstance(event, ev.Failed) else None
-        elif isinstance(event, ev.ToolResultsStart):
-            self._reset()
-            self.batch = Batch(event.id, event.calls or self._calls)
+        if type(event) in _BOUNDARIES:
+            self.cross(event)
         elif self.batch is not None:
             self.batch.add(event)
         elif self.start is not None:
             self._shown.append(event)
-            self._repeating = type(event) if isinstance(event, _TEXT_DELTAS) else None
+            self._repeating = type(event) if type(event) in _TEXT_DELTAS else None
 
-    def _reset(self, awaits_response: bool = False) -> None:
-        self.start = self.batch = None
-        self.awaits_response = awaits_response
+    def cross(self, event: ev.Event) -> None:
+        """A response or a batch begins or ends."""
+        self.start = event if type(event) is ev.StepStart else None
+        self.failed = event if type(event) is ev.Failed else None
+        self.batch = Batch(event.id, event.calls or self._calls) if type(event) is ev.ToolResultsStart else None
+        self.awaits_response = type(event) in _BEFORE_CONTENT
         self._shown, self._arguments = [], {}
+        if type(event) is ev.StepComplete:
+            self._calls = event.message.tool_calls
 
     @property
     def usage(self) -> Usage | None:

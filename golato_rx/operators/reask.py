@@ -1,5 +1,7 @@
 """The stage that sends a bad answer back."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from reactivex import Observable

@@ -1,5 +1,7 @@
 """The stage that answers a response's tool calls."""
 
+from __future__ import annotations
+
 import asyncio
 import contextlib
 from collections.abc import Callable, Iterable, Mapping

@@ -19,9 +19,11 @@ class Transcript(Progress):
         self._spent: dict[str, Usage] = {}
 
     def advance(self, event: ev.Event) -> None:
-        if isinstance(event, ev.Stopped) and (self.start or self.batch):
+        if type(event) is ev.Stopped and (self.start or self.batch):
             self._keep_unfinished(Aborted(f"stopped: {event.reason}"))
         super().advance(event)
+        if self.start is not None:
+            return  # A response counts once it has ended.
         match event:
             case ev.StepRequest() if event.origin or self._origin is None:
                 origin = event.origin or ev.Origin(tuple(event.request.messages))

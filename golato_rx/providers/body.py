@@ -1,5 +1,6 @@
 """A response body, from raw bytes to a decoder."""
 
+import json
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +11,7 @@ from golato_rx.values.errors import InvalidStreamEvent
 from golato_rx.values.jsontext import loads
 
 MAX_RESPONSE_BYTES = 256 << 20
+_SHORT = 16
 _INFLATE_STEP = 1 << 16
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
@@ -21,7 +23,7 @@ class WellShaped:
         pass
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if isinstance(error, AttributeError | LookupError | TypeError | ValueError):
+        if error is not None and isinstance(error, AttributeError | LookupError | TypeError | ValueError):
             raise InvalidStreamEvent(f"an event does not have the shape that this wire defines ({error!r})") from None
 
 
@@ -58,6 +60,8 @@ class Body:
     def close(self, is_cut: bool) -> None:
         """Read what the end of the body leaves. An event that was cut short counts as never sent."""
         decoder = self._decoder
+        if decoder.is_over:
+            return
         self._decode([each for each in self._reader.flush() if each.strip() == b"[DONE]" or _parsed(each) is not None])
         stray = bytes(self._reader.stray).strip()
         if not stray or decoder.is_over:
@@ -65,7 +69,7 @@ class Body:
         whole = _parsed(stray)
         if isinstance(whole, dict | list):
             for event in whole if isinstance(whole, list) else [whole]:
-                decoder.feed(event)
+                decoder.read(json.dumps(event).encode())
         is_cut = is_cut or (whole is None and (stray.startswith((b"{", b"[")) or b"data: event: ".find(stray) >= 0))
         if decoder.stop_reason is None and not self._has_events and not is_cut:
             text = stray[: 1 << 20].decode(errors="replace")
@@ -75,19 +79,26 @@ class Body:
 
     def _decode(self, events: list[bytes]) -> None:
         decoder = self._decoder
+        self._has_events = self._has_events or bool(events)
         for data in events:
             if decoder.is_over:
                 return
-            self._has_events = True
             try:
-                event = loads(data)
-            except ValueError as error:
-                if data.strip() == b"[DONE]":
+                if len(data) < _SHORT and data.strip() == b"[DONE]":
                     decoder.done()
-                elif data.strip():
-                    raise InvalidStreamEvent(f"an event is not valid JSON: {error}") from None
-                continue
-            decoder.feed(event)
+                else:
+                    decoder.read(data)
+            except ValueError:
+                if data.strip():  # An empty event is a keep-alive.
+                    _require_json(data)
+                    raise
+
+
+def _require_json(data: bytes) -> None:
+    try:
+        loads(data)
+    except ValueError as error:
+        raise InvalidStreamEvent(f"an event is not valid JSON: {error}") from None
 
 
 def _parsed(data: bytes) -> Any:

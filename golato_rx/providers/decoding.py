@@ -3,7 +3,7 @@
 from typing import Any
 
 from golato_rx.providers.reply import Reply
-from golato_rx.values.jsontext import Json, well_formed
+from golato_rx.values.jsontext import Json, loads, well_formed
 from golato_rx.values.messages import Citation, StopReason
 
 
@@ -15,7 +15,12 @@ class Decoder:
         self.stop_reason: StopReason | None = None  # Set by the finish signal.
         self.is_over = False  # Nothing can follow, not even usage.
 
+    def read(self, data: bytes) -> None:
+        """Take the JSON text of one event."""
+        self.feed(loads(data))
+
     def feed(self, event: Json) -> None:
+        """Take one event. A wire overrides this, or else `read`."""
         raise NotImplementedError
 
     def done(self) -> None:
@@ -33,7 +38,7 @@ class Decoder:
 
 def count(fields: Json | None, name: str) -> int:
     value = (fields or {}).get(name)
-    return int(value) if isinstance(value, int | float) and 0 < value < 1 << 53 else 0
+    return int(value) if isinstance(value, (int, float)) and 0 < value < 1 << 53 else 0
 
 
 def citation(url: Any, title: Any = None, cited_text: Any = None, start: Any = None, end: Any = None) -> Citation:

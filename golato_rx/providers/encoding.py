@@ -1,5 +1,7 @@
 """What the four encoders share. A message, a tool and a schema are each encoded once and then reused."""
 
+from __future__ import annotations
+
 import base64
 import re
 from collections.abc import Callable, Sequence
@@ -12,7 +14,7 @@ from golato_rx.structured.output import Output, output_for
 from golato_rx.tools.tool import PORTABLE_NAME, definitions
 from golato_rx.values.errors import UnsupportedRequest
 from golato_rx.values.files import File
-from golato_rx.values.history import short_id
+from golato_rx.values.history import folded, short_id
 from golato_rx.values.jsontext import Json, dumps
 from golato_rx.values.messages import AssistantMessage, Content, Message, Part, ToolResult
 from golato_rx.values.request import Named, Options, Request, ThinkingLevel, ToolDefinition, merged
@@ -88,7 +90,12 @@ def turns(messages: Sequence[Message], target: Target, encode: Callable[[Message
         return Turn(message.role, b",".join(map(dumps, encode(message, target))), target.paused(message))
 
     key = f"{target.provider} {target.model}"
-    found = [turn for message in messages if (turn := message.derived(key, derive)).json]
+    found: list[Turn] = folded(
+        messages,
+        key,
+        lambda so_far, more: so_far + [turn for each in more if (turn := each.derived(key, derive)).json],
+        [],
+    )
     if not found:
         raise UnsupportedRequest("there is nothing to send: every message is empty")
     return found

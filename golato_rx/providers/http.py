@@ -27,6 +27,7 @@ MAX_ERROR_BYTES = 1 << 20
 _CONNECT_SECONDS = 30.0
 # How long to wait for the end of a body that has said all it has to, and for usage after a finish reason.
 _DRAIN_SECONDS, _USAGE_SECONDS = 0.25, 5.0
+_SLACK = 1 / 32  # Of the idle timeout. Moving its timer for each chunk would cost as much as decoding the chunk.
 _UPLOAD_STEP = 1 << 19
 _NETWORK_ERRORS = (httpx.HTTPError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
@@ -39,21 +40,25 @@ async def exchange(
     client: httpx.AsyncClient | None,
     idle_timeout: float | None,
 ) -> None:
-    body = None
+    body, id = None, None
     try:
-        async with asyncio.timeout(idle_timeout) as limit:
+        async with asyncio.timeout(idle_timeout and idle_timeout * (1 + _SLACK)) as limit:
             response = await _send(_url(url), headers, content, client)
+            stream = cast("httpx.AsyncByteStream", response.stream)
             try:
                 if not response.is_success:
                     raise await _failure(response)
+                id = request_id(response.headers)
                 decoder.reply.start()
-                body = Body(decoder)
-                await _read(response, body, decoder, limit, idle_timeout)
+                body, chunks = Body(decoder), _chunks(response)
+                del response, headers, content  # A stream can stay open for minutes, and a request can be large.
+                with WellShaped():
+                    await _read(chunks, body, decoder, limit, idle_timeout)
             except ProviderError as error:
-                error.request_id = error.request_id or request_id(response.headers)
+                error.request_id = error.request_id or id
                 raise
             finally:
-                await response.aclose()
+                await stream.aclose()
     except _NETWORK_ERRORS as error:
         if body is not None:
             with WellShaped():
@@ -96,32 +101,31 @@ class _Upload(httpx.ByteStream):
 
 
 async def _read(
-    response: httpx.Response, body: Body, decoder: Decoder, limit: asyncio.Timeout, idle: float | None
+    chunks: AsyncGenerator[bytes, None], body: Body, decoder: Decoder, limit: asyncio.Timeout, idle: float | None
 ) -> None:
     """Read to the very end, even past the last event: only then can the connection be used again."""
-    loop = asyncio.get_running_loop()
-    renew_at, allowed, shape = 0.0, idle, WellShaped()
-    async with contextlib.aclosing(_chunks(response)) as chunks:
+    renew_at, allowed = time.monotonic() + (idle or 0) * _SLACK, idle
+    try:
         async for chunk in chunks:
-            with shape:
-                body.feed(chunk)
+            body.feed(chunk)
             if decoder.stop_reason is not None:
                 grace = _DRAIN_SECONDS if decoder.is_over else _USAGE_SECONDS
                 if allowed is None or grace < allowed:
                     allowed = grace
-                    limit.reschedule(loop.time() + grace)
+                    limit.reschedule(asyncio.get_running_loop().time() + grace)
             elif idle is not None and (now := time.monotonic()) >= renew_at:
-                # Moving a timer for each chunk would cost as much as decoding it.
-                renew_at = now + idle / 32
-                limit.reschedule(loop.time() + idle + idle / 32)
+                renew_at = now + idle * _SLACK
+                limit.reschedule(asyncio.get_running_loop().time() + idle * (1 + _SLACK))
+    finally:
+        await chunks.aclose()
 
 
 def _chunks(response: httpx.Response) -> AsyncGenerator[bytes, None]:
     if response.is_stream_consumed:  # By an event hook of the user's client, or a mock.
         return _once(response.content)
-    raw = aiter(cast(httpx.AsyncByteStream, response.stream))  # `aiter_bytes` adds two generators to each chunk.
+    raw = aiter(cast("httpx.AsyncByteStream", response.stream))  # `aiter_bytes` adds two generators to each chunk.
     encoding = response.headers.get("content-encoding", "")
-    chunks = cast(AsyncGenerator[bytes, None], raw)
+    chunks = cast("AsyncGenerator[bytes, None]", raw)
     return chunks if encoding.lower() in ("", "identity") else _inflated(chunks, Inflater(encoding))
 
 

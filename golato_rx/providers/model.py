@@ -1,5 +1,7 @@
 """What a model is, and how a coroutine becomes one."""
 
+from __future__ import annotations
+
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import TypeAlias

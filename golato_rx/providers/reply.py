@@ -8,7 +8,7 @@ from typing import Any, get_args
 from golato_rx.tools.tool import kind_of
 from golato_rx.values import events as ev
 from golato_rx.values.errors import Aborted, GolatoError, InvalidStreamEvent, StreamClosedBeforeTerminal, ToolError
-from golato_rx.values.history import ids_in
+from golato_rx.values.history import call_ids
 from golato_rx.values.jsontext import Json, read_arguments, well_formed, well_formed_data, without_half_pairs
 from golato_rx.values.messages import (
     AssistantMessage,
@@ -198,7 +198,7 @@ class Reply:
         """Open a call and return its id, which is a new one if `id` is blank or already in the conversation."""
         self._begin_part()
         if self._taken_ids is None:
-            self._taken_ids = set().union(*map(ids_in, self._request.messages))
+            self._taken_ids = set(call_ids(self._request.messages))
         id = new_id("call") if not id or id in self._taken_ids else well_formed(id)
         self._taken_ids.add(id)
         call = self._calls[id] = _OpenCall(id, well_formed(name), len(self._parts))

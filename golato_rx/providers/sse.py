@@ -25,6 +25,7 @@ class SseReader:
         if self._after_cr or b"\r" in chunk:
             chunk, self._after_cr = chunk.removeprefix(b"\n") if self._after_cr else chunk, chunk.endswith(b"\r")
             chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        size = self._size + len(chunk)  # The most that an event which ends in this chunk can have.
         lines = chunk.split(b"\n")
         rest = lines.pop()
         self._lines += len(lines)
@@ -34,39 +35,44 @@ class SseReader:
             self._partial += lines[0]
             lines[0] = bytes(self._partial)
             self._partial.clear()
-        self._partial += rest
+        if rest:
+            self._partial += rest
 
         events, data = [], self._data
         for line in lines:
             if not line:
-                if data:
-                    events.append(data.pop() if len(data) == 1 and not self._is_error else self._take_event())
-                    self._size = 0
-                self._is_error = False
-            elif line.startswith(b"data:"):
+                if self._is_error or len(data) != 1:
+                    events += self._take_event()
+                else:
+                    events.append(data.pop())
+            elif line[:5] == b"data:":
                 data.append(line[5:])
-                self._size += len(line)
-                if self._size > MAX_EVENT_BYTES:
-                    break
             elif line.startswith(_OTHER_FIELDS):
                 self._is_error |= line in (b"event: error", b"event:error")
             elif line.startswith(_BOM + b"data:"):
                 data.append(line[8:])
             elif not (line := line.removeprefix(_BOM)).startswith(_OTHER_FIELDS):
                 self.stray += line + b"\n"
-        if self._size + len(self._partial) > MAX_EVENT_BYTES or len(self.stray) > MAX_EVENT_BYTES:
-            raise InvalidStreamEvent(f"one event is larger than the limit of {MAX_EVENT_BYTES >> 20} MiB")
+        if data or self._partial or self.stray or size > MAX_EVENT_BYTES:
+            self._check_size(events, size)
+        else:
+            self._size = 0
         return events
+
+    def _check_size(self, events: list[bytes], size: int) -> None:
+        self._size = sum(map(len, self._data)) + len(self._partial) if events or not self._data else size
+        largest = max(map(len, events), default=0) if size > MAX_EVENT_BYTES else 0
+        if max(self._size, len(self.stray), largest) > MAX_EVENT_BYTES:
+            raise InvalidStreamEvent(f"one event is larger than the limit of {MAX_EVENT_BYTES >> 20} MiB")
 
     def flush(self) -> list[bytes]:
         """The last event, if the body ended without a blank line. It may be cut short."""
         return self.feed(b"\n") + self.feed(b"\n\n")
 
-    def _take_event(self) -> bytes:
-        event = b"\n".join(self._data)
+    def _take_event(self) -> list[bytes]:
+        event, is_error, self._is_error = b"\n".join(self._data), self._is_error, False
         self._data.clear()
-        if self._is_error and b'"error"' not in event:  # Only the event's name says what it is.
-            return b'{"error":%b}' % (
-                event if event.lstrip().startswith(b"{") else dumps(event.decode(errors="replace").strip())
-            )
-        return event
+        if is_error and event and b'"error"' not in event:  # Only the event's name says what it is.
+            is_object = event.lstrip().startswith(b"{")
+            event = b'{"error":%b}' % (event if is_object else dumps(event.decode(errors="replace").strip()))
+        return [event] if event else []

@@ -1,6 +1,7 @@
 """A model that speaks one of the four wires over HTTP."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -59,29 +60,26 @@ class WireModel:
         return f"{self.wire}({self.name!r}, base_url={self.endpoint.redact(self.endpoint.base_url)!r})"
 
     async def _respond(self, request: Request, reply: Reply) -> None:
+        decoder, more = _WIRES[self.wire][1](reply), None
         try:
-            await self._send(request, reply)
+            for _ in range(_MAX_CONTINUATIONS):
+                await _exchange()(*self._prepare(request, more), decoder, self.client, self.idle_timeout)
+                if (more := decoder.resume()) is None:
+                    with WellShaped():
+                        return decoder.close()
+            raise InvalidStreamEvent(f"the provider asked to continue one response over {_MAX_CONTINUATIONS} times")
         except ModelError as error:
             self._make_safe(error)
             raise
 
-    async def _send(self, request: Request, reply: Reply) -> None:
-        from golato_rx.providers.http import exchange  # httpx and aiohttp take longer to import than all the rest.
-
-        encode, make_decoder = _WIRES[self.wire]
+    def _prepare(self, request: Request, more: Json | None) -> tuple[str, dict[str, str], bytes]:
+        """The URL, the headers and the body."""
         options = self._options_for(request)
-        encoded, decoder = encode(request, options, self.target), make_decoder(reply)
+        encoded = _WIRES[self.wire][0](request, options, self.target)
         url, headers = self.endpoint.url(encoded.path), {**encoded.headers, **self.endpoint.headers}
         if (beta := encoded.headers.get("anthropic-beta")) and beta not in headers["anthropic-beta"]:
             headers["anthropic-beta"] += f",{beta}"
-        more: Json | None = {}
-        for _ in range(_MAX_CONTINUATIONS):
-            extra = {**(options.extra_body or {}), **(more or {})}
-            await exchange(url, headers, encoded.content(extra), decoder, self.client, self.idle_timeout)
-            if (more := decoder.resume()) is None:
-                with WellShaped():
-                    return decoder.close()
-        raise InvalidStreamEvent(f"the provider asked to continue one response over {_MAX_CONTINUATIONS} times")
+        return url, headers, encoded.content({**(options.extra_body or {}), **(more or {})})
 
     def _options_for(self, request: Request) -> Options:
         defaults = self.options
@@ -98,3 +96,10 @@ class WireModel:
         if isinstance(error, ProviderError):
             error.code = error.code and redact(error.code)
             error.request_id = error.request_id and redact(error.request_id)
+
+
+@functools.cache
+def _exchange() -> Callable[..., Awaitable[None]]:
+    from golato_rx.providers.http import exchange  # httpx and aiohttp take longer to import than all the rest.
+
+    return exchange

@@ -2,9 +2,7 @@
 
 import asyncio
 import contextlib
-import contextvars
 import inspect
-import threading
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar
 
@@ -28,32 +26,6 @@ def from_async(produce: Callable[[Emit[T]], Awaitable[None]]) -> Observable[T]:
 def from_call(function: Callable[[], Any], expand: Callable[[Any], Iterable[T]]) -> Observable[T]:
     """The items that `expand` makes of a function's value. A sync function needs no loop, so virtual time will do."""
     return linked(lambda: _Call(function, expand))
-
-
-async def call_off_loop(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
-    """Await a user's function, which gets a thread of its own unless it is async.
-
-    The thread is a daemon outside any pool: a batch is not capped by the core count, and an abandoned call holds up
-    neither other calls nor the interpreter's exit.
-    """
-    if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
-        return await function(*args, **keywords)
-    loop = asyncio.get_running_loop()
-    done: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
-
-    def work() -> None:
-        outcome: tuple[Any, BaseException | None]
-        try:
-            outcome = function(*args, **keywords), None
-        except BaseException as error:
-            outcome = None, error
-        call_soon(loop, lambda: None if done.done() else done.set_result(outcome))
-
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), name="golato_rx call", daemon=True).start()
-    value, error = await done
-    if error is not None:
-        raise error
-    return await value if inspect.isawaitable(value) else value
 
 
 class _Call(Link[T, T]):
@@ -93,12 +65,16 @@ class _Producer(Link[None, T]):
         self._produce = produce
 
     def begin(self) -> None:
-        self._home = home_loop(self.scheduler)
-        call_on(self._home, self._start)
+        if loop := running_loop():
+            self._home = loop
+            self._start()
+        else:
+            self._home = home_loop(self.scheduler)
+            call_soon(self._home, self._start)
 
     def _start(self) -> None:
         task = self._task = self._home.create_task(self._run())
-        self._held_in = lifetime().tasks
+        self._held_in = lifetime(self._home).tasks
         self._held_in.add(task)
         task.add_done_callback(self._finished)
 

@@ -41,9 +41,9 @@ _lifetimes: dict[asyncio.AbstractEventLoop, Lifetime] = {}
 _inherited: list[Lifetime] = []
 
 
-def lifetime() -> Lifetime:
-    """That of the running loop."""
-    loop = asyncio.get_running_loop()
+def lifetime(loop: asyncio.AbstractEventLoop | None = None) -> Lifetime:
+    """That of the running loop, which the caller may already know."""
+    loop = loop or asyncio.get_running_loop()
     if loop not in _lifetimes:
         for closed in [each for each in list(_lifetimes) if each.is_closed()]:
             _lifetimes.pop(closed, None)

@@ -2,23 +2,31 @@
 
 import asyncio
 import contextlib
+import functools
 import threading
 from collections import deque
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from golato_rx.reactive.loops import call_soon, running_loop
+from golato_rx.reactive.loops import call_soon
 
 T = TypeVar("T")
 
 
-class Bell:
-    """Wakes those who wait for a condition. They enlist before they test it, so no lock is needed."""
+_Waiter = tuple[int, asyncio.Future[None]] | tuple[None, threading.Event]  # A future goes with its loop's thread.
 
-    __slots__ = ("waiters",)
+
+class Bell:
+    """Wakes those who wait for a condition. They enlist before they test it, so no lock is needed.
+
+    It goes by thread ids, since asking asyncio for the running loop is a system call on Python 3.11.
+    """
+
+    __slots__ = ("_last", "waiters")
 
     def __init__(self) -> None:
-        self.waiters: list[asyncio.Future[None] | threading.Event] = []
+        self.waiters: list[_Waiter] = []
+        self._last: tuple[int, asyncio.AbstractEventLoop] | None = None
 
     def ring(self) -> None:
         waiters = self.waiters
@@ -27,44 +35,43 @@ class Bell:
                 waiter = waiters.pop()
             except IndexError:
                 return
-            if isinstance(waiter, threading.Event):
-                waiter.set()
-            elif waiter.get_loop() is running_loop():
-                _wake(waiter)
+            if waiter[0] is None:
+                waiter[1].set()
+            elif waiter[0] == threading.get_ident() and not waiter[1].get_loop().is_closed():
+                _wake(waiter[1])
             else:
-                _wake_from_outside(waiter)
+                call_soon(waiter[1].get_loop(), functools.partial(_wake, waiter[1]))
 
     async def wait(self, ready: Callable[[], object]) -> None:
-        waiter: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        last = self._last
+        if last is None or last[0] != threading.get_ident() or not last[1].is_running():
+            last = self._last = threading.get_ident(), asyncio.get_running_loop()
+        waiter: _Waiter = last[0], (future := last[1].create_future())
         self.waiters.append(waiter)
         try:
             if not ready():
-                await waiter
+                await future
         finally:
-            self._withdraw(waiter)
+            if self.waiters:
+                self._withdraw(waiter)
 
     def block(self, ready: Callable[[], object], timeout: float | None = None) -> bool:
         """False if the time ran out."""
-        waiter = threading.Event()
+        waiter = None, threading.Event()
         self.waiters.append(waiter)
         try:
-            return bool(ready()) or waiter.wait(timeout)
+            return bool(ready()) or waiter[1].wait(timeout)
         finally:
             self._withdraw(waiter)
 
-    def _withdraw(self, waiter: asyncio.Future[None] | threading.Event) -> None:
-        if self.waiters:
-            with contextlib.suppress(ValueError):
-                self.waiters.remove(waiter)
+    def _withdraw(self, waiter: _Waiter) -> None:
+        with contextlib.suppress(ValueError):
+            self.waiters.remove(waiter)
 
 
-def _wake(waiter: asyncio.Future[None]) -> None:
-    if not waiter.done():
-        waiter.set_result(None)
-
-
-def _wake_from_outside(waiter: asyncio.Future[None]) -> None:
-    call_soon(waiter.get_loop(), lambda: _wake(waiter))
+def _wake(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)
 
 
 class Mailbox(Generic[T]):

@@ -1,5 +1,7 @@
 """One extraction job: a window of rows, each a `Run`, that moves only as results are taken."""
 
+from __future__ import annotations
+
 import asyncio
 import functools
 import os

@@ -1,5 +1,7 @@
 """The one place where parameters become a pipeline."""
 
+from __future__ import annotations
+
 import difflib
 from typing import Any, Unpack
 

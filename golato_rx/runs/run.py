@@ -1,5 +1,7 @@
 """A live handle on one run."""
 
+from __future__ import annotations
+
 import asyncio
 import contextvars
 import threading

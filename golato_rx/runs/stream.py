@@ -1,5 +1,7 @@
 """The entry points that give a `Run`, or wait for one."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Awaitable, Coroutine
 from typing import Any, TypeVar, Unpack, overload

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from golato_rx.reactive.bridge import call_off_loop
 from golato_rx.reactive.listeners import log
+from golato_rx.reactive.threads import call_off_loop
 from golato_rx.tools.context import ToolContext
 from golato_rx.tools.tool import describe
 from golato_rx.values.errors import ToolError

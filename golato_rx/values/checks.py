@@ -16,13 +16,13 @@ def require(holds: object, name: str, wanted: str, value: object) -> None:
 
 
 def check_count(name: str, value: object, minimum: int = 1) -> None:
-    holds = isinstance(value, int) and not isinstance(value, bool) and value >= minimum
-    require(holds, name, f"an integer of at least {minimum}", value)
+    if not isinstance(value, int) or isinstance(value, bool) or value < minimum:
+        require(False, name, f"an integer of at least {minimum}", value)
 
 
 def check_number(name: str, value: object, *, zero: bool = False) -> None:
     wanted = "a finite number, zero or more" if zero else "a finite number above zero"
-    is_number = isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf
+    is_number = isinstance(value, (int, float)) and not isinstance(value, bool) and 0 <= value < math.inf
     require(is_number and (zero or value), name, wanted, value)
 
 
@@ -35,8 +35,8 @@ def check_model(value: object) -> None:
 
 
 def as_tuple(name: str, items: Iterable[T]) -> tuple[T, ...]:
-    if type(items) is tuple:
-        return items
+    if type(items) is tuple or type(items) is list:
+        return tuple(items)
     require(isinstance(items, Iterable) and not isinstance(items, str | bytes | Mapping), name, "a list", items)
     return tuple(items)
 

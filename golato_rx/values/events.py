@@ -37,7 +37,14 @@ def _accumulates(cls: type[T]) -> type[T]:
         held = slot.__get__(event)
         return held[0].getvalue()[: held[1]] if type(held) is tuple else held
 
-    type.__setattr__(cls, "accumulated", property(read, slot.__set__))
+    def init(event: T, delta: str, accumulated: Any) -> None:
+        set_delta(event, delta)
+        set_accumulated(event, accumulated)
+
+    set_delta, set_accumulated = vars(cls)["delta"].__set__, slot.__set__
+    type.__setattr__(cls, "accumulated", property(read, set_accumulated))
+    if "id" not in vars(cls):
+        type.__setattr__(cls, "__init__", init)  # A frozen dataclass's own takes twice as long, for every token.
     return cls
 
 

@@ -2,8 +2,9 @@
 
 import hashlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from golato_rx.values.messages import (
     AssistantMessage,
@@ -15,11 +16,42 @@ from golato_rx.values.messages import (
     not_run,
 )
 
+T = TypeVar("T")
 
-def repaired(messages: Sequence[Message]) -> list[Message]:
+_WORTH_KEEPING = 12  # Messages.
+
+
+def repaired(messages: Sequence[Message]) -> Sequence[Message]:
     """The messages with their calls and results paired. Those that need no repair stay the same objects."""
-    output: list[Message] = []
-    seen: set[str] = set()
+    return folded(messages, "repaired", _with_repaired, (list[Message](), set[str]()))[0]
+
+
+def call_ids(messages: Sequence[Message]) -> frozenset[str]:
+    return folded(messages, "call ids", lambda ids, more: ids.union(*map(ids_in, more)), frozenset[str]())
+
+
+def folded(messages: Sequence[Message], key: str, fold: Callable[[T, Sequence[Message]], T], start: T) -> T:
+    """`fold(start, messages)`, going on from where it got to for the request before the last response.
+
+    So a step of a long loop works only on its new messages. `fold` must leave its first argument unchanged.
+    """
+    if len(messages) < _WORTH_KEEPING:
+        return fold(start, messages)
+    done = next((at for at in range(len(messages) - 1, 0, -1) if type(messages[at]) is AssistantMessage), 0)
+    before, state = messages[done - 1].memo().pop((key,), (None, start))
+    if not done or before != messages[: done - 1]:
+        done, state = 0, start
+    result = fold(state, messages[done:])
+    messages[-1].memo()[key,] = messages[:-1], result
+    return result
+
+
+def _with_repaired(
+    so_far: tuple[list[Message], set[str]], messages: Sequence[Message]
+) -> tuple[list[Message], set[str]]:
+    output, seen = so_far[0].copy(), so_far[1].copy()
+    if not any(type(each) is ToolMessage or (type(each) is AssistantMessage and each.tool_calls) for each in messages):
+        return [*output, *messages], seen
     starts = [position for position, message in enumerate(messages) if type(message) is AssistantMessage]
     for start, end in itertools.pairwise([0, *starts, len(messages)]):
         turn = messages[start:end]
@@ -28,7 +60,7 @@ def repaired(messages: Sequence[Message]) -> list[Message]:
             output += turn
         elif turn:
             output += _repair(turn, seen)
-    return output
+    return output, seen
 
 
 def ids_in(message: Message) -> tuple[str, ...]:

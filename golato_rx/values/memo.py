@@ -5,20 +5,24 @@ from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
 
+_UNSET: Any = object()
+
 
 class Memoized:
     """The memo is no field: it is not compared, copied, pickled or stored, and it dies with the value."""
 
     __slots__ = ("_memo",)
-    _memo: dict[Hashable, Any]
+
+    def memo(self) -> dict[Hashable, Any]:
+        memo: dict[Hashable, Any] | None = getattr(self, "_memo", None)
+        if memo is None:
+            object.__setattr__(self, "_memo", memo := {})
+        return memo
 
     def derived(self, key: Hashable, derive: Callable[[Self], T]) -> T:
         """`derive(self)`, computed once for each key."""
-        try:
-            found: T = self._memo[key]
-        except AttributeError:
-            found = derive(self)
-            object.__setattr__(self, "_memo", {key: found})
-        except KeyError:
-            found = self._memo[key] = derive(self)
+        memo = self.memo()
+        found: T = memo.get(key, _UNSET)
+        if found is _UNSET:
+            found = memo[key] = derive(self)
         return found

@@ -1,6 +1,7 @@
 """Messages and their parts. The field names are also the stored format: see `storage`."""
 
 import os
+import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -16,8 +17,13 @@ StopReason = Literal["stop", "length", "tool_calls", "content_filter", "pause", 
 Content = str | File
 
 
+_ids = random.Random()  # Our own, so that a user's `random.seed` repeats no id. They are not secrets.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_ids.seed)
+
+
 def new_id(prefix: str) -> str:
-    return f"{prefix}_{os.urandom(12).hex()}"
+    return f"{prefix}_{_ids.getrandbits(96):024x}"
 
 
 def _tag(value: str) -> Any:
@@ -27,7 +33,8 @@ def _tag(value: str) -> Any:
 def _contents(name: str, parts: Iterable[Content]) -> tuple[Content, ...]:
     parts = as_tuple(name, parts)
     for part in parts:
-        require(isinstance(part, Content), name, "text or gx.File values", part)
+        if not isinstance(part, Content):
+            require(False, name, "text or gx.File values", part)
     return tuple([well_formed(part) if isinstance(part, str) else part for part in parts])
 
 

@@ -1,6 +1,7 @@
 """A request as an Anthropic Messages body."""
 
 import re
+from collections.abc import Sequence
 
 from golato_rx.providers import encoding as enc
 from golato_rx.providers.anthropic.messages import TOOL_NAME, encode_message, with_paired_server_tools
@@ -132,7 +133,7 @@ def _tool_choice(options: Options) -> Json | None:
     return present({**fields, "disable_parallel_tool_use": None if parallel is None else not parallel})
 
 
-def _container(messages: list[Message], provider_tools: list[Json], target: Target) -> str | None:
+def _container(messages: Sequence[Message], provider_tools: list[Json], target: Target) -> str | None:
     """Only an unfinished turn goes on in its container: an older one may have expired."""
     if not any(re.match(r"code_execution|web_\w+_2026", str(each["type"])) for each in provider_tools):
         return None

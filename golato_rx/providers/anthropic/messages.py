@@ -1,7 +1,7 @@
 """Messages as Anthropic's content blocks."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from golato_rx.providers import attachments
@@ -36,7 +36,7 @@ def encode_message(message: Message, target: Target) -> list[Json]:
     return [{"role": role, "content": blocks}] if blocks else []
 
 
-def with_paired_server_tools(messages: list[Message], target: Target) -> list[Message]:
+def with_paired_server_tools(messages: Sequence[Message], target: Target) -> Sequence[Message]:
     """A server tool's use and its result go back together. Only a turn that still goes on may hold a use alone."""
     waiting: dict[str, tuple[int, int]] = {}
     unpaired: list[tuple[int, int]] = []

@@ -3,11 +3,12 @@
 from typing import Any
 
 from golato_rx.providers.chat.calls import Calls
+from golato_rx.providers.chat.chunk import Delta, read_chunk
 from golato_rx.providers.decoding import Decoder, annotation, citation, count
 from golato_rx.providers.failures import provider_error
 from golato_rx.providers.reply import Reply
 from golato_rx.values.errors import ServerError
-from golato_rx.values.jsontext import Json
+from golato_rx.values.jsontext import Json, loads
 from golato_rx.values.messages import StopReason
 from golato_rx.values.usage import Usage
 
@@ -30,61 +31,59 @@ class ChatDecoder(Decoder):
         self._is_refusal = False
         self._cited: object = None
 
-    def feed(self, event: Json) -> None:
-        if not self._is_identified and event.get("id"):
-            self._is_identified = True
-            self.reply.identify(event["id"], event.get("model"))
-        if usage := event.get("usage") or ("x_groq" in event and event["x_groq"].get("usage")):
+    def read(self, data: bytes) -> None:
+        chunk = read_chunk(data)
+        choice = chunk.choices[0] if chunk.choices else None
+        if usage := chunk.usage or (chunk.x_groq and chunk.x_groq.get("usage")):
             self.reply.usage(_usage(usage))
-        choices = event.get("choices")
-        if choice := choices and choices[0]:
-            if delta := choice.get("delta") or choice.get("message"):
-                self._delta(delta, is_whole="delta" not in choice)
-            if choice.get("error"):
-                raise provider_error(choice)
+        if choice is not None and (delta := choice.delta or choice.message) is not None:
+            self._delta(delta, choice.delta is None)
+        if choice is None or chunk.error or choice.error or not self._is_identified:
+            self._envelope(loads(data))
+        if chunk.citations and chunk.citations != self._cited:  # Perplexity repeats them in each chunk.
+            self._cited = chunk.citations
+            self.reply.sources(map(citation, chunk.citations))
+        if choice is not None and (choice.finish_reason or (choice.delta is None and choice.message)):
+            self._finish((choice.finish_reason or "stop").lower())
+
+    def _envelope(self, event: Json) -> None:
+        """The fields that matter once at most, and so are not parsed for each chunk."""
+        choice = (event.get("choices") or [None])[0] or {}
+        self._is_identified |= bool(choice)
+        self.reply.identify(event.get("id"), event.get("model"))
+        if choice.get("error"):
+            raise provider_error(choice)
         if event.get("error") or event.get("object") == "error":
             raise provider_error(event)
-        if "citations" in event and event["citations"] != self._cited:  # Perplexity repeats them in each chunk.
-            self._cited = event["citations"]
-            self.reply.sources(map(citation, event["citations"] or ()))
-        if choice and (
-            reason := choice.get("finish_reason") or ("message" in choice and "delta" not in choice and "stop")
-        ):
-            self._finish(reason.lower())
 
-    def _delta(self, delta: Json, is_whole: bool) -> None:
-        content = delta.get("content")
-        if len(delta) > 1 or not content:
-            self._reasoning(delta)
-        if content:
+    def _delta(self, delta: Delta, is_whole: bool) -> None:
+        if thought := delta.reasoning_content or delta.reasoning:
+            self.reply.thinking(thought, _REPLAY_IN["reasoning_content" if delta.reasoning_content else "reasoning"])
+        if delta.reasoning_details:
+            for detail in delta.reasoning_details:
+                if not thought:
+                    self.reply.thinking(detail.get("text") or "")
+                    self.reply.summary(detail.get("summary") or "")
+                self._add_detail(detail)
+        if content := delta.content:
             if self._details:
                 self._keep_details()
             if type(content) is list:
                 self._content_parts(content)
             else:
                 self.reply.text(content)
-            if len(delta) == 1:
-                return
-        if refusal := delta.get("refusal"):
+        if delta.refusal:
             self._is_refusal = True
-            self.reply.text(refusal)
-        for note in delta.get("annotations") or ():
-            if note.get("type") == "url_citation":
-                self.reply.cite(annotation(note.get("url_citation") or note))
-        if fragments := delta.get("tool_calls"):
-            self._keep_details()
-            for position, fragment in enumerate(fragments):
+            self.reply.text(delta.refusal)
+        if delta.annotations:
+            for note in delta.annotations:
+                if note.get("type") == "url_citation":
+                    self.reply.cite(annotation(note.get("url_citation") or note))
+        if delta.tool_calls:
+            if self._details:
+                self._keep_details()
+            for position, fragment in enumerate(delta.tool_calls):
                 self._calls.add(fragment | {"index": position} if is_whole else fragment)
-
-    def _reasoning(self, delta: Json) -> None:
-        field = "reasoning_content" if delta.get("reasoning_content") else "reasoning"
-        if thought := delta.get(field):
-            self.reply.thinking(thought, _REPLAY_IN[field])
-        for detail in delta.get("reasoning_details") or ():
-            if not thought:
-                self.reply.thinking(detail.get("text") or "")
-                self.reply.summary(detail.get("summary") or "")
-            self._add_detail(detail)
 
     def _add_detail(self, detail: Json) -> None:
         """OpenRouter streams each block in pieces, and wants it back whole."""

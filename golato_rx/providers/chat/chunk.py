@@ -1,0 +1,43 @@
+"""The fields of a chunk that we read. Parsing straight into these takes a third of the time of building dicts."""
+
+from typing import Any
+
+import msgspec
+
+from golato_rx.values.jsontext import Json, loads
+
+
+class Delta(msgspec.Struct, gc=False):
+    content: Any = None
+    reasoning_content: Any = None
+    reasoning: Any = None
+    reasoning_details: Any = None
+    refusal: Any = None
+    annotations: Any = None
+    tool_calls: Any = None
+
+
+class Choice(msgspec.Struct, gc=False):
+    delta: Delta | None = None
+    message: Delta | None = None  # From a server that does not stream.
+    finish_reason: Any = None
+    error: Any = None
+
+
+class Chunk(msgspec.Struct, gc=False):
+    choices: list[Choice | None] | None = None
+    usage: Any = None
+    error: Any = None
+    citations: Any = None
+    x_groq: Any = None
+
+
+_decode = msgspec.json.Decoder(Chunk).decode
+
+
+def read_chunk(data: bytes) -> Chunk:
+    try:
+        return _decode(data)
+    except (ValueError, RecursionError):
+        whole: Json = loads(data)  # It takes half a surrogate pair, and says what is wrong with anything else.
+        return msgspec.convert(whole, Chunk)
