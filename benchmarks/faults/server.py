@@ -1,11 +1,15 @@
 """A Chat Completions server in a process of its own, which injects the fault that the prompt names."""
 
 import contextlib
+import logging
 import multiprocessing
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
 
 from tests.loopback import CLOSE, HANG, RESET, Loopback, Received, Response, answer, delta, sse, tool_call
+
+# Under `-X dev` asyncio reports each slow callback, here and in the client. A busy machine is no fault.
+logging.getLogger("asyncio").addFilter(lambda record: not record.msg.startswith("Executing"))
 
 _BEGUN = sse(delta("a"))
 FAULTS = {

@@ -100,7 +100,6 @@ def interrupt_blocking_calls(model: gx.Model, count: int) -> None:
 
 
 async def load(model: gx.Model, streams: int, runs: int) -> collections.Counter[str]:
-    asyncio.get_running_loop().slow_callback_duration = 60  # A busy machine is no fault.
     await hold_open(model, streams)
     endings = await many_runs(model, runs)
     assert asyncio.all_tasks() == {asyncio.current_task()}

@@ -50,8 +50,12 @@ class _Running(Link[StepEvent, StepEvent]):
         self._retryable: Failed | None = None
 
     def begin(self) -> None:
-        if self.disposed or not self._left:
-            return
+        while self._left and not self.disposed:
+            self._start_next()
+            if self._rules.stagger != 0 or any(each.is_shown for each in self._attempts):
+                return
+
+    def _start_next(self) -> None:
         model = self._rules.models[self._started % len(self._rules.models)]
         self._started += 1
         self._left -= 1
@@ -60,8 +64,6 @@ class _Running(Link[StepEvent, StepEvent]):
         if self._rules.stagger and self._left:
             self.after(self._rules.stagger, self.begin)
         attempt.send_for(self)
-        if self._rules.stagger == 0 and not any(each.is_shown for each in self._attempts):
-            self.begin()
 
     def _hold(self, attempt: Attempt, event: StepEvent) -> None:
         """An event of an attempt that has shown nothing yet."""

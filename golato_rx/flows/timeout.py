@@ -64,6 +64,8 @@ class _Timed(Watch[StepEvent]):
 
     def _check(self) -> None:
         limits = self._limits
+        if not self.progress.awaits_response:
+            return  # It has ended, and only its `on_completed` is still to come.
         if self._last_content is None:
             silence = self._began + limits.first_token, f"no content within {limits.first_token:g} s"
         else:

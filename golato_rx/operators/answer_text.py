@@ -4,7 +4,6 @@ from typing import Any
 
 from golato_rx.reactive.link import Link
 from golato_rx.values import events as ev
-from golato_rx.values.messages import AssistantMessage
 
 
 class AnswerText(Link[ev.Event, Any]):
@@ -12,7 +11,6 @@ class AnswerText(Link[ev.Event, Any]):
 
     def begin(self) -> None:
         self._fed: list[str] = []
-        self._final: AssistantMessage | None = None
         self.restart()
         super().begin()
 
@@ -22,7 +20,7 @@ class AnswerText(Link[ev.Event, Any]):
     def feed(self, delta: str) -> None:
         raise NotImplementedError
 
-    def finish(self, final: AssistantMessage | None) -> None:
+    def finish(self) -> None:
         raise NotImplementedError
 
     def on_next(self, event: ev.Event, /) -> None:
@@ -32,17 +30,17 @@ class AnswerText(Link[ev.Event, Any]):
         elif isinstance(event, ev.StepStart | ev.Feedback) or (isinstance(event, ev.AttemptDiscarded) and event.shown):
             self._forget()
         elif isinstance(event, ev.StepComplete):
-            self._final, text, fed = event.message, event.message.text, "".join(self._fed)
+            text, fed = event.message.text, "".join(self._fed)
             if not text.startswith(fed):  # Deltas are for display; the message is the truth.
                 self._forget()
-                self._final, fed = event.message, ""
+                fed = ""
             self._fed = [text]
             self.guard(self.feed, text[len(fed) :])
 
     def _forget(self) -> None:
-        self._fed, self._final = [], None
+        self._fed = []
         self.guard(self.restart)
 
     def on_completed(self) -> None:
-        self.finish(self._final)
+        self.finish()
         self.complete()

@@ -5,11 +5,13 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from reactivex import Observable
+from reactivex.scheduler import VirtualTimeScheduler
+from reactivex.scheduler.eventloop import AsyncIOScheduler
 
 from golato_rx.operators.transcript import Transcript
 from golato_rx.operators.watch import Watch
 from golato_rx.providers.model import Model
-from golato_rx.reactive.link import Link, linked
+from golato_rx.reactive.link import Link, inside_stock_subscribe, linked
 from golato_rx.values.checks import check_callable, check_model, require
 from golato_rx.values.events import Event, Origin, StepRequest, ToolResultsStart
 from golato_rx.values.history import ids_in, repaired
@@ -137,7 +139,16 @@ class _Step(Link[Event, Event]):
         self._opening = opening
 
     def begin(self) -> None:
-        self.when_subscribed(self._open)
+        is_later = isinstance(self._opening, StepRequest) and self._opening.number > 1
+        if (
+            is_later
+            and inside_stock_subscribe()
+            and isinstance(self.scheduler, AsyncIOScheduler | VirtualTimeScheduler)
+        ):
+            # A stock stage such as `concat` can dispose us only after its own scheduled `subscribe` has returned.
+            self.waker(self._open)()
+        else:
+            self.when_subscribed(self._open)
 
     def _open(self) -> None:
         self.emit(self._opening)

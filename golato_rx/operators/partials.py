@@ -15,7 +15,6 @@ from golato_rx.structured.scanner import Scanner
 from golato_rx.values.errors import ParseError
 from golato_rx.values.events import Event
 from golato_rx.values.jsontext import without_half_pairs
-from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.records import Partial
 
 # A snapshot costs as much as the answer is long, so each delta pays for this many characters of the next one.
@@ -53,7 +52,7 @@ class _Partials(AnswerText):
             if found := next((each for each in reversed(self._scanner.found) if each.starts_line), None):
                 self._show(self._scanner.read(found.start, found.end))
 
-    def finish(self, final: AssistantMessage | None) -> None:
+    def finish(self) -> None:
         scanner = self._scanner
         self._scan()
         scanner.close()

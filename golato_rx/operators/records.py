@@ -11,9 +11,7 @@ from golato_rx.reactive.link import linked
 from golato_rx.structured.elements import Elements, Item
 from golato_rx.structured.output import Output, output_for
 from golato_rx.values.checks import require
-from golato_rx.values.errors import ParseError
 from golato_rx.values.events import Event
-from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.records import Record, Rejected, Retracted
 
 T = TypeVar("T")
@@ -45,10 +43,7 @@ class _Records(AnswerText):
     def feed(self, delta: str) -> None:
         self._emit_all(self._elements.feed(delta))
 
-    def finish(self, final: AssistantMessage | None) -> None:
-        if final is not None and final.tool_calls:
-            self.restart()
-            raise ParseError("the run ended on tool calls, before any answer")
+    def finish(self) -> None:
         self._emit_all(self._elements.close())
 
     def on_error(self, error: Exception) -> None:

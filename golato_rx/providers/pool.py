@@ -15,6 +15,7 @@ from httpx_aiohttp import AiohttpTransport
 from golato_rx.reactive.lifetime import lifetime
 
 _KEEP_ALIVE_SECONDS = 30
+_READ_BUFFER = 4096  # With its default, aiohttp restarts its parser for each small HTTP chunk of a burst.
 _was_reused: ContextVar[bool] = ContextVar("was_reused", default=False)
 
 
@@ -52,7 +53,9 @@ def _transport(url: httpx.URL, fresh: bool) -> AiohttpTransport:
         is_secure = "https" in (url.scheme, proxy and proxy.url.scheme)
         trust = _trust(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")) if is_secure else _no_trust()
         reuse: dict[str, Any] = {"force_close": True} if fresh else {"keepalive_timeout": _KEEP_ALIVE_SECONDS}
-        session = aiohttp.ClientSession(connector=_Connector(ssl=trust, **reuse), cookie_jar=aiohttp.DummyCookieJar())
+        session = aiohttp.ClientSession(
+            connector=_Connector(ssl=trust, **reuse), cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=_READ_BUFFER
+        )
         transports[key] = AiohttpTransport(verify=trust, proxy=proxy, client=session)
     return transports[key]
 

@@ -324,6 +324,8 @@ class Reply:
 def end_response(reply: Reply, error: GolatoError | None = None) -> None:
     """Emit the terminal event, and raise the error if it is `Failed`. For the code that drives a `Reply`."""
     start = reply._start
+    if start is not None:
+        start.spent.clear()  # The terminal event carries the usage from here on, also if these events are replayed.
     if error is None and start and reply._stop_reason:
         return reply._emit(ev.StepComplete(reply._message(start, reply._stop_reason), reply._usage))
     error = error or StreamClosedBeforeTerminal("the response ended without a finish signal")

@@ -7,6 +7,8 @@ subscribers, upstream or downstream, they are ordinary observables.
 
 import asyncio
 import contextvars
+import functools
+import threading
 import time
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -28,6 +30,10 @@ _trampoline = CurrentThreadScheduler.singleton()  # Its queue is per thread.
 
 def ignore(*_: object) -> None:
     pass
+
+
+def inside_stock_subscribe() -> bool:
+    return not _trampoline.schedule_required()
 
 
 class Link(DisposableBase, Generic[In, Out]):
@@ -135,10 +141,10 @@ class Link(DisposableBase, Generic[In, Out]):
 
     def when_subscribed(self, action: Callable[[], None]) -> None:
         """Run `action` after any stock subscription under way: disposal then works, and the stack stays flat."""
-        if _trampoline.schedule_required():
-            self.guard(action)
-        else:
+        if inside_stock_subscribe():
             _trampoline.schedule(lambda *_: self.guard(action))
+        else:
+            self.guard(action)
 
     @property
     def clock(self) -> Callable[[], float]:
@@ -198,8 +204,12 @@ class Link(DisposableBase, Generic[In, Out]):
 
 class _Linked(Observable[Out]):
     def __init__(self, make: Callable[[], Link[Any, Out]]) -> None:
-        super().__init__()
         self.make = make
+
+    @functools.cached_property
+    def lock(self) -> threading.RLock:  # type: ignore[override]
+        """All that `Observable.__init__` would make, and only a few stock operators ask for it."""
+        return threading.RLock()
 
     def _subscribe_core(self, observer: ObserverBase[Out], scheduler: SchedulerBase | None = None) -> DisposableBase:
         link = self.make()
@@ -215,10 +225,10 @@ class _Stock(Link[Out, Out]):
 
     def begin(self) -> None:
         # Inside the trampoline, a synchronous source emits only after we hold the means to dispose it.
-        if _trampoline.schedule_required():
-            _trampoline.schedule(lambda *_: self._subscribe())
-        else:
+        if inside_stock_subscribe():
             self._subscribe()
+        else:
+            _trampoline.schedule(lambda *_: self._subscribe())
 
     def _subscribe(self) -> None:
         subscription = self.upstream = self._stock.subscribe(

@@ -6,7 +6,7 @@ import functools
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 from golato_rx.reactive.loops import call_soon
 
@@ -102,6 +102,9 @@ class Mailbox(Generic[T]):
         self.close()
         self._error = None
         self._items.clear()
+
+    def __aiter__(self) -> Self:
+        return self
 
     async def __anext__(self) -> T:
         items = self._items

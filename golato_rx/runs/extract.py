@@ -131,6 +131,9 @@ class _Cursor(Generic[R, T]):
         self._job.close()
         await wait_for_tasks(self._job.cleaning_up)
 
+    def close(self) -> None:
+        self._job.close()
+
     def __iter__(self) -> Self:
         return self
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import threading
-from collections.abc import Callable, Coroutine
-from typing import Any, Generic, Self, TypeVar
+from collections.abc import AsyncIterator, Callable
+from typing import Generic, Self, TypeVar
 
 from reactivex import Observable
 from reactivex.abc import DisposableBase, ObserverBase
@@ -19,7 +19,7 @@ from golato_rx.reactive.listeners import Listeners, call_logged, check_listener,
 from golato_rx.reactive.loops import blocking_loop, call_soon, home_loop, refuse_to_block, running_loop, scheduler_for
 from golato_rx.reactive.mailbox import Bell, Mailbox
 from golato_rx.values.errors import Aborted, OptionsError
-from golato_rx.values.events import Event, Failed
+from golato_rx.values.events import Event
 from golato_rx.values.results import Result
 
 T_co = TypeVar("T_co", covariant=True)
@@ -44,7 +44,7 @@ class Run(Generic[T_co]):
         self._queue: Mailbox[Event] = Mailbox()
         self._is_iterated = False
         self._aborted: Aborted | None = None
-        self._last_failure: Exception | None = None
+        self._error: Exception | None = None  # What the events ended with. A parse error is only in the result.
         self._outcome: Result[T_co] | Exception | None = None
         self._ended = Bell()
         self._lock = threading.RLock()
@@ -76,8 +76,7 @@ class Run(Generic[T_co]):
 
         def subscribe(observer: ObserverBase[Event], _: object) -> DisposableBase:
             def end() -> None:
-                error = self._outcome if isinstance(self._outcome, Exception) else self._last_failure
-                return observer.on_completed() if error is None else observer.on_error(error)
+                return observer.on_completed() if self._error is None else observer.on_error(self._error)
 
             return CompositeDisposable(Disposable(self.on(observer.on_next)), Disposable(self._when_ended(end)))
 
@@ -107,16 +106,14 @@ class Run(Generic[T_co]):
             raise TimeoutError(f"the run has not ended after {timeout} s")
         return self._unwrap_outcome()
 
-    def __aiter__(self) -> Self:
-        return self
-
-    def __anext__(self) -> Coroutine[Any, Any, Event]:
-        return self._queue.__anext__() if self._is_iterated else self._first_event()
-
-    async def _first_event(self) -> Event:
+    def __aiter__(self) -> AsyncIterator[Event]:
         self._is_iterated = True
-        self._start_on(asyncio.get_running_loop())
-        return await self._queue.__anext__()
+        if self._loop is None:
+            self._start_on(home_loop())
+        return self._queue
+
+    async def __anext__(self) -> Event:
+        return await anext(aiter(self))
 
     async def __aenter__(self) -> Self:
         self._start_on(asyncio.get_running_loop())
@@ -170,7 +167,6 @@ class Run(Generic[T_co]):
 
     def _deliver(self, event: Event) -> None:
         self._queue.put(event)
-        self._last_failure = event.error if type(event) is Failed else None
         if self._on_event.current:
             self._on_event.notify(event)
         if self._aborted is not None:
@@ -181,7 +177,8 @@ class Run(Generic[T_co]):
             self._accumulation.guard(self._accumulation.interrupt, self._aborted)
 
     def _end(self, outcome: Result[T_co] | Exception) -> None:
-        error = outcome if isinstance(outcome, Exception) else self._last_failure
+        failed = self._accumulation and self._accumulation.progress.failed
+        error = self._error = outcome if isinstance(outcome, Exception) else failed.error if failed else None
         if outcome is error and not (self._is_iterated or self._ended.waiters):
             log.error("A run ended with an exception while nobody waited for it", exc_info=error)
         with self._lock:

@@ -31,9 +31,15 @@ UNCLOSED_THINK = "the answer was cut off inside a think block"
 
 
 def read_answer(message: AssistantMessage, output: Output) -> Any:
-    if message.stop_reason != "stop":
-        raise ParseError(_UNFINISHED.get(message.stop_reason, "the response was interrupted"))
-    text = message.text
+    if message.stop_reason == "stop":
+        return _read_text(message.text, output)
+    if message.stop_reason == "tool_calls" and message.text.strip():  # The answer may stand beside the calls.
+        with contextlib.suppress(ParseError):
+            return _read_text(message.text, output)
+    raise ParseError(_UNFINISHED.get(message.stop_reason, "the response was interrupted"))
+
+
+def _read_text(text: str, output: Output) -> Any:
     if output.type is str:
         return _without_thinking(text)
     try:

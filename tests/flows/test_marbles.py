@@ -2,6 +2,7 @@ import itertools
 import pickle
 
 import pytest
+import reactivex as rx
 
 import golato_rx as gx
 from tests.marbles import REQUEST
@@ -235,3 +236,14 @@ def test_wrong_arguments_are_refused_when_the_flow_is_built(build):
 def test_flows_can_be_pickled():
     model = gx.retry(gx.race(gx.timeout(MODEL, idle=1), gx.rate_limit(gx.validate(MODEL, bool), concurrency=1)))
     assert callable(pickle.loads(pickle.dumps(model)))
+
+
+def test_a_response_that_has_ended_is_not_timed_out(time):
+    def lingering(request):
+        return rx.concat(time.marble("a", "x|")(request), rx.timer(9.0).ignore_elements())
+
+    assert time.draw(gx.timeout(lingering, total=5)(REQUEST)) == "0:S(a) 0:x 1:|"
+
+
+def test_a_wide_race_needs_no_recursion(time):
+    assert time.draw(gx.race(*[time.marble("a", "-")] * 500, time.marble("b", "x|"))(REQUEST)).endswith("0:x 1:|")

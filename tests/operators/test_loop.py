@@ -241,3 +241,23 @@ async def test_a_models_own_forced_tool_choice_also_binds_only_step_one(server):
     model = gx.chat("m", base_url=provider.url, options=gx.Options(tool_choice="required"))
     assert (await gx.generate(model, gx.Instruct("Go", int), tools=[ping], reasks=1)).response == 1
     assert [request.body.get("tool_choice") for request in provider.requests] == ["required", None, None]
+
+
+@pytest.mark.parametrize("stage", [ops.map(lambda event: event), ops.retry(2), ops.start_with(), rx.merge, rx.concat])
+@pytest.mark.parametrize("order", [1, -1])
+async def test_a_refused_step_sends_nothing_whatever_stock_stages_stand_around_the_limit(stage, order):
+    model = looping(5)
+    result = await gx.loop(model, REQUEST, *[stage, gx.max_steps(2)][::order], gx.run_tools([ping])).pipe(
+        gx.accumulate()
+    )
+    assert (result.stopped, len(model.requests)) == ("max-steps", 2)
+
+
+async def test_a_long_history_is_sent_as_it_is_now_and_not_as_it_was_at_an_earlier_step(server):
+    provider = server(*[tool_call("ping")] * 10, answer("done"))
+    model = gx.chat("m", base_url=provider.url)
+    history = (await gx.generate(model, "Go", tools=[ping])).history
+    for messages in ([gx.user("Changed"), *history[1:]], gx.load_messages(gx.dump_messages(history))):
+        await gx.generate(model, "More", messages=messages)
+    *_, last_step, changed, stored = [request.body["messages"] for request in provider.requests]
+    assert (changed[0]["content"], changed[1:], stored[:-2]) == ("Changed", stored[1:], last_step)

@@ -121,6 +121,11 @@ async def test_a_limit_that_lands_before_the_answer_is_kept_on_the_parse_error()
     assert (type(result.error), result.stopped, len(result.messages)) == (gx.ParseError, "max-steps", 3)
 
 
+async def test_an_answer_that_exists_when_a_limit_lands_is_kept():
+    result = await gx.generate(scripted([ADA, call("f")]), gx.Instruct("Who?", Person), max_steps=1)
+    assert (result.response, result.stopped) == (AS_ADA, "max-steps")
+
+
 @pytest.mark.parametrize(("reasks", "ok"), [(0, False), (1, False), (2, True)])
 async def test_reask_sends_the_cause_back(reasks, ok):
     model = scripted('{"name": "Ada"}', "Hm", ADA)
