@@ -7,6 +7,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "golato_rx"
 PAGE = Path(__file__).with_name("reference.md")
+NOT_BUILT_BY_USERS = ("Run", "Reply", "Extraction", "Iteration", "Scripted", "Server")
 SECTIONS = {
     "runs": "Entry points",
     "operators": "Operators",
@@ -62,7 +63,7 @@ def entry(path: Path, name: str) -> str:
     notes = [ast.get_docstring(last)] if isinstance(last, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) else []
     for member in last.body if isinstance(last, ast.ClassDef) else ():
         is_public = not name_of(member).startswith("_") or (
-            name_of(member) == "__init__" and name not in ("Run", "Reply")
+            name_of(member) == "__init__" and name not in NOT_BUILT_BY_USERS
         )
         if is_public and "_internal(" not in (line := signature(member)):
             lines.append(f"    {line}")

@@ -50,7 +50,11 @@ class Attempt(Link[StepEvent, StepEvent]):
         self.follow(self._model(self._request))
 
     def on_next(self, event: StepEvent, /) -> None:
-        self._progress.add(event)
+        progress = self._progress
+        if type(event) is progress.repeating and self.is_shown:
+            progress.latest = event
+            return self.emit(event)
+        progress.add(event)
         if self.is_shown and type(event) not in _BOUNDARIES:
             return self.emit(event)
         if type(event) is Failed:

@@ -76,10 +76,9 @@ class _Running(Link[StepEvent, StepEvent]):
     def _crown(self, winner: Attempt) -> None:
         self.cancel_timer()
         winner.is_shown = True
-        for loser in [each for each in self._attempts if each is not winner]:
-            self._attempts.remove(loser)
-            for each in loser.abandon():
-                self.emit(AttemptDiscarded(each.model, Aborted("another model answered first"), each.usage))
+        attempts, self._attempts = self._attempts, [winner]
+        for each in [each for loser in attempts if loser is not winner for each in loser.abandon()]:
+            self.emit(AttemptDiscarded(each.model, Aborted("another model answered first"), each.usage))
         if winner.start is not None:
             self.emit(winner.start)
 
@@ -94,11 +93,8 @@ class _Running(Link[StepEvent, StepEvent]):
         self._attempts.remove(attempt)
         if _is_retryable(failed.error):
             self._retryable = failed
-        self.emit(
-            AttemptDiscarded(
-                attempt.name, failed.error, failed.message.usage if failed.message else None, attempt.is_shown
-            )
-        )
+        usage = failed.message.usage if failed.message else None
+        self.emit(AttemptDiscarded(attempt.name, failed.error, usage, attempt.is_shown))
         if wait:
             self.after(wait, self.begin)
         elif wait is not None:

@@ -54,13 +54,16 @@ class _Timed(Watch[StepEvent]):
         super().begin()
 
     def on_next(self, event: Any, /) -> None:
-        if type(event) is not StepStart and type(event) is not AttemptDiscarded:
+        kind = type(event)
+        if kind is self.progress.repeating:
+            self.progress.latest, self._last_content = event, self._now()
+            return self.emit(event)
+        if kind is not StepStart and kind is not AttemptDiscarded:
             is_first = self._last_content is None
             self._last_content = self._now()
             if is_first and self.progress.start and self._limits.idle < self._limits.first_token:
                 self._check()
-        self.progress.add(event)
-        self.emit(event)
+        return super().on_next(event)
 
     def _check(self) -> None:
         limits = self._limits

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 from golato_rx.values import events as ev
 from golato_rx.values.errors import Aborted, GolatoError, ToolError
@@ -83,18 +84,22 @@ class Progress:
         self.failed: ev.Failed | None = None
         self.awaits_response = True
         self._calls: tuple[ToolCall, ...] = ()
-        # A run of deltas keeps only its last, whose `accumulated` stands for them all.
         self._shown: list[ev.Event] = []
-        self._repeating: type | None = None
+        # Of a run of deltas only the latest is kept: its `accumulated` stands for them all. On the path of every
+        # token, callers save the call to `add` by setting `latest` themselves for an event of the type `repeating`.
+        self.repeating: type | None = None
+        self.latest: Any = None
         self._arguments: dict[str, ev.ToolArgsDelta] = {}
 
     def add(self, event: ev.Event) -> None:
-        if type(event) is self._repeating:
-            self._shown[-1] = event
+        if type(event) is self.repeating:
+            self.latest = event
         elif type(event) is ev.ToolArgsDelta:
             self._arguments[event.id] = event
         else:
-            self._repeating = self.failed = None
+            if self.latest is not None:
+                self._shown.append(self.latest)
+            self.repeating = self.latest = self.failed = None
             self.advance(event)
 
     def advance(self, event: ev.Event) -> None:
@@ -102,9 +107,10 @@ class Progress:
             self.cross(event)
         elif self.batch is not None:
             self.batch.add(event)
+        elif self.start is not None and type(event) in _TEXT_DELTAS:
+            self.repeating, self.latest = type(event), event
         elif self.start is not None:
             self._shown.append(event)
-            self._repeating = type(event) if type(event) in _TEXT_DELTAS else None
 
     def cross(self, event: ev.Event) -> None:
         """A response or a batch begins or ends."""
@@ -124,7 +130,7 @@ class Progress:
         """`Failed`, with the message that the events have shown so far."""
         if self.start is None:
             return ev.Failed(error)
-        parts, sources = _shown_parts(self._shown, self._arguments)
+        parts, sources = _shown_parts([*self._shown, self.latest] if self.latest else self._shown, self._arguments)
         stop_reason: StopReason = "aborted" if isinstance(error, Aborted) else "error"
         start = self.start
         return ev.Failed(

@@ -26,7 +26,11 @@ class Watch(Link[Event, Out]):
         self._cleaning_up: list[object] = []
 
     def on_next(self, event: Any, /) -> None:
-        self.progress.add(event)
+        progress = self.progress
+        if type(event) is progress.repeating:
+            progress.latest = event
+        else:
+            progress.add(event)
         self.emit(event)
 
     def on_error(self, error: Exception) -> None:

@@ -4,6 +4,7 @@ import itertools
 import random
 
 import pytest
+import reactivex as rx
 
 import golato_rx as gx
 from tests.grammar import assert_run, assert_sendable
@@ -71,3 +72,11 @@ def test_nested_flows_keep_their_promises(batch):
             check(seed)
         except AssertionError as error:
             raise AssertionError(f"seed {seed}") from error
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_a_consumer_can_leave_at_any_event(seed):
+    rng, time = random.Random(seed), Timeline()
+    model = gx.race(*[random_model(rng, time, itertools.count(100 * each), depth=2) for each in range(3)])
+    time.run(gx.observe(model, "Hi", deadline=500).take(rng.randint(1, 5)).catch(rx.empty()))
+    assert (time.ending, time.open) == ("completed", 0)
