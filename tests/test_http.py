@@ -258,3 +258,9 @@ async def test_serve_puts_any_model_on_the_chat_wire():
     )
     assert (last.messages[1].parts, last.messages[2].results) == (result.messages[1].parts, result.messages[2].results)
     assert (type(result.error), result.final.text, result.usage) == (gx.ServerError, "par", gx.Usage(5, 4, 3, 2, 1))
+
+
+@pytest.mark.parametrize("field", ["usage", "unknown"])
+def test_deep_nesting_in_any_field_of_a_chunk_is_refused(server, field):
+    provider = server(b'data: {"%b": %b}\n\n' % (field.encode(), b"[" * 1_000_000 + b"]" * 1_000_000))
+    assert "recursion limit" in str(gx.generate_sync(chat(provider), "Hi").error)
