@@ -102,3 +102,15 @@ def test_a_real_ipython_kernel(server):
             )
             assert reply["content"]["status"] == "ok", reply["content"]
     assert "".join(printed).split() == ["ok"] * 4
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_ends_a_blocking_call_even_if_another_thread_gets_the_signal(server, script):
+    provider = server(tool_call("f"), Response(HANG))
+    body = """import signal
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        gx.generate_sync(model, "Hi", on_tool_call=lambda *_: signal.raise_signal(signal.SIGINT))
+    except KeyboardInterrupt:
+        print("interrupted")"""
+    assert script(body, provider) == "interrupted"

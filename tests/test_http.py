@@ -19,6 +19,7 @@ from golato_rx.testing import call, reply, scripted, serve
 from tests.grammar import assert_sendable
 from tests.loopback import CLOSE, HANG, RESET, Response, answer, delta, eventually, sse, tool_call
 from tests.marbles import REQUEST
+from tests.providers.wires import anthropic_stream, message_item, responses_stream
 
 KEY = "sk-planted-0123456789abcdef"
 PARTIAL = sse(delta("par"))
@@ -264,3 +265,20 @@ async def test_serve_puts_any_model_on_the_chat_wire():
 def test_deep_nesting_in_any_field_of_a_chunk_is_refused(server, field):
     provider = server(b'data: {"%b": %b}\n\n' % (field.encode(), b"[" * 1_000_000 + b"]" * 1_000_000))
     assert "recursion limit" in str(gx.generate_sync(chat(provider), "Hi").error)
+
+
+async def test_a_history_with_malformed_continuity_can_still_be_sent(server):
+    odd = {"type": 7, "name": "x", "call_id": "1"}
+    provider = server(responses_stream(message_item("kept"), odd), responses_stream(message_item("ok")))
+    model = gx.responses("m", base_url=provider.url)
+    first = await gx.generate(model, "Hi")
+    assert (await gx.generate(model, "More", messages=first.history)).response.text == "ok"
+    assert [item["content"] for item in provider.requests[1].body["input"]] == ["Hi", "kept", "More"]
+
+
+async def test_a_provider_tools_output_that_is_no_text_is_refused_and_not_stored(server):
+    use = {"type": "server_tool_use", "id": "1", "name": "code_execution", "input": {}}
+    ending = {"type": "code_execution_tool_result", "tool_use_id": "1", "content": {"stdout": 0}}
+    result = await gx.generate(gx.anthropic("m", base_url=server(anthropic_stream(use, ending)).url), "Hi")
+    assert isinstance(result.error, gx.InvalidStreamEvent)
+    assert_sendable(result.history)

@@ -8,7 +8,7 @@ from typing import Any
 from golato_rx.providers.decoding import Decoder
 from golato_rx.providers.sse import SseReader
 from golato_rx.values.errors import InvalidStreamEvent
-from golato_rx.values.jsontext import loads
+from golato_rx.values.jsontext import WRONG_SHAPE, loads
 
 MAX_RESPONSE_BYTES = 256 << 20
 _SHORT = 16
@@ -23,7 +23,7 @@ class WellShaped:
         pass
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if error is not None and isinstance(error, AttributeError | LookupError | TypeError | ValueError):
+        if isinstance(error, WRONG_SHAPE):
             raise InvalidStreamEvent(f"an event does not have the shape that this wire defines ({error!r})") from None
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from golato_rx.providers.profiles import Profile
@@ -15,7 +15,7 @@ from golato_rx.tools.tool import PORTABLE_NAME, definitions
 from golato_rx.values.errors import UnsupportedRequest
 from golato_rx.values.files import File
 from golato_rx.values.history import folded, short_id
-from golato_rx.values.jsontext import Json, dumps
+from golato_rx.values.jsontext import WRONG_SHAPE, Json, dumps
 from golato_rx.values.messages import AssistantMessage, Content, Message, Part, ToolResult
 from golato_rx.values.request import Named, Options, Request, ThinkingLevel, ToolDefinition, merged
 
@@ -87,7 +87,12 @@ def turns(messages: Sequence[Message], target: Target, encode: Callable[[Message
     """A repaired history, without the messages that have nothing to say on this wire."""
 
     def derive(message: Message) -> Turn:
-        return Turn(message.role, b",".join(map(dumps, encode(message, target))), target.paused(message))
+        try:
+            items, is_paused = encode(message, target), target.paused(message)
+        except WRONG_SHAPE:
+            # Continuity is kept as the provider sent it. Where that was malformed, the message goes as a foreign one.
+            items, is_paused = encode(message, replace(target, provider="")), False
+        return Turn(message.role, b",".join(map(dumps, items)), is_paused)
 
     key = f"{target.provider} {target.model}"
     found: list[Turn] = folded(

@@ -241,7 +241,9 @@ class Reply:
     ) -> None:
         """End a provider tool, with what it printed or why it failed."""
         failure = None if error is None else well_formed(str(error))
-        call = self._update_provider_call(id, continuity, output=output and well_formed(output), error=failure)
+        call = self._update_provider_call(
+            id, continuity, output=None if output is None else well_formed(output), error=failure
+        )
         if error is None:
             self._emit(ev.ProviderToolComplete(call.id, call.name, call.output))
         else:

@@ -3,8 +3,10 @@
 import asyncio
 import atexit
 import contextlib
+import math
 import os
 import threading
+import time
 from collections.abc import Callable, Coroutine, Iterable
 from contextvars import Context
 from typing import Any, TypeVar
@@ -15,6 +17,7 @@ from reactivex.scheduler.eventloop import AsyncIOScheduler
 T = TypeVar("T")
 
 _EXIT_GRACE_SECONDS = 1.0
+_WAIT_SLICE_SECONDS = 0.2
 
 running_loop: Callable[[], asyncio.AbstractEventLoop | None] = asyncio._get_running_loop
 _lock = threading.Lock()
@@ -49,11 +52,22 @@ def refuse_to_block(loop: asyncio.AbstractEventLoop) -> None:
 
 def run_and_wait(work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine on the background loop. An interrupted wait cancels it."""
-    future = asyncio.run_coroutine_threadsafe(work, blocking_loop())
+    future, done = asyncio.run_coroutine_threadsafe(work, blocking_loop()), threading.Event()
+    future.add_done_callback(lambda _: done.set())
     try:
+        wait_interruptibly(done)
         return future.result()
     finally:
         future.cancel()
+
+
+def wait_interruptibly(event: threading.Event, timeout: float | None = None) -> bool:
+    """In slices: a Ctrl-C that lands just before a wait begins, or on another thread, is seen only once it ends."""
+    give_up = time.monotonic() + (math.inf if timeout is None else timeout)
+    while not event.wait(min(_WAIT_SLICE_SECONDS, give_up - time.monotonic())):
+        if time.monotonic() >= give_up:
+            return False
+    return True
 
 
 def scheduler_for(loop: asyncio.AbstractEventLoop) -> SchedulerBase:

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Generic, Self, TypeVar
 
-from golato_rx.reactive.loops import call_soon
+from golato_rx.reactive.loops import call_soon, wait_interruptibly
 
 T = TypeVar("T")
 
@@ -60,7 +60,7 @@ class Bell:
         waiter = None, threading.Event()
         self.waiters.append(waiter)
         try:
-            return bool(ready()) or waiter[1].wait(timeout)
+            return bool(ready()) or wait_interruptibly(waiter[1], timeout)
         finally:
             self._withdraw(waiter)
 

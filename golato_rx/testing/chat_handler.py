@@ -13,7 +13,7 @@ from golato_rx.reactive.iterate import iterate
 from golato_rx.values import errors
 from golato_rx.values import events as ev
 from golato_rx.values.files import File
-from golato_rx.values.jsontext import Json, dumps, loads, read_arguments
+from golato_rx.values.jsontext import WRONG_SHAPE, Json, dumps, loads, read_arguments
 from golato_rx.values.messages import AssistantMessage, Content, Message, Text, ToolCall, ToolMessage, ToolResult, user
 from golato_rx.values.request import Named, Options, Request, ToolDefinition
 from golato_rx.values.usage import Usage
@@ -33,7 +33,7 @@ async def serve_until(stop: Future[None], model: Model, listener: socket.socket)
         try:
             body = loads(await http.content.read())
             request = _request(body)
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
+        except WRONG_SHAPE as error:
             return _error_response(errors.BadRequest(f"not a streaming chat request: {error!r}"))
         return await _respond(http, model, request, body.get("model"))
 

@@ -10,6 +10,7 @@ from pydantic_core import PydanticSerializationError, from_json, to_json
 Json = dict[str, Any]
 T = TypeVar("T")
 
+WRONG_SHAPE = (AttributeError, LookupError, TypeError, ValueError)  # What code raises on JSON that it did not expect.
 MAX_ARGUMENT_DEPTH = 128
 _PARSER_DEPTH = 200
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")

@@ -88,3 +88,8 @@ def test_any_text_can_be_stored(text):
 def test_a_reference_that_is_no_json_is_refused():
     with pytest.raises(gx.OptionsError, match="cannot be stored"):
         gx.dump_messages([gx.user(gx.File.deferred(object(), "image/png"))])
+
+
+def test_the_complaint_is_about_the_part_as_it_is_tagged():
+    with pytest.raises(gx.ParseError, match=r"ProviderToolCall\.output"):
+        gx.load_messages(gx.dump_messages(MESSAGES).replace('"output":"out"', '"output":0'))
