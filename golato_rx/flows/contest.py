@@ -45,12 +45,15 @@ class _Running(Link[StepEvent, StepEvent]):
         self._rules = rules
         self._request = request
         self._started = 0
-        self._left = len(rules.models) * rules.rounds
         self._attempts: list[Attempt] = []
         self._retryable: Failed | None = None
 
+    @property
+    def _has_more(self) -> bool:
+        return self._started < len(self._rules.models) * self._rules.rounds
+
     def begin(self) -> None:
-        while self._left and not self.disposed:
+        while self._has_more and not self.disposed:
             self._start_next()
             if self._rules.stagger != 0 or any(each.is_shown for each in self._attempts):
                 return
@@ -58,10 +61,9 @@ class _Running(Link[StepEvent, StepEvent]):
     def _start_next(self) -> None:
         model = self._rules.models[self._started % len(self._rules.models)]
         self._started += 1
-        self._left -= 1
         attempt = Attempt(model, self._request, self._hold, self._ended)
         self._attempts.append(attempt)
-        if self._rules.stagger and self._left:
+        if self._rules.stagger and self._has_more:
             self.after(self._rules.stagger, self.begin)
         attempt.send_for(self)
 
@@ -102,7 +104,7 @@ class _Running(Link[StepEvent, StepEvent]):
         return None
 
     def _wait_after(self, failed: Failed) -> float | None:
-        if not self._left:
+        if not self._has_more:
             return None
         return self._rules.backoff(failed, self._started) if self._rules.backoff else 0
 

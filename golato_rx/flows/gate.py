@@ -7,8 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from golato_rx.reactive.link import CLOCK_TICK
+
 _MINUTE = 60.0
-_CLOCK_TICK = 1e-6
 
 
 @dataclass(slots=True, eq=False)
@@ -49,7 +50,7 @@ class Gate:
             if next(iter(self._waiting), None) is not ticket or len(self._active) >= self._max_active:
                 return None
             window = self._window
-            while window and window[0][0] <= now + _CLOCK_TICK:
+            while window and window[0][0] <= now + CLOCK_TICK:
                 _, old = window.popleft()
                 self._tokens -= old.tokens
                 old.in_window = False

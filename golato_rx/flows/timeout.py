@@ -8,7 +8,7 @@ from reactivex import Observable
 
 from golato_rx.operators.watch import Watch
 from golato_rx.providers.model import Model, Wrapper
-from golato_rx.reactive.link import linked
+from golato_rx.reactive.link import CLOCK_TICK, linked
 from golato_rx.values.checks import check_limits, check_model
 from golato_rx.values.errors import TimedOut
 from golato_rx.values.events import AttemptDiscarded, StepEvent, StepStart
@@ -74,10 +74,7 @@ class _Timed(Watch[StepEvent]):
         else:
             silence = self._last_content + limits.idle, f"no more content for {limits.idle:g} s"
         due, why = min(silence, (self._began + limits.total, f"the response took over {limits.total:g} s"))
-        if (left := due - self._now()) <= _CLOCK_TICK:
+        if (left := due - self._now()) <= CLOCK_TICK:
             self.interrupt(TimedOut(why))
         elif left < math.inf:
             self.after(left, self._check)
-
-
-_CLOCK_TICK = 1e-6  # Virtual time is kept in whole microseconds.

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from reactivex import Observable
 
@@ -30,11 +30,17 @@ from golato_rx.values.request import Options, Request
 if TYPE_CHECKING:
     import httpx
 
-_WIRES: dict[WireName, tuple[Callable[[Request, Options, Target], Encoded], type[Decoder]]] = {
-    "chat": (chat.encode, ChatDecoder),
-    "responses": (responses.encode, ResponsesDecoder),
-    "anthropic": (anthropic.encode, AnthropicDecoder),
-    "gemini": (gemini.encode, GeminiDecoder),
+
+class _Wire(NamedTuple):
+    encode: Callable[[Request, Options, Target], Encoded]
+    decoder: type[Decoder]
+
+
+_WIRES: dict[WireName, _Wire] = {
+    "chat": _Wire(chat.encode, ChatDecoder),
+    "responses": _Wire(responses.encode, ResponsesDecoder),
+    "anthropic": _Wire(anthropic.encode, AnthropicDecoder),
+    "gemini": _Wire(gemini.encode, GeminiDecoder),
 }
 _MAX_CONTINUATIONS = 100
 _MAX_MESSAGE_LENGTH = 2_000
@@ -60,7 +66,7 @@ class WireModel:
         return f"{self.wire}({self.name!r}, base_url={self.endpoint.redact(self.endpoint.base_url)!r})"
 
     async def _respond(self, request: Request, reply: Reply) -> None:
-        decoder, more = _WIRES[self.wire][1](reply), None
+        decoder, more = _WIRES[self.wire].decoder(reply), None
         try:
             for _ in range(_MAX_CONTINUATIONS):
                 await _exchange()(*self._prepare(request, more), decoder, self.client, self.idle_timeout)
@@ -75,7 +81,7 @@ class WireModel:
     def _prepare(self, request: Request, more: Json | None) -> tuple[str, dict[str, str], bytes]:
         """The URL, the headers and the body."""
         options = self._options_for(request)
-        encoded = _WIRES[self.wire][0](request, options, self.target)
+        encoded = _WIRES[self.wire].encode(request, options, self.target)
         url, headers = self.endpoint.url(encoded.path), {**encoded.headers, **self.endpoint.headers}
         if (beta := encoded.headers.get("anthropic-beta")) and beta not in headers["anthropic-beta"]:
             headers["anthropic-beta"] += f",{beta}"

@@ -25,6 +25,7 @@ from golato_rx.values.errors import Aborted
 In = TypeVar("In")
 Out = TypeVar("Out")
 
+CLOCK_TICK = 1e-6  # Virtual time is kept in whole microseconds.
 _trampoline = CurrentThreadScheduler.singleton()  # Its queue is per thread.
 
 
@@ -188,7 +189,9 @@ class Link(DisposableBase, Generic[In, Out]):
         self.emit = self._fail = self._complete = ignore
         if self._is_live:
             self._is_live = False
-            if self._loop is None or not (running_loop() is not self._loop and call_soon(self._loop, self.release)):
+            loop = self._loop
+            is_handed_over = loop is not None and loop is not running_loop() and call_soon(loop, self.release)
+            if not is_handed_over:
                 self.release()
 
     def release(self) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Unpack
 
 from golato_rx.providers.model import Model
-from golato_rx.runs.observe import observe
+from golato_rx.runs.observe import check_params
 from golato_rx.runs.params import Params
 from golato_rx.runs.stream import stream
 from golato_rx.tools.context import ToolContext
@@ -21,7 +21,7 @@ def as_tool(model: Model, *, name: str, description: str, **params: Unpack[Param
     Its text streams as `ToolExecDelta`, its usage counts, and cancelling reaches it. Its tools get the outer run's
     `deps` unless `params` has its own.
     """
-    observe(model, "Checks the parameters now. Nothing is sent.", **params)
+    check_params(model, params)
 
     async def delegate(prompt: str, context: ToolContext[object]) -> str:
         def report_usage(result: Result[AssistantMessage]) -> None:

@@ -10,7 +10,7 @@ from typing import Generic, Self, TypeVar, Unpack
 from golato_rx.providers.model import Model
 from golato_rx.reactive.loops import blocking_loop, run_and_wait, wait_for_tasks
 from golato_rx.runs.job import Extracted, Job, Plan
-from golato_rx.runs.observe import observe
+from golato_rx.runs.observe import check_params
 from golato_rx.runs.params import Params
 from golato_rx.structured.instruct import Instruct
 from golato_rx.values.checks import check_count, require
@@ -56,7 +56,7 @@ def extract(
         require(isinstance(checkpoint, str | os.PathLike) and checkpoint, "checkpoint", "a path", checkpoint)
         if key is None:
             raise OptionsError("a checkpoint needs key: a position would name another row once the input changes")
-    observe(model, "Checks the parameters now. Nothing is sent.", **params)
+    check_params(model, params)
     return Extraction(Plan(model, instruct, rows, concurrency, ordered, key, checkpoint, progress, params))
 
 

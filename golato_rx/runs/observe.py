@@ -36,6 +36,11 @@ def observe(model: Model, prompt: Prompt = None, **params: Unpack[Params]) -> Ob
     return pipeline(model, prompt, params)
 
 
+def check_params(model: Model, params: Params) -> None:
+    """For callers whose prompts come later: refuse a wrong parameter now. Nothing is sent."""
+    pipeline(model, "A stand-in prompt", params)
+
+
 def pipeline(model: Model, prompt: Prompt, params: Params, *more_stages: Stage) -> Observable[Event]:
     _check_names(params)
     if (resolver := params.get("file_resolver")) is not None:

@@ -4,12 +4,13 @@ import base64
 
 from mcp import types
 
+from golato_rx.providers.attachments import IMAGE_TYPES, PDF
 from golato_rx.values.files import File
 from golato_rx.values.jsontext import dumps, loads
 from golato_rx.values.messages import Content, ToolResult
 
 # Any other file in a result would make a provider refuse the rest of the conversation.
-_SENDABLE = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"})
+_SENDABLE = frozenset({*IMAGE_TYPES, PDF})
 
 
 def as_result(call_id: str, name: str, result: types.CallToolResult) -> ToolResult:
