@@ -1,6 +1,8 @@
 import contextlib
+import ssl
 
 import pytest
+import trustme
 from hypothesis import HealthCheck, settings
 
 from tests.loopback import Loopback
@@ -23,3 +25,13 @@ def server():
 def time():
     """Virtual time."""
     return Timeline()
+
+
+@pytest.fixture
+def trusted_tls(monkeypatch, tmp_path):
+    """A server's TLS context, whose authority is the one that the CA variable names."""
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    return context

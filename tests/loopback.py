@@ -36,6 +36,10 @@ def tool_call(name, id="call_1", **arguments):
     return sse(delta(tool_calls=[call]), delta(finish="tool_calls"), "[DONE]")
 
 
+class Unframed(bytes):
+    """Sent as it is, and not as an HTTP chunk."""
+
+
 class Response:
     """`pieces` are bytes to send, seconds to sleep, `HANG`, `CLOSE` or `RESET`. With `status=None`, no head is sent."""
 
@@ -126,7 +130,7 @@ class Loopback:
             if not isinstance(piece, bytes):
                 await asyncio.sleep(piece)
             elif piece:
-                writer.write(b"%x\r\n%b\r\n" % (len(piece), piece))
+                writer.write(piece if isinstance(piece, Unframed) else b"%x\r\n%b\r\n" % (len(piece), piece))
                 await writer.drain()
         writer.write(b"0\r\n\r\n")
         await writer.drain()

@@ -57,6 +57,16 @@ def test_one_model_value_works(server, script, host):
     assert script(HOSTS[host], server(answer("ok"))) == str(["ok"] * 6)
 
 
+@pytest.mark.parametrize("is_secure", [False, True])
+@pytest.mark.parametrize("host", ["repeated asyncio.run", "uvloop", "no C parser"])
+def test_a_response_that_trickles_in_is_read(server, script, monkeypatch, trusted_tls, host, is_secure):
+    if host == "uvloop":
+        pytest.importorskip("uvloop")
+    monkeypatch.setenv("AIOHTTP_NO_EXTENSIONS", "1" if host == "no C parser" else "")
+    provider = server(Response(0.01, sse(delta("o")), 0.01, answer("k")), ssl=trusted_tls if is_secure else None)
+    assert script(HOSTS.get(host, HOSTS["threads"]), provider) == str(["ok"] * 6)
+
+
 def test_a_script_exits_with_a_run_still_open(server, script):
     provider = server(Response(sse(delta("a")), HANG))
     assert script("print(next(e for e in gx.stream(model, 'Hi') if e.type == 'text:delta').delta)", provider) == "a"

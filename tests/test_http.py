@@ -1,6 +1,7 @@
 """The HTTP layer, against a real server on loopback."""
 
 import asyncio
+import contextvars
 import gzip
 import json
 import logging
@@ -17,7 +18,7 @@ import trustme
 import golato_rx as gx
 from golato_rx.testing import call, reply, scripted, serve
 from tests.grammar import assert_sendable
-from tests.loopback import CLOSE, HANG, RESET, Response, answer, delta, eventually, sse, tool_call
+from tests.loopback import CLOSE, HANG, RESET, Response, Unframed, answer, delta, eventually, sse, tool_call
 from tests.marbles import REQUEST
 from tests.providers.wires import anthropic_stream, message_item, responses_stream
 
@@ -85,11 +86,15 @@ async def test_stopping_closes_the_connection(server, stop, own_client):
         (Response(PARTIAL, b'data: {"choi'), gx.StreamClosedBeforeTerminal, "par", "without a finish signal"),
         (Response(PARTIAL, CLOSE), gx.StreamClosedBeforeTerminal, "par", "broke"),
         (Response(PARTIAL, 0.05, RESET), gx.StreamClosedBeforeTerminal, "par", "broke"),
+        (Response(PARTIAL, 0.05, Unframed(b"no size\r\n"), HANG), gx.StreamClosedBeforeTerminal, "par", "broke"),
+        (Response(PARTIAL, 0.05, b"data: {oops}\n\n", HANG), gx.InvalidStreamEvent, "par", "not valid JSON"),
+        (Response(PARTIAL, 0.05, b"data: {oops}\n\n"), gx.InvalidStreamEvent, "par", "not valid JSON"),
         (Response(PARTIAL + b"data: {oops}\n\n"), gx.InvalidStreamEvent, "par", "not valid JSON"),
         (Response(PARTIAL + b'data: {"a": "\xff"}\n\n'), gx.InvalidStreamEvent, "par", "not valid JSON"),
         (Response(PARTIAL + sse({"choices": 3})), gx.InvalidStreamEvent, "par", "shape"),
         (Response(PARTIAL + sse({"error": {"message": "gone"}})), gx.ServerError, "par", "gone"),
         (Response(PARTIAL + b"event: error\ndata: it broke\n\n"), gx.ServerError, "par", "it broke"),
+        (Response(status=204), gx.StreamClosedBeforeTerminal, "", "without a finish signal"),
         (Response(b"<html>Sign in</html>"), gx.InvalidStreamEvent, "", "base_url"),
         (Response(b"<html>Bad gateway</html>", status=502), gx.ServerError, None, "502.*Bad gateway"),
         (Response(b"{", CLOSE, status=401), gx.AuthenticationFailed, None, "401"),
@@ -140,6 +145,36 @@ async def test_a_compressed_response_is_read(server, encoding, compress):
     assert len((await ask(provider)).response.text) == 300_000
 
 
+async def test_a_flood_of_tiny_chunks_that_comes_with_the_head_is_read(server):
+    chunks = b"".join(b"1\r\n%c\r\n" % byte for byte in answer("x" * 100_000))
+    head = b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n"
+    provider = server(Response(Unframed(head + chunks), status=None))
+    assert [len((await ask(provider)).response.text) for _ in range(2)] == [100_000] * 2
+
+
+async def test_every_event_comes_in_its_subscribers_context_whoever_opened_the_connection(server):
+    provider = server(Response(0.02, sse(delta("a")), 0.02, answer("b")))
+    who, part = contextvars.ContextVar("who"), contextvars.ContextVar("part")
+
+    def note(event):
+        if isinstance(event, gx.TextStart):
+            tokens.append(part.set("open"))
+        elif isinstance(event, gx.TextEnd):
+            part.reset(tokens.pop())  # As tracers do. It raises in any other context.
+        return who.get()
+
+    for name in ("first", "second"):
+        tokens = []
+        who.set(name)
+        assert set(await chat(provider)(REQUEST).map(note).to_list()) == {name}
+    assert provider.connections == 1
+
+
+async def test_a_stream_that_keeps_talking_outlives_the_idle_timeout(server):
+    provider = server(Response(*[sse(delta("a")), 0.05] * 30, answer()))
+    assert (await ask(provider, idle_timeout=1)).response.text == "a" * 30
+
+
 async def test_a_connection_is_used_again_and_closed_by_aclose(server):
     provider = server(answer("ok"))
     assert [(await ask(provider)).ok for _ in range(10)] == [True] * 10
@@ -185,14 +220,52 @@ async def test_the_proxy_variables_are_honoured(server, monkeypatch):
     assert proxy.requests[0].path == f"{proxied.url}/chat/completions"
 
 
-@pytest.mark.parametrize("is_trusted", [True, False])
-async def test_certificates_are_checked_against_the_ca_variable(server, monkeypatch, tmp_path, is_trusted):
-    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
-    (authority if is_trusted else trustme.CA()).cert_pem.write_to_path(tmp_path / "ca.pem")
-    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
-    result = await ask(server(answer("ok"), ssl=context))
-    assert result.ok if is_trusted else "CERTIFICATE_VERIFY_FAILED" in str(result.error)
+async def test_certificates_are_checked_against_the_ca_variable(server, trusted_tls):
+    assert (await ask(server(answer("ok"), ssl=trusted_tls))).ok
+    stranger = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    trustme.CA().issue_cert("127.0.0.1").configure_cert(stranger)
+    assert "CERTIFICATE_VERIFY_FAILED" in str((await ask(server(answer("ok"), ssl=stranger))).error)
+
+
+@pytest.mark.parametrize("is_secure", [False, True])
+async def test_a_proxys_login_reaches_only_the_proxy(server, monkeypatch, trusted_tls, is_secure):
+    provider = server(Response(sse(delta("o")), 0.02, answer("k")), ssl=trusted_tls if is_secure else None)
+    heads = []
+
+    async def relay(reader, writer):
+        while data := await reader.read(1 << 16):
+            writer.write(data)
+        writer.close()
+
+    async def proxy(reader, writer):
+        heads.append(head := await reader.readuntil(b"\r\n\r\n"))
+        from_provider, to_provider = await asyncio.open_connection("127.0.0.1", provider.url.rpartition(":")[2])
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n") if is_secure else to_provider.write(head)
+        await asyncio.gather(relay(reader, to_provider), relay(from_provider, writer), return_exceptions=True)
+
+    async with await asyncio.start_server(proxy, "127.0.0.1") as listener:
+        for name in ("http_proxy", "https_proxy"):
+            monkeypatch.setenv(name, f"http://me:p%40ss@127.0.0.1:{listener.sockets[0].getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "elsewhere.invalid")
+        assert (await ask(provider, api_key=KEY)).response.text == "ok"
+        await gx.aclose()
+        await eventually(lambda: provider.open_connections == 0)
+    assert b"basic bwu6cebzcw==" in heads[0].lower()
+    if is_secure:
+        assert (KEY.encode() in heads[0], "proxy-authorization" in provider.requests[0].headers) == (False, False)
+
+
+@pytest.mark.parametrize(
+    ("proxy", "complaint"),
+    [("http://me:secret@{}", "407"), ("socks5://me:secret@{}", "socks"), ("http://me:secret@{}x", "no valid URL")],
+)
+async def test_a_proxy_that_cannot_be_used_is_named_without_its_password(server, monkeypatch, proxy, complaint):
+    provider, refusing = server(answer("ok")), server(Response(status=407))
+    monkeypatch.setenv("https_proxy", proxy.format(refusing.url.removeprefix("http://")))
+    monkeypatch.setenv("no_proxy", "elsewhere.invalid")
+    result = await gx.generate(gx.chat("m", base_url=provider.url.replace("http", "https")), "Hi", max_retries=0)
+    assert (type(result.error), complaint in str(result.error)) == (gx.ConnectionFailed, True)
+    assert "secret" not in repr(result.error)
 
 
 @pytest.mark.parametrize("own_client", [False, True])

@@ -20,7 +20,8 @@ class Attempt(Link[StepEvent, StepEvent]):
     `Failed` is never passed on: `on_end` gets it, or `None` for a response that ended well.
     """
 
-    is_shown = False
+    __slots__ = ("_progress", "is_shown")
+
     start: StepStart | None = None
     ending: StepComplete | None = None
 
@@ -31,11 +32,13 @@ class Attempt(Link[StepEvent, StepEvent]):
         on_held: Callable[["Attempt", StepEvent], None],
         on_end: Callable[["Attempt", Failed | None], None],
     ) -> None:
+        super().__init__()
         self._model = model
         self._request = request
         self._on_held = on_held
         self._on_end = on_end
         self._progress = Progress()
+        self.is_shown = False
 
     @property
     def name(self) -> str | None:

@@ -6,10 +6,11 @@ from typing import Any, TypeVar, overload
 from reactivex import Observable
 from typing_extensions import TypeForm
 
+from golato_rx.operators.loop import Loop
 from golato_rx.operators.parse import parser
 from golato_rx.operators.transcript import Transcript
 from golato_rx.operators.watch import Watch
-from golato_rx.reactive.link import ignore, linked
+from golato_rx.reactive.link import ignore, link_to, linked
 from golato_rx.values.events import Event
 from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.results import Result
@@ -39,14 +40,17 @@ class Accumulation(Watch[Any]):
     def __init__(
         self, run: Observable[Event], finish: Finish | None, on_event: Callable[[Event], None] | None = None
     ) -> None:
-        self._transcript = Transcript()
-        super().__init__(run, self._transcript)
+        super().__init__(None)
+        self._run = run
         self._finish = finish
         self._on_event = on_event
 
     def begin(self) -> None:
         self._give, self.emit = self.emit, self._on_event or self.emit
-        super().begin()
+        link = link_to(self._run)
+        # A loop has already folded each event that it emits.
+        self.progress = self._transcript = link.transcript if isinstance(link, Loop) else Transcript()
+        self.join(link, self.emit if isinstance(link, Loop) else None)
 
     def ended(self, error: Exception | None) -> None:
         failed = self._transcript.failed

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 
-from reactivex import Observable
-
+from golato_rx.operators.hooks import before_step
 from golato_rx.operators.loop import Stage
-from golato_rx.reactive.link import Link, linked
 from golato_rx.values.checks import check_count
 from golato_rx.values.estimate import estimate_tokens
-from golato_rx.values.events import Event, StepRequest, Stopped, StoppedReason
+from golato_rx.values.events import StepRequest, Stopped, StoppedReason
 from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.request import Request
 
@@ -31,18 +29,4 @@ def _context_tokens(request: Request) -> int:
 
 
 def _limit(reason: StoppedReason, refuses: Callable[[StepRequest], bool]) -> Stage:
-    return lambda step: linked(lambda: _Limit(step, reason, refuses))
-
-
-class _Limit(Link[Event, Event]):
-    def __init__(self, step: Observable[Event], reason: StoppedReason, refuses: Callable[[StepRequest], bool]) -> None:
-        super().__init__(step)
-        self._reason: StoppedReason = reason
-        self._refuses = refuses
-
-    def on_next(self, event: Event, /) -> None:
-        if type(event) is StepRequest and self._refuses(event):
-            self.emit(Stopped(self._reason))
-            self.complete()
-        else:
-            self.emit(event)
+    return lambda step: before_step(step, lambda request: Stopped(reason) if refuses(request) else None)

@@ -43,10 +43,10 @@ def loop_from(
     if approvals is not None:
         fits = isinstance(approvals, Mapping) and all(isinstance(each, bool) for each in approvals.values())
         require(fits, "approvals", "a dict from call ids to True or False", approvals)
-    return linked(lambda: _Loop(origin, model, request, stages, approvals))
+    return linked(lambda: Loop(origin, model, request, stages, approvals))
 
 
-class _Loop(Watch[Event]):
+class Loop(Watch[Event]):
     def __init__(
         self,
         origin: Origin,
@@ -55,8 +55,8 @@ class _Loop(Watch[Event]):
         stages: Sequence[Stage],
         approvals: Mapping[str, bool] | None,
     ) -> None:
-        self._transcript = Transcript()
-        super().__init__(None, self._transcript)
+        self.transcript = Transcript()
+        super().__init__(None, self.transcript)
         self._request = request
         self._number = 0
         self._length_before_step = 0
@@ -107,7 +107,7 @@ class _Loop(Watch[Event]):
             super().ended(error)
 
     def _wants_another_step(self) -> bool:
-        transcript, opening = self._transcript, self._opening
+        transcript, opening = self.transcript, self._opening
         before = len(opening.origin.opening) if opening.origin else self._length_before_step
         if transcript.stopped or transcript.failed or len(transcript.messages) <= before:
             return False
@@ -115,8 +115,8 @@ class _Loop(Watch[Event]):
         return not isinstance(last, AssistantMessage) or last.stop_reason == "pause"
 
     def _next_step(self) -> None:
-        self._length_before_step = len(self._transcript.messages)
-        self._opening = self._step_request(self._transcript.messages)
+        self._length_before_step = len(self.transcript.messages)
+        self._opening = self._step_request(self.transcript.messages)
         self.follow(self._step)
 
     def release(self) -> None:

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from reactivex import Observable
 
-from golato_rx.operators.after_step import after_step
+from golato_rx.operators.hooks import after_step
 from golato_rx.operators.loop import Stage
 from golato_rx.reactive.bridge import from_call
 from golato_rx.values.checks import check_callable, require

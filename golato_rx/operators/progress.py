@@ -78,6 +78,8 @@ class Batch:
 class Progress:
     """A fold of the events since the current response or batch began."""
 
+    __slots__ = ("__dict__", "latest", "repeating")
+
     def __init__(self) -> None:
         self.start: ev.StepStart | None = None
         self.batch: Batch | None = None

@@ -7,7 +7,7 @@ from typing import Any
 from reactivex import Observable
 from typing_extensions import TypeForm
 
-from golato_rx.operators.after_step import after_step, just
+from golato_rx.operators.hooks import after_step, just
 from golato_rx.operators.loop import Stage
 from golato_rx.structured.answer import read_answer
 from golato_rx.structured.output import output_for

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from reactivex import Observable
 
-from golato_rx.operators.after_step import after_step, just
+from golato_rx.operators.hooks import after_step, just
 from golato_rx.operators.loop import Stage
 from golato_rx.operators.progress import Batch
 from golato_rx.reactive.bridge import Emit, from_async

@@ -19,6 +19,8 @@ Out = TypeVar("Out")
 class Watch(Link[Event, Out]):
     """A source that fails or just stops, as a hand-written model may, gets the `Failed` that it left out."""
 
+    __slots__ = ("progress",)
+
     def __init__(self, source: Observable[Event] | None, progress: Progress | None = None) -> None:
         super().__init__(source)
         self.progress = progress or Progress()
@@ -69,6 +71,8 @@ class Watch(Link[Event, Out]):
         self._cleaning_up = []
         for event in self.progress.closing(error, unseen):
             self.on_next(event)
+            if self.disposed:
+                return
         self.ended(error)
 
     def release(self) -> None:

@@ -10,6 +10,8 @@ from golato_rx.values.messages import Citation, StopReason
 class Decoder:
     """Feeds one response's JSON events to a `Reply`. An event of the wrong shape may raise any lookup or type error."""
 
+    __slots__ = ("is_over", "reply", "stop_reason")
+
     def __init__(self, reply: Reply) -> None:
         self.reply = reply
         self.stop_reason: StopReason | None = None  # Set by the finish signal.

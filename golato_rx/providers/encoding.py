@@ -63,13 +63,13 @@ class Encoded:
     arrays: dict[str, list[bytes]]
     headers: dict[str, str] = field(default_factory=dict)
 
-    def content(self, extra: Json) -> bytes:
+    def content(self, extra: Json) -> list[bytes]:
         body = merged(self.body, extra)
         pieces = [dumps(body)[:-1]]
         for name, items in self.arrays.items():
             if items and name not in body:
                 pieces += (b"," if body or len(pieces) > 1 else b"", f'"{name}":['.encode(), b",".join(items), b"]")
-        return b"".join([*pieces, b"}"])
+        return [*pieces, b"}"]
 
 
 class Turn(NamedTuple):

@@ -53,6 +53,8 @@ class _Buffer:
 
 
 class _OpenText:
+    __slots__ = ("citations", "continuity", "text")
+
     def __init__(self) -> None:
         self.text = _Buffer()
         self.citations: tuple[Citation, ...] = ()
@@ -89,6 +91,23 @@ class Reply:
     Parts open with their first content, and a text or thinking part ends when another part begins. `StepComplete`
     follows once the model's function has returned, so a response is never complete with its connection still in use.
     """
+
+    __slots__ = (
+        "_calls",
+        "_emit",
+        "_facts",
+        "_model",
+        "_open",
+        "_parts",
+        "_provider",
+        "_provider_calls",
+        "_request",
+        "_sources",
+        "_start",
+        "_stop_reason",
+        "_taken_ids",
+        "_usage",
+    )
 
     def __init__(self, request: Request, model: str, emit: Callable[[ev.StepEvent], None], provider: str = "") -> None:
         self._request = request

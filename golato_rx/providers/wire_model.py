@@ -9,7 +9,6 @@ from reactivex import Observable
 
 from golato_rx.providers.anthropic import encode as anthropic
 from golato_rx.providers.anthropic.decode import AnthropicDecoder
-from golato_rx.providers.body import WellShaped
 from golato_rx.providers.chat import encode as chat
 from golato_rx.providers.chat.decode import ChatDecoder
 from golato_rx.providers.decoding import Decoder
@@ -17,6 +16,7 @@ from golato_rx.providers.encoding import Encoded, Target
 from golato_rx.providers.endpoint import Endpoint
 from golato_rx.providers.gemini import encode as gemini
 from golato_rx.providers.gemini.decode import GeminiDecoder
+from golato_rx.providers.http.body import WellShaped
 from golato_rx.providers.model import response
 from golato_rx.providers.reply import Reply
 from golato_rx.providers.responses import encode as responses
@@ -78,8 +78,8 @@ class WireModel:
             self._make_safe(error)
             raise
 
-    def _prepare(self, request: Request, more: Json | None) -> tuple[str, dict[str, str], bytes]:
-        """The URL, the headers and the body."""
+    def _prepare(self, request: Request, more: Json | None) -> tuple[str, dict[str, str], list[bytes]]:
+        """The URL, the headers and the pieces of the body."""
         options = self._options_for(request)
         encoded = _WIRES[self.wire].encode(request, options, self.target)
         url, headers = self.endpoint.url(encoded.path), {**encoded.headers, **self.endpoint.headers}
@@ -106,6 +106,6 @@ class WireModel:
 
 @functools.cache
 def _exchange() -> Callable[..., Awaitable[None]]:
-    from golato_rx.providers.http import exchange  # httpx and aiohttp take longer to import than all the rest.
+    from golato_rx.providers.http.exchange import exchange  # aiohttp takes as long to import as all the rest.
 
     return exchange

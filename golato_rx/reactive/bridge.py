@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import inspect
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar
@@ -30,6 +31,7 @@ def from_call(function: Callable[[], Any], expand: Callable[[Any], Iterable[T]])
 
 class _Call(Link[T, T]):
     def __init__(self, function: Callable[[], Any], expand: Callable[[Any], Iterable[T]]) -> None:
+        super().__init__()
         self._function = function
         self._expand = expand
         self._coroutine: Any = None
@@ -62,6 +64,7 @@ class _Producer(Link[None, T]):
     _is_unwinding = False
 
     def __init__(self, produce: Callable[[Emit[T]], Awaitable[None]]) -> None:
+        super().__init__()
         self._produce = produce
 
     def begin(self) -> None:
@@ -73,9 +76,10 @@ class _Producer(Link[None, T]):
             call_soon(self._home, self._start)
 
     def _start(self) -> None:
-        task = self._task = self._home.create_task(self._run())
+        context = contextvars.copy_context()
+        task = self._task = self._home.create_task(self._run(), context=context)
         self._held_in = lifetime(self._home).tasks
-        self._held_in.add(task)
+        self._held_in[task] = context
         task.add_done_callback(self._finished)
 
     async def _run(self) -> None:
@@ -108,7 +112,7 @@ class _Producer(Link[None, T]):
         return running_loop() is self._home and asyncio.current_task() is self._task
 
     def _finished(self, task: asyncio.Task[None]) -> None:
-        self._held_in.discard(task)
+        del self._held_in[task]
         self._task = None
         if task.cancelled():
             with contextlib.suppress(Aborted):

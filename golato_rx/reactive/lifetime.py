@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 from collections.abc import AsyncGenerator, Callable
+from contextvars import Context
 from typing import Any
 
 
@@ -12,7 +13,7 @@ class Lifetime:
 
     def __init__(self) -> None:
         self.aborts: dict[object, Callable[[], None]] = {}
-        self.tasks: set[asyncio.Task[None]] = set()  # A loop holds its tasks only weakly.
+        self.tasks: dict[asyncio.Task[Any], Context] = {}  # A loop holds its tasks only weakly.
         self.resources: dict[object, Any] = {}  # Each has `aclose`.
         # A suspended async generator is the one hook that a loop calls before it closes.
         self._hook = self._until_the_end()
@@ -49,6 +50,13 @@ def lifetime(loop: asyncio.AbstractEventLoop | None = None) -> Lifetime:
             _lifetimes.pop(closed, None)
         _lifetimes[loop] = Lifetime()
     return _lifetimes[loop]
+
+
+def task_context() -> Context:
+    """That of the running task of `from_async`. A task gives its own away only from Python 3.12."""
+    task = asyncio.current_task()
+    assert task is not None
+    return lifetime(task.get_loop()).tasks[task]
 
 
 def _disown() -> None:

@@ -40,9 +40,10 @@ def inside_stock_subscribe() -> bool:
 class Link(DisposableBase, Generic[In, Out]):
     """One subscription. Subclasses hear their source in the `on_` methods, and call `emit`, `fail` and `complete`."""
 
+    __slots__ = ("__dict__", "disposed", "emit")  # What each delta reads. A slot saves it a cache miss.
+
     # A confined link hears from several sources or timers at once, so it begins and ends on its loop's thread.
     confined = False
-    disposed = False
     scheduler: SchedulerBase | None = None
     upstream: DisposableBase | None = None
     _source: Observable[In] | None = None
@@ -53,6 +54,7 @@ class Link(DisposableBase, Generic[In, Out]):
 
     def __init__(self, source: Observable[In] | None = None) -> None:
         self._source = source
+        self.disposed = False
 
     def attach(
         self,
@@ -107,7 +109,14 @@ class Link(DisposableBase, Generic[In, Out]):
         on_completed: Callable[[], None] | None = None,
     ) -> None:
         """Subscribe to `source` in place of the last one."""
-        link = link_to(source)
+        self.join(link_to(source), on_next, on_completed)
+
+    def join(
+        self,
+        link: "Link[Any, Any]",
+        on_next: Callable[[Any], None] | None = None,
+        on_completed: Callable[[], None] | None = None,
+    ) -> None:
         last, self.upstream = self.upstream, link
         if last is not None:
             last.dispose()
@@ -205,7 +214,7 @@ class Link(DisposableBase, Generic[In, Out]):
             upstream.dispose()
 
 
-class _Linked(Observable[Out]):
+class Linked(Observable[Out]):
     def __init__(self, make: Callable[[], Link[Any, Out]]) -> None:
         self.make = make
 
@@ -224,6 +233,7 @@ class _Stock(Link[Out, Out]):
     """A subscription to any other observable."""
 
     def __init__(self, source: Observable[Out]) -> None:
+        super().__init__()
         self._stock = source
 
     def begin(self) -> None:
@@ -246,9 +256,9 @@ class _Stock(Link[Out, Out]):
 
 def linked(make: Callable[[], Link[Any, Out]]) -> Observable[Out]:
     """An observable with a new link for each subscription."""
-    return _Linked(make)
+    return Linked(make)
 
 
 def link_to(source: Observable[Out]) -> Link[Any, Out]:
     """A subscription to `source` that can be disposed from the start, and that begins when it is attached."""
-    return source.make() if type(source) is _Linked else _Stock(source)
+    return source.make() if isinstance(source, Linked) else _Stock(source)

@@ -6,6 +6,7 @@ import functools
 import threading
 from collections import deque
 from collections.abc import Callable
+from threading import get_ident
 from typing import Generic, Self, TypeVar
 
 from golato_rx.reactive.loops import call_soon, wait_interruptibly
@@ -37,23 +38,27 @@ class Bell:
                 return
             if waiter[0] is None:
                 waiter[1].set()
-            elif waiter[0] == threading.get_ident() and not waiter[1].get_loop().is_closed():
-                _wake(waiter[1])
-            else:
+            elif waiter[0] != get_ident():
                 call_soon(waiter[1].get_loop(), functools.partial(_wake, waiter[1]))
+            else:
+                _wake(waiter[1])
+
+    def enlist(self) -> tuple[int, asyncio.Future[None]]:
+        """A waiter whose future the next ring sets. Who does not stay for that must `withdraw` it."""
+        last = self._last
+        if last is None or last[0] != get_ident() or not last[1].is_running():
+            last = self._last = get_ident(), asyncio.get_running_loop()
+        waiter = last[0], last[1].create_future()
+        self.waiters.append(waiter)
+        return waiter
 
     async def wait(self, ready: Callable[[], object]) -> None:
-        last = self._last
-        if last is None or last[0] != threading.get_ident() or not last[1].is_running():
-            last = self._last = threading.get_ident(), asyncio.get_running_loop()
-        waiter: _Waiter = last[0], (future := last[1].create_future())
-        self.waiters.append(waiter)
+        waiter = self.enlist()
         try:
             if not ready():
-                await future
+                await waiter[1]
         finally:
-            if self.waiters:
-                self._withdraw(waiter)
+            self.withdraw(waiter)
 
     def block(self, ready: Callable[[], object], timeout: float | None = None) -> bool:
         """False if the time ran out."""
@@ -62,40 +67,43 @@ class Bell:
         try:
             return bool(ready()) or wait_interruptibly(waiter[1], timeout)
         finally:
-            self._withdraw(waiter)
+            self.withdraw(waiter)
 
-    def _withdraw(self, waiter: _Waiter) -> None:
-        with contextlib.suppress(ValueError):
-            self.waiters.remove(waiter)
+    def withdraw(self, waiter: _Waiter) -> None:
+        if self.waiters:
+            with contextlib.suppress(ValueError):
+                self.waiters.remove(waiter)
 
 
 def _wake(future: asyncio.Future[None]) -> None:
-    if not future.done():
+    try:  # noqa: SIM105, for speed.
         future.set_result(None)
+    except (asyncio.InvalidStateError, RuntimeError):
+        pass  # The wait was cancelled, or its loop has closed.
 
 
-class Mailbox(Generic[T]):
+class Mailbox(Bell, Generic[T]):
     """An unbounded queue that ends. A reader who gives up a wait loses nothing, and the error is raised once."""
 
-    __slots__ = ("_bell", "_closed", "_error", "_items")
+    __slots__ = ("_closed", "_error", "_items")
 
     def __init__(self) -> None:
+        super().__init__()
         self._items: deque[T] = deque()
-        self._bell = Bell()
         self._closed = False
         self._error: BaseException | None = None
 
     def put(self, item: T) -> None:
         if not self._closed:
             self._items.append(item)
-            if self._bell.waiters:
-                self._bell.ring()
+            if self.waiters:
+                self.ring()
 
     def close(self, error: BaseException | None = None) -> None:
         if not self._closed:
             self._error = error
             self._closed = True
-            self._bell.ring()
+            self.ring()
 
     def discard(self) -> None:
         """End now, dropping what was not read."""
@@ -109,17 +117,22 @@ class Mailbox(Generic[T]):
     async def __anext__(self) -> T:
         items = self._items
         while not items:
-            if not self._closed:
-                await self._bell.wait(self._has_news)
-            elif not items:
+            if self._closed and not items:
                 raise self._ending() or StopAsyncIteration
+            waiter = self.enlist()  # `wait` would add a coroutine to the path of each delta.
+            try:
+                if not (items or self._closed):
+                    await waiter[1]
+            finally:
+                if self.waiters:
+                    self.withdraw(waiter)
         return items.popleft()
 
     def __next__(self) -> T:
         items = self._items
         while not items:
             if not self._closed:
-                self._bell.block(self._has_news)
+                self.block(self._has_news)
             elif not items:
                 raise self._ending() or StopIteration
         return items.popleft()

@@ -31,6 +31,8 @@ class Run(Generic[T_co]):
     There are two stop switches. Giving up a wait or an iteration leaves the run alive; `cancel` stops it.
     """
 
+    __slots__ = ("__dict__", "__weakref__", "_is_watched", "_queue")
+
     def __init__(
         self,
         events: Observable[Event],
@@ -43,6 +45,7 @@ class Run(Generic[T_co]):
         self._on_end: Listeners[Callable[[], object]] = Listeners()
         self._queue: Mailbox[Event] = Mailbox()
         self._is_iterated = False
+        self._is_watched = False  # An event may have to reach a callback, or meet a cancel.
         self._aborted: Aborted | None = None
         self._error: Exception | None = None  # What the events ended with. A parse error is only in the result.
         self._outcome: Result[T_co] | Exception | None = None
@@ -57,6 +60,7 @@ class Run(Generic[T_co]):
     def on(self, callback: Callable[[Event], object]) -> Callable[[], None]:
         """Call `callback` with each event from now on, and return a function that undoes this."""
         check_listener(callback)
+        self._is_watched = True
         return self._on_event.add(callback)
 
     def on_result(self, callback: Callable[[Result[T_co]], object]) -> Callable[[], None]:
@@ -89,7 +93,7 @@ class Run(Generic[T_co]):
     def cancel(self, reason: object = None) -> None:
         """Stop the request and async tools, and abandon sync ones, from any thread. The result is `Err(Aborted)`."""
         if self._aborted is None and not self.done:
-            self._aborted = Aborted(reason)
+            self._aborted, self._is_watched = Aborted(reason), True
             call_soon(self._loop or self._start_on(home_loop()), self._interrupt)
 
     async def result(self) -> Result[T_co]:
@@ -167,10 +171,10 @@ class Run(Generic[T_co]):
 
     def _deliver(self, event: Event) -> None:
         self._queue.put(event)
-        if self._on_event.current:
+        if self._is_watched:
             self._on_event.notify(event)
-        if self._aborted is not None:
-            self._interrupt()  # Now and not a turn later, so that what this event announced never starts.
+            if self._aborted is not None:
+                self._interrupt()  # Now and not a turn later, so that what this event announced never starts.
 
     def _interrupt(self) -> None:
         if self._aborted and self._has_begun and self._accumulation and self._loop is running_loop():

@@ -23,6 +23,8 @@ _REPLAY_IN = {field: {"field": field} for field in ("reasoning_content", "reason
 
 
 class ChatDecoder(Decoder):
+    __slots__ = ("_calls", "_cited", "_details", "_is_identified", "_is_refusal")
+
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply)
         self._calls = Calls(reply)

@@ -6,6 +6,7 @@ from golato_rx.values.errors import InvalidStreamEvent
 from golato_rx.values.jsontext import dumps
 
 MAX_EVENT_BYTES = 64 << 20
+MAX_RESPONSE_BYTES = 256 << 20
 MAX_LINES = 4_000_000  # Each costs time however short it is, and a megabyte of gzip can hold a billion.
 _CR, _LF = b"\r\n"
 _BOM = b"\xef\xbb\xbf"
@@ -16,18 +17,28 @@ _ERROR_NAMES = (b"event: error\n", b"event:error\n")
 class SseReader:
     """Works on bytes, where only CR and LF end a line: as text, U+2028 inside JSON would too."""
 
+    __slots__ = ("_after_cr", "_bytes_left", "_data", "_is_error", "_lines_left", "_partial", "_size", "stray")
+
     def __init__(self) -> None:
         self.stray = bytearray()  # Lines that are no SSE: a plain JSON body, a bare error or a web page.
         self._partial: list[bytes] = []  # The line that has not ended yet.
         self._data: list[bytes] = []  # The lines of the event that has not ended yet.
         self._size = 0  # Of those two.
-        self._lines = 0
+        self._bytes_left = MAX_RESPONSE_BYTES
+        self._lines_left = MAX_LINES
         self._is_error = False
         self._after_cr = False
 
     def feed(self, chunk: bytes) -> list[bytes]:
-        events, data, size = [], self._data, self._size + len(chunk)
-        for line in self._whole_lines(chunk):
+        is_tidy = not (self._size or self._after_cr or _CR in chunk) and chunk[-2:] == b"\n\n"
+        lines = BytesIO(chunk).readlines() if is_tidy else self._whole_lines(chunk)  # Faster than `split`.
+        self._bytes_left -= len(chunk)
+        self._lines_left -= len(lines)
+        if self._bytes_left < 0 or self._lines_left < 0:
+            limit = f"{MAX_RESPONSE_BYTES >> 20} MiB" if self._bytes_left < 0 else f"{MAX_LINES:,} lines"
+            raise InvalidStreamEvent(f"the response is larger than the limit of {limit}")
+        events, data = [], self._data
+        for line in lines:
             if line == b"\n":
                 if self._is_error or len(data) != 1:
                     events += self._take_event()
@@ -41,14 +52,8 @@ class SseReader:
                 data.append(line[5:])
             elif not line.startswith(_OTHER_FIELDS):
                 self.stray += line
-        if not (data or self._partial):
-            self._size = 0
-        elif events or not (data or len(self._partial) > 1):
-            self._size = sum(map(len, data + self._partial))
-        else:
-            self._size = size
-        if size > MAX_EVENT_BYTES or self.stray:
-            self._check_size(events)
+        if not is_tidy or self.stray or len(chunk) > MAX_EVENT_BYTES:
+            self._check_size(events, self._size + len(chunk))
         return events
 
     def flush(self) -> list[bytes]:
@@ -56,23 +61,24 @@ class SseReader:
         return self.feed(b"\n") + self.feed(b"\n\n")
 
     def _whole_lines(self, chunk: bytes) -> list[bytes]:
-        if self._after_cr or _CR in chunk:
+        if chunk and (self._after_cr or _CR in chunk):
             chunk, self._after_cr = chunk.removeprefix(b"\n") if self._after_cr else chunk, chunk.endswith(b"\r")
             chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        lines = BytesIO(chunk).readlines()  # Several times as fast as `split`.
+        lines = BytesIO(chunk).readlines()
         rest = lines.pop() if lines and chunk[-1] != _LF else None
         if lines and self._partial:
             lines[0] = b"".join([*self._partial, lines[0]])
             self._partial.clear()
         if rest:
             self._partial.append(rest)
-        self._lines += len(lines)
-        if self._lines > MAX_LINES:
-            raise InvalidStreamEvent(f"the response has more than the limit of {MAX_LINES:,} lines")
         return lines
 
-    def _check_size(self, events: list[bytes]) -> None:
-        if max(self._size, len(self.stray), *map(len, events)) > MAX_EVENT_BYTES:
+    def _check_size(self, events: list[bytes], at_most: int) -> None:
+        data, partial = self._data, self._partial
+        # Adding up the pieces of one long event anew for each chunk would be quadratic.
+        self._size = at_most if not events and (data or len(partial) > 1) else sum(map(len, data + partial))
+        longest = max(map(len, events), default=0) if at_most > MAX_EVENT_BYTES else 0
+        if max(self._size, len(self.stray), longest) > MAX_EVENT_BYTES:
             raise InvalidStreamEvent(f"one event is larger than the limit of {MAX_EVENT_BYTES >> 20} MiB")
 
     def _take_event(self) -> list[bytes]:

@@ -2,15 +2,14 @@
 
 import json
 import zlib
-from collections.abc import Iterator
 from typing import Any
 
 from golato_rx.providers.decoding import Decoder
-from golato_rx.providers.sse import SseReader
+from golato_rx.providers.http.response import Take
+from golato_rx.providers.http.sse import SseReader
 from golato_rx.values.errors import InvalidStreamEvent
 from golato_rx.values.jsontext import WRONG_SHAPE, loads
 
-MAX_RESPONSE_BYTES = 256 << 20
 _SHORT = 16
 _INFLATE_STEP = 1 << 16
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
@@ -27,43 +26,40 @@ class WellShaped:
             raise InvalidStreamEvent(f"an event does not have the shape that this wire defines ({error!r})") from None
 
 
-class Inflater:
-    """We ask for no compression. If it comes anyway, it is undone in small steps, which httpx does not do."""
+def inflating(take: Take, encoding: str) -> Take:
+    """We ask for no compression. If it comes anyway, it is undone in small steps, so that limits can stop it."""
+    if encoding.lower() in ("", "identity"):
+        return take
+    if encoding.lower() not in ("gzip", "x-gzip", "deflate"):
+        raise InvalidStreamEvent(f"the response has the content encoding {encoding!r}, which we did not ask for")
+    inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
 
-    def __init__(self, encoding: str) -> None:
-        if encoding.lower() not in ("gzip", "x-gzip", "deflate"):
-            raise InvalidStreamEvent(f"the response has the content encoding {encoding!r}, which we did not ask for")
-        self._zlib = zlib.decompressobj(_GZIP_OR_ZLIB)
-
-    def feed(self, data: bytes) -> Iterator[bytes]:
+    def inflate(data: bytes) -> None:
         try:
-            while not self._zlib.eof and (piece := self._zlib.decompress(data, _INFLATE_STEP)):
-                yield piece
-                data = self._zlib.unconsumed_tail
+            while not inflater.eof and (piece := inflater.decompress(data, _INFLATE_STEP)):
+                take(piece)
+                data = inflater.unconsumed_tail
         except zlib.error as error:
             raise InvalidStreamEvent(f"the compressed response is broken: {error}") from None
 
+    return inflate
+
 
 class Body:
-    def __init__(self, decoder: Decoder) -> None:
-        self._decoder = decoder
-        self._reader = SseReader()
-        self._size = 0
-        self._has_events = False
+    __slots__ = ("_has_events", "decoder", "reader")
 
-    def feed(self, chunk: bytes) -> None:
-        self._size += len(chunk)
-        if self._size > MAX_RESPONSE_BYTES:
-            raise InvalidStreamEvent(f"the response is larger than the limit of {MAX_RESPONSE_BYTES >> 20} MiB")
-        self._decode(self._reader.feed(chunk))
+    def __init__(self, decoder: Decoder) -> None:
+        self.decoder = decoder
+        self.reader = SseReader()
+        self._has_events = False
 
     def close(self, is_cut: bool) -> None:
         """Read what the end of the body leaves. An event that was cut short counts as never sent."""
-        decoder = self._decoder
+        decoder = self.decoder
         if decoder.is_over:
             return
-        self._decode([each for each in self._reader.flush() if each.strip() == b"[DONE]" or _parsed(each) is not None])
-        stray = bytes(self._reader.stray).strip()
+        self.decode([each for each in self.reader.flush() if each.strip() == b"[DONE]" or _parsed(each) is not None])
+        stray = bytes(self.reader.stray).strip()
         if not stray or decoder.is_over:
             return
         whole = _parsed(stray)
@@ -77,10 +73,10 @@ class Body:
                 f"the server answered with something other than an event stream (is base_url right?): {text}"
             )
 
-    def _decode(self, events: list[bytes]) -> None:
-        decoder = self._decoder
-        self._has_events = self._has_events or bool(events)
+    def decode(self, events: list[bytes]) -> None:
+        decoder = self.decoder
         for data in events:
+            self._has_events = True
             if decoder.is_over:
                 return
             try:

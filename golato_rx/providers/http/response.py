@@ -1,0 +1,20 @@
+"""What an exchange needs of either client: the shared pool, or the user's own."""
+
+from collections.abc import Callable, Mapping
+from typing import Protocol
+
+Take = Callable[[bytes], None]
+
+
+class Response(Protocol):
+    status: int
+    reason: str
+    encoding: str  # Of the bytes that `read` gives.
+
+    @property
+    def headers(self) -> Mapping[str, str]: ...
+
+    async def read(self, take: Take) -> None:
+        """Give `take` the body as it arrives, to its very end. What `take` raises is raised here."""
+
+    async def close(self) -> None: ...
