@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import base64
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from golato_rx.providers.inline import dumps_items
 from golato_rx.providers.profiles import Profile
 from golato_rx.providers.services import Service
 from golato_rx.structured.output import Output, output_for
 from golato_rx.tools.tool import PORTABLE_NAME, definitions
 from golato_rx.values.errors import UnsupportedRequest
-from golato_rx.values.files import File
 from golato_rx.values.history import folded, short_id
 from golato_rx.values.jsontext import WRONG_SHAPE, Json, dumps
 from golato_rx.values.messages import AssistantMessage, Content, Message, Part, ToolResult
 from golato_rx.values.request import Named, Options, Request, ThinkingLevel, ToolDefinition, merged
 
 NUDGE = "Continue."
+_TOO_LARGE_TO_COPY = 1 << 18
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,12 +64,19 @@ class Encoded:
     headers: dict[str, str] = field(default_factory=dict)
 
     def content(self, extra: Json) -> list[bytes]:
+        """The body, in pieces."""
         body = merged(self.body, extra)
         pieces = [dumps(body)[:-1]]
         for name, items in self.arrays.items():
             if items and name not in body:
-                pieces += (b"," if body or len(pieces) > 1 else b"", f'"{name}":['.encode(), b",".join(items), b"]")
+                pieces += (b"," if body or len(pieces) > 1 else b"", f'"{name}":['.encode(), *_listed(items), b"]")
         return [*pieces, b"}"]
+
+
+def _listed(items: list[bytes]) -> list[bytes]:
+    if max(map(len, items)) < _TOO_LARGE_TO_COPY:
+        return [b",".join(items)]
+    return [piece for item in items for piece in (b",", item)][1:]
 
 
 class Turn(NamedTuple):
@@ -92,7 +99,7 @@ def turns(messages: Sequence[Message], target: Target, encode: Callable[[Message
         except WRONG_SHAPE:
             # Continuity is kept as the provider sent it. Where that was malformed, the message goes as a foreign one.
             items, is_paused = encode(message, replace(target, provider="")), False
-        return Turn(message.role, b",".join(map(dumps, items)), is_paused)
+        return Turn(message.role, dumps_items(items), is_paused)
 
     key = f"{target.provider} {target.model}"
     found: list[Turn] = folded(
@@ -185,11 +192,3 @@ def error_marked(result: ToolResult) -> tuple[Content, ...]:
     if not result.is_error:
         return parts
     return (f"Error: {parts[0]}", *parts[1:]) if parts and isinstance(parts[0], str) else ("Error:", *parts)
-
-
-def base64_of(file: File) -> str:
-    return base64.b64encode(file.data or b"").decode("ascii")
-
-
-def url_of(file: File) -> str:
-    return file.url or f"data:{file.media_type};base64,{base64_of(file)}"

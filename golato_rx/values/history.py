@@ -50,7 +50,8 @@ def _with_repaired(
     so_far: tuple[list[Message], set[str]], messages: Sequence[Message]
 ) -> tuple[list[Message], set[str]]:
     output, seen = so_far[0].copy(), so_far[1].copy()
-    if not any(type(each) is ToolMessage or (type(each) is AssistantMessage and each.tool_calls) for each in messages):
+    parts = (part for each in messages if type(each) is AssistantMessage for part in each.parts)
+    if ToolMessage not in map(type, messages) and not any(isinstance(part, ToolCall) for part in parts):
         return [*output, *messages], seen
     starts = [position for position, message in enumerate(messages) if type(message) is AssistantMessage]
     for start, end in itertools.pairwise([0, *starts, len(messages)]):

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
@@ -31,7 +32,12 @@ def dumps(value: object) -> bytes:
     try:
         return to_json(value)
     except PydanticSerializationError:
-        return well_formed(json.dumps(value, ensure_ascii=False, separators=(",", ":"))).encode()
+        return dumps_mended(value)
+
+
+def dumps_mended(value: object, default: Callable[[object], object] | None = None) -> bytes:
+    """The slow way, for data that holds half a surrogate pair."""
+    return well_formed(json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=default)).encode()
 
 
 def well_formed(text: str) -> str:

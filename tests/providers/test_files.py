@@ -1,9 +1,12 @@
+import base64
 import json
+import random
+import re
 
 import pytest
 
 import golato_rx as gx
-from tests.providers.wires import PDF, PNG, WIRES, Provider, conversation, exchange
+from tests.providers.wires import PDF, PNG, WIRES, Provider, conversation, exchange, says
 
 PNG_64, PDF_64 = "iVBORw==", "JVBERi0x"
 PNG_URL, PDF_URL = f"data:image/png;base64,{PNG_64}", f"data:application/pdf;base64,{PDF_64}"
@@ -95,3 +98,17 @@ async def test_a_deferred_file_is_resolved_for_each_request_and_stays_a_referenc
         history = [*result.history, gx.user("Again")]
     assert [[url in sent.text for url in urls] for sent in provider.sent] == [[True, False], [False, True]]
     assert history[2].results[0].content == (deferred,)
+
+
+@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("name", ["a.pdf", "half \ud83c.pdf"])
+async def test_files_of_any_size_arrive_whole_and_in_order(server, wire, name):
+    contents = [random.Random(size).randbytes(size) for size in (0, 1, 49_151, 49_152, 49_153, 700_001)]
+    files = [gx.File.from_bytes(data, "application/pdf", name) for data in contents]
+    history = [gx.user("nul \0", *files[:3]), gx.AssistantMessage((gx.Text("Go on"),))]
+    provider = server(says(wire, "ok"))
+    model = getattr(gx, wire)("m", base_url=provider.url)
+    assert (await gx.generate(model, gx.user(*files[3:]), messages=history)).ok
+    sent = json.dumps(provider.requests[0].body)
+    assert [base64.b64decode(each) for each in re.findall(r'(?:base64,|"data": ")([^"]*)', sent)] == contents
+    assert r"nul \u0000" in sent

@@ -5,7 +5,8 @@ import contextlib
 from urllib.parse import unquote_to_bytes
 
 from golato_rx.integrations.ai_sdk.fields import malformed, optional_string, parts_in, string
-from golato_rx.providers.encoding import present, url_of
+from golato_rx.providers.encoding import present
+from golato_rx.providers.inline import url_of
 from golato_rx.values.errors import ParseError
 from golato_rx.values.files import File
 from golato_rx.values.jsontext import Json, dumps
@@ -47,7 +48,8 @@ def _part(content: Content) -> Json:
         return {"type": "text", "text": content}
     if content.ref is not None:  # A reference is the server's own, and a client could change it.
         return {"type": "text", "text": f"[file: {content.name or content.media_type}]"}
-    return present({"type": "file", "mediaType": content.media_type, "url": url_of(content), "filename": content.name})
+    url = str(url_of(content))
+    return present({"type": "file", "mediaType": content.media_type, "url": url, "filename": content.name})
 
 
 def read_output(output: object) -> str | tuple[Content, ...]:

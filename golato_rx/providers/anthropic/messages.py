@@ -7,6 +7,7 @@ from dataclasses import replace
 from golato_rx.providers import attachments
 from golato_rx.providers import encoding as enc
 from golato_rx.providers.encoding import Target, present
+from golato_rx.providers.inline import Inline
 from golato_rx.values.jsontext import Json
 from golato_rx.values.messages import (
     AssistantMessage,
@@ -84,7 +85,7 @@ def _content(part: Content, target: Target) -> Json:
     source = (
         {"type": "url", "url": part.url}
         if part.url
-        else {"type": "base64", "media_type": part.media_type, "data": enc.base64_of(part)}
+        else {"type": "base64", "media_type": part.media_type, "data": Inline(part)}
     )
     return (
         {"type": "image", "source": source}

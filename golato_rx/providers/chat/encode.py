@@ -5,11 +5,12 @@ import re
 from golato_rx.providers import attachments
 from golato_rx.providers import encoding as enc
 from golato_rx.providers.encoding import Encoded, Target, present
+from golato_rx.providers.inline import url_of
 from golato_rx.providers.openai_style import arguments_text, effort, json_schema, sampling
 from golato_rx.values.files import File
 from golato_rx.values.history import repaired
 from golato_rx.values.jsontext import Json, dumps, loads
-from golato_rx.values.messages import AssistantMessage, Content, Message, Thinking, ToolMessage, UserMessage
+from golato_rx.values.messages import AssistantMessage, Content, Message, Thinking, ToolCall, ToolMessage, UserMessage
 from golato_rx.values.request import Named, Options, Request, ToolDefinition
 
 _ID = re.compile(r"[A-Za-z0-9_.:-]{1,40}")
@@ -148,8 +149,8 @@ def _message(message: Message, target: Target) -> list[Json]:
 
 
 def _user(parts: list[Content], target: Target) -> Json:
-    if all(isinstance(part, str) for part in parts):
-        return {"role": "user", "content": "\n\n".join(map(str, parts))}
+    if len(texts := [part for part in parts if isinstance(part, str)]) == len(parts):
+        return {"role": "user", "content": "\n\n".join(texts)}
     return {"role": "user", "content": [_content(part, target) for part in parts if part]}
 
 
@@ -158,11 +159,11 @@ def _content(part: Content, target: Target) -> Json:
         return {"type": "text", "text": part}
     service, is_pdf = target.service, part.media_type == attachments.PDF
     if part.media_type in attachments.IMAGE_TYPES or (part.is_image and service.name != "openai"):
-        return {"type": "image_url", "image_url": {"url": enc.url_of(part)}}
+        return {"type": "image_url", "image_url": {"url": url_of(part)}}
     if is_pdf and service.name == "mistral":
-        return {"type": "document_url", "document_url": enc.url_of(part)}
+        return {"type": "document_url", "document_url": url_of(part)}
     if is_pdf and service.takes_pdf and (not part.url or service.name == "openrouter"):
-        return {"type": "file", "file": {"filename": attachments.pdf_name(part), "file_data": enc.url_of(part)}}
+        return {"type": "file", "file": {"filename": attachments.pdf_name(part), "file_data": url_of(part)}}
     raise target.refuse(f"{part!r} on the chat wire")
 
 
@@ -182,32 +183,39 @@ def _results(message: ToolMessage, target: Target) -> list[Json]:
 
 
 def _assistant(message: AssistantMessage, target: Target) -> list[Json]:
-    calls = [
-        {
-            "id": _call_id(call.id, target),
-            "type": "function",
-            "function": {"name": enc.fit_name(call.name), "arguments": arguments_text(call)},
-            **target.own(call),
-        }
-        for call in message.tool_calls
-    ]
-    if not (calls or message.text.strip()):
+    answer, calls, thoughts = message.text, [], []
+    for part in message.parts:
+        if isinstance(part, ToolCall):
+            calls.append(_call(part, target))
+        elif isinstance(part, Thinking):
+            thoughts.append((part.text, target.own(part)))
+    if not (calls or answer.strip()):
         return []
-    item = present({"role": "assistant", "content": message.text or None, "tool_calls": calls or None})
-    if calls and target.service.name == "deepseek":
-        item["reasoning_content"] = ""  # Required on a turn with calls, even one that another model made.
-    thoughts = [(part.text, target.own(part)) for part in message.parts if isinstance(part, Thinking)]
+    item: Json = {"role": "assistant", "content": answer} if answer else {"role": "assistant"}
+    if calls:
+        item["tool_calls"] = calls
+        if target.service.name == "deepseek":
+            item["reasoning_content"] = ""  # Required on a turn with calls, even one that another model made.
+    return [item | _reasoning(thoughts, answer) if thoughts else item]
+
+
+def _call(call: ToolCall, target: Target) -> Json:
+    function = {"name": enc.fit_name(call.name), "arguments": arguments_text(call)}
+    return {"id": _call_id(call.id, target), "type": "function", "function": function, **target.own(call)}
+
+
+def _reasoning(thoughts: list[tuple[str, Json]], answer: str) -> Json:
+    """Each thought goes back in the field that it came in."""
     if details := [detail for _, own in thoughts for detail in own.get("details", ())]:
-        return [item | {"reasoning_details": details}]
+        return {"reasoning_details": details}
+    fields: Json = {}
     for field in ("reasoning", "reasoning_content", "content"):
-        if not (text := "".join(text for text, own in thoughts if own.get("field") == field)):
-            continue
-        if field == "content":  # Mistral's thinking is a part of the content.
-            answer = [{"type": "text", "text": message.text}] if message.text else []
-            item["content"] = [{"type": "thinking", "thinking": [{"type": "text", "text": text}]}, *answer]
-        else:
-            item[field] = text
-    return [item]
+        if text := "".join(text for text, own in thoughts if own.get("field") == field):
+            fields[field] = text
+    if "content" in fields:  # Mistral's thinking is a part of the content.
+        thought = {"type": "thinking", "thinking": [{"type": "text", "text": fields["content"]}]}
+        fields["content"] = [thought, {"type": "text", "text": answer}] if answer else [thought]
+    return fields
 
 
 def _call_id(id: str, target: Target) -> str:

@@ -6,6 +6,7 @@ from urllib.parse import quote
 from golato_rx.providers import attachments
 from golato_rx.providers import encoding as enc
 from golato_rx.providers.encoding import Encoded, Target, present
+from golato_rx.providers.inline import Inline
 from golato_rx.structured import dialects
 from golato_rx.values.files import File
 from golato_rx.values.history import repaired
@@ -120,7 +121,7 @@ def _content(part: Content) -> Json:
         return {"text": part}
     if part.url:
         return {"fileData": {"mimeType": part.media_type, "fileUri": part.url}}
-    return {"inlineData": {"mimeType": part.media_type, "data": enc.base64_of(part)}}
+    return {"inlineData": {"mimeType": part.media_type, "data": Inline(part)}}
 
 
 def _results(message: ToolMessage, target: Target) -> list[Json]:

@@ -91,11 +91,16 @@ def _route(url: str, fresh: bool) -> _Route:
     return routes[key]
 
 
-async def _in_steps(content: list[bytes]) -> AsyncIterator[memoryview]:
-    """So that a large body is not copied, and does not block the loop."""
+async def _in_steps(content: list[bytes]) -> AsyncIterator[bytearray]:
+    """So that a large body is never joined, and does not block the loop."""
+    step = bytearray()
     for piece in content:
         for start in range(0, len(piece), _UPLOAD_STEP):
-            yield memoryview(piece)[start : start + _UPLOAD_STEP]
+            step += memoryview(piece)[start : start + _UPLOAD_STEP]
+            if len(step) >= _UPLOAD_STEP:
+                yield step
+                step = bytearray()
+    yield step
 
 
 def _proxy_for(url: URL) -> tuple[URL | None, dict[str, str] | None]:

@@ -5,6 +5,7 @@ import re
 from golato_rx.providers import attachments
 from golato_rx.providers import encoding as enc
 from golato_rx.providers.encoding import Encoded, Target, present
+from golato_rx.providers.inline import url_of
 from golato_rx.providers.openai_style import arguments_text, effort, json_schema, sampling
 from golato_rx.values.history import repaired
 from golato_rx.values.jsontext import Json, dumps
@@ -95,12 +96,12 @@ def _content(part: Content, target: Target) -> Json:
     if isinstance(part, str):
         return {"type": "input_text", "text": part}
     if part.media_type in attachments.IMAGE_TYPES:
-        return {"type": "input_image", "image_url": enc.url_of(part), "detail": "auto"}
+        return {"type": "input_image", "image_url": url_of(part), "detail": "auto"}
     if part.media_type != attachments.PDF and not part.is_text:
         raise target.refuse(repr(part), "it takes PNG, JPEG, GIF, WebP, PDF and text")
     if part.url:
         return {"type": "input_file", "file_url": part.url}
-    return {"type": "input_file", "filename": attachments.pdf_name(part), "file_data": enc.url_of(part)}
+    return {"type": "input_file", "filename": attachments.pdf_name(part), "file_data": url_of(part)}
 
 
 def _assistant(message: AssistantMessage, target: Target) -> list[Json]:
