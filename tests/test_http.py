@@ -334,6 +334,15 @@ async def test_serve_puts_any_model_on_the_chat_wire():
     assert (type(result.error), result.final.text, result.usage) == (gx.ServerError, "par", gx.Usage(5, 4, 3, 2, 1))
 
 
+async def test_serve_answers_a_request_that_does_not_stream():
+    model = scripted(reply("Hm", call("f", n=1), usage=gx.Usage(5, 4)), ["par", gx.RateLimited("wait")])
+    async with serve(model) as url:
+        client = gx.chat("m", base_url=url, options=gx.Options(stream=False))
+        result = await gx.generate(client, "Hi", on_tool_call=lambda *_: "ok", max_retries=0)
+    assert (result.final.text, result.final.tool_calls[0].arguments) == ("Hm", {"n": 1})
+    assert (type(result.error), result.usage) == (gx.RateLimited, gx.Usage(5, 4))
+
+
 @pytest.mark.parametrize("field", ["usage", "unknown"])
 def test_deep_nesting_in_any_field_of_a_chunk_is_refused(server, field):
     provider = server(b'data: {"%b": %b}\n\n' % (field.encode(), b"[" * 1_000_000 + b"]" * 1_000_000))

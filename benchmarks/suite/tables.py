@@ -10,7 +10,7 @@ _CPU = "Client CPU in microseconds."
 _CAPTIONS = {
     "headline": _CPU,
     "wires": f"{_CPU} One response of 12,000 deltas.",
-    "interfaces": f"{_CPU} A delta is one of 2,000.",
+    "interfaces": f"{_CPU} A delta is one of 2,000, and a request has an answer of 200 tokens.",
     "inputs": _CPU,
     "operators": _CPU,
     "startup": "CPU in a new interpreter.",

@@ -50,6 +50,10 @@ def _interface(task: str, title: str, peers: tuple[str, ...] = _PEERS) -> Work:
     return Work(task.replace("_", "-"), title, Case(task, count=2_000), 2_000, "delta", peers)
 
 
+def _answer(task: str, title: str, peers: tuple[str, ...] = _PEERS) -> Work:
+    return Work(task.replace("_", "-"), title, Case(task, count=200), 1, "request", peers)
+
+
 def _sizes(name: str, title: str, case: Case, unit: str, small: int, large: int, **more: Any) -> list[Work]:
     """A work at two sizes. A size is that of the input where the case has one, and else that of the reply."""
 
@@ -102,10 +106,12 @@ SECTIONS: dict[str, list[Work]] = {
         _interface("callback", "`stream`, with a callback"),
         _interface("stream_sync", "`stream`, iterated without a loop", _SYNC_PEERS),
         _interface("generate", "`generate`"),
+        _interface("generate_sync", "`generate_sync`", _SYNC_PEERS),
         _interface("ui", "`ui_stream`", (PYDANTIC_AI,)),
-        Work("unstreamed", "`generate`, 200 tokens, peers not streaming", Case("unstreamed", count=200), 1, "request"),
-        Work("generate-sync", "`generate_sync`, 200 tokens, peers not streaming",
-             Case("generate_sync", count=200), 1, "request", _SYNC_PEERS),
+        _answer("unstreamed", "`generate` with `stream=False`, peers not streaming"),
+        _answer("unstreamed_sync", "`generate_sync` with `stream=False`, peers not streaming", _SYNC_PEERS),
+        _answer("by_default", "`generate` streaming, peers not"),
+        _answer("by_default_sync", "`generate_sync` streaming, peers not", _SYNC_PEERS),
         Work("extract", "`extract`, 100 rows, peers not streaming", Case("extract", "person", 100), 100, "row"),
     ],
     "inputs": [

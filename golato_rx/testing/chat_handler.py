@@ -8,6 +8,7 @@ from typing import Any
 
 from aiohttp import web
 
+from golato_rx.providers.encoding import present
 from golato_rx.providers.model import Model
 from golato_rx.reactive.iterate import iterate
 from golato_rx.values import errors
@@ -34,8 +35,11 @@ async def serve_until(stop: Future[None], model: Model, listener: socket.socket)
             body = loads(await http.content.read())
             request = _request(body)
         except WRONG_SHAPE as error:
-            return _error_response(errors.BadRequest(f"not a streaming chat request: {error!r}"))
-        return await _respond(http, model, request, body.get("model"))
+            return _error_response(errors.BadRequest(f"not a chat request: {error!r}"))
+        head = {"id": "chatcmpl-golato", "created": 0, "model": body.get("model")}
+        if body.get("stream"):
+            return await _streamed(http, model, request, head | {"object": "chat.completion.chunk"})
+        return await _whole(model, request, head | {"object": "chat.completion"})
 
     runner = web.ServerRunner(web.Server(handle, handler_cancellation=True), shutdown_timeout=0.05)
     await runner.setup()
@@ -44,9 +48,20 @@ async def serve_until(stop: Future[None], model: Model, listener: socket.socket)
     await runner.cleanup()
 
 
-async def _respond(http: web.BaseRequest, model: Model, request: Request, name: object) -> web.StreamResponse:
+async def _whole(model: Model, request: Request, head: Json) -> web.Response:
+    try:
+        [answer] = [event.message async for event in iterate(model(request)) if isinstance(event, ev.StepComplete)]
+    except Exception as error:
+        return _error_response(error)
+    more = {"reasoning_content": answer.thinking or None, "tool_calls": [*map(_call_json, answer.tool_calls)] or None}
+    message = {"role": "assistant", "content": answer.text or None, **present(more)}
+    choice = {"index": 0, "message": message, "finish_reason": answer.stop_reason}
+    body = head | {"choices": [choice], "usage": answer.usage and _usage(answer.usage)}
+    return web.Response(body=dumps(body), content_type="application/json")
+
+
+async def _streamed(http: web.BaseRequest, model: Model, request: Request, head: Json) -> web.StreamResponse:
     response = web.StreamResponse(headers={"content-type": "text/event-stream"})
-    head = {"id": "chatcmpl-golato", "object": "chat.completion.chunk", "created": 0, "model": name}
     calls: dict[str, int] = {}
     try:
         async with iterate(model(request)) as events:
@@ -75,13 +90,15 @@ def _chunk(event: ev.StepEvent, calls: dict[str, int]) -> Json | None:
         case ev.ThinkingRawDelta() | ev.ThinkingSummaryDelta():
             delta = {"reasoning_content": event.delta}
         case ev.ToolCallEnd(call=call):
-            function = {"name": call.name, "arguments": call.raw_arguments}
-            index = calls.setdefault(call.id, len(calls))
-            delta = {"tool_calls": [{"index": index, "id": call.id, "type": "function", "function": function}]}
+            delta = {"tool_calls": [{"index": calls.setdefault(call.id, len(calls)), **_call_json(call)}]}
         case ev.StepComplete(message=message):
             choice = {"index": 0, "delta": {}, "finish_reason": message.stop_reason}
             return {"choices": [choice], "usage": message.usage and _usage(message.usage)}
     return {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} if delta else None
+
+
+def _call_json(call: ToolCall) -> Json:
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.raw_arguments}}
 
 
 def _usage(usage: Usage) -> Json:
@@ -109,8 +126,6 @@ def _error_response(error: Exception) -> web.Response:
 
 
 def _request(body: Json) -> Request:
-    if not body.get("stream"):
-        raise ValueError("stream must be true")
     system, messages, names = None, list[Message](), dict[str, str]()
     for item in body["messages"]:
         if item["role"] in ("system", "developer"):

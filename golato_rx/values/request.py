@@ -42,7 +42,7 @@ ToolChoice = Literal["auto", "none", "required"] | Named
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Options(Brief):
-    """Generation controls. `None` means "not sent"; zero is sent."""
+    """Generation controls. `None` means "not sent"; zero is sent. Responses stream unless `stream` is `False`."""
 
     temperature: float | None = None
     top_p: float | None = None
@@ -53,6 +53,7 @@ class Options(Brief):
     parallel_tool_calls: bool | None = None
     cache: bool | None = None
     extra_body: Mapping[str, Any] | None = field(default=None, hash=False)
+    stream: bool | None = None
 
     def __post_init__(self) -> None:
         if self.temperature is not None:
@@ -69,7 +70,7 @@ class Options(Brief):
         require(self.thinking in (None, *THINKING_LEVELS), "thinking", f"one of {THINKING_LEVELS}", self.thinking)
         known_choice = self.forces_a_tool or self.tool_choice in (None, "auto", "none")
         require(known_choice, "tool_choice", '"auto", "none", "required" or gx.Named(...)', self.tool_choice)
-        for name in ("parallel_tool_calls", "cache"):
+        for name in ("parallel_tool_calls", "cache", "stream"):
             require(isinstance(getattr(self, name), bool | None), name, "True or False", getattr(self, name))
         if self.extra_body is not None:
             _check_object("extra_body", self.extra_body)
@@ -77,6 +78,10 @@ class Options(Brief):
     @property
     def forces_a_tool(self) -> bool:
         return self.tool_choice == "required" or isinstance(self.tool_choice, Named)
+
+    @property
+    def streams(self) -> bool:
+        return self.stream is not False
 
     def over(self, defaults: "Options") -> "Options":
         """These options, with each unset field taken from `defaults` and the two `extra_body` merged."""

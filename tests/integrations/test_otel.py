@@ -120,6 +120,13 @@ async def test_attributes(spans):
     assert all(span.status.is_ok and "golato_rx.cancelled" not in span.attributes for span in spans.started)
 
 
+async def test_a_models_own_options_are_recorded_under_the_runs(spans, server):
+    model = gx.chat("m", base_url=server(answer("ok")).url, options=gx.Options(temperature=1, top_p=1, stream=False))
+    await gx.generate(model, "go", options=gx.Options(temperature=0))
+    facts = spans.named("chat")[0].attributes
+    assert [facts[f"gen_ai.request.{name}"] for name in ("temperature", "top_p", "stream")] == [0, 1, False]
+
+
 async def test_parents_under_concurrency(spans):
     async def ask(city):
         with opened(city) as own:

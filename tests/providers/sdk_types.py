@@ -8,11 +8,11 @@ import typing
 import warnings
 
 import typing_extensions
-from anthropic.types.beta.message_create_params import MessageCreateParamsStreaming as AnthropicBeta
-from anthropic.types.message_create_params import MessageCreateParamsStreaming as Anthropic
+from anthropic.types.beta.message_create_params import MessageCreateParams as AnthropicBeta
+from anthropic.types.message_create_params import MessageCreateParams as Anthropic
 from google.genai import types as google
-from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming as Chat
-from openai.types.responses.response_create_params import ResponseCreateParamsStreaming as Responses
+from openai.types.chat.completion_create_params import CompletionCreateParams as Chat
+from openai.types.responses.response_create_params import ResponseCreateParams as Responses
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 

@@ -38,8 +38,20 @@ async def test_one_conversation_across_three_wires():
         history, tokens = gx.load_messages(gx.dump_messages(result.history)), message.usage.input_tokens
 
 
+def on(wire):
+    return getattr(gx, wire)(NAME, base_url=URL.removesuffix("/v1") if wire == "anthropic" else URL)
+
+
+@pytest.mark.parametrize("wire", ["chat", "responses", "anthropic"])
+async def test_an_unstreamed_answer_is_the_streamed_one(wire):
+    options = [gx.Options(temperature=0, max_output_tokens=60, stream=stream) for stream in (True, False)]
+    prompt = "What is the capital of France?"
+    streamed, whole = [(await gx.generate(on(wire), prompt, options=each)).unwrap() for each in options]
+    assert (whole.text, whole.stop_reason) == (streamed.text, streamed.stop_reason)
+    assert whole.usage.output_tokens == streamed.usage.output_tokens > 0
+
+
 @pytest.mark.parametrize("wire", ["chat", "responses", "anthropic"])
 async def test_a_prompt_that_overflows(wire):
     """The server's context must be under 40,000 tokens."""
-    model = getattr(gx, wire)(NAME, base_url=URL.removesuffix("/v1") if wire == "anthropic" else URL)
-    assert type((await gx.generate(model, "word " * 40_000)).error) is gx.ContextOverflow
+    assert type((await gx.generate(on(wire), "word " * 40_000)).error) is gx.ContextOverflow

@@ -60,9 +60,12 @@ def unstreamed(job: Job) -> Operation:
     return operation
 
 
-def generate_sync(job: Job) -> Operation:
+def unstreamed_sync(job: Job) -> Operation:
     model = _model(job)
     return lambda: model.invoke(PROMPT).content
+
+
+generate_sync, by_default, by_default_sync = stream_sync, unstreamed, unstreamed_sync
 
 
 def loop(job: Job, tool: Callable[..., Any] = inputs.measure) -> Operation:

@@ -77,9 +77,12 @@ def unstreamed(job: Job) -> Operation:
     return operation
 
 
-def generate_sync(job: Job) -> Operation:
+def unstreamed_sync(job: Job) -> Operation:
     create = _sync_create(job)
     return lambda: create().choices[0].message.content
+
+
+generate_sync, by_default, by_default_sync = stream_sync, unstreamed, unstreamed_sync
 
 
 def thinking(job: Job) -> Operation:

@@ -80,12 +80,24 @@ def stream_sync(job: Job) -> Operation:
     return lambda: "".join([event.delta for event in gx.stream(model, PROMPT) if isinstance(event, gx.TextDelta)])
 
 
-generate = unstreamed = _generated
+generate = by_default = _generated
+
+
+def unstreamed(job: Job) -> Operation:
+    return _generated(job, options=gx.Options(stream=False))
 
 
 def generate_sync(job: Job) -> Operation:
     model = _model(job)
     return lambda: gx.generate_sync(model, PROMPT).unwrap().text
+
+
+by_default_sync = generate_sync
+
+
+def unstreamed_sync(job: Job) -> Operation:
+    model, options = _model(job), gx.Options(stream=False)
+    return lambda: gx.generate_sync(model, PROMPT, options=options).unwrap().text
 
 
 def ui(job: Job) -> Operation:

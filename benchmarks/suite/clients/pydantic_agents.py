@@ -118,9 +118,12 @@ def unstreamed(job: Job) -> Operation:
     return _output(_agent(job))
 
 
-def generate_sync(job: Job) -> Operation:
+def unstreamed_sync(job: Job) -> Operation:
     agent = _agent(job)
     return lambda: agent.run_sync(PROMPT).output
+
+
+generate_sync, by_default, by_default_sync = stream_sync, unstreamed, unstreamed_sync
 
 
 def ui(job: Job) -> Operation:

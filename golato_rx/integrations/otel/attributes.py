@@ -9,7 +9,7 @@ from golato_rx.providers.model import Model, models_in, name_of
 from golato_rx.providers.wire_model import WireModel
 from golato_rx.values.events import ToolExecStart
 from golato_rx.values.messages import AssistantMessage
-from golato_rx.values.request import Request
+from golato_rx.values.request import Options, Request
 from golato_rx.values.results import Result
 from golato_rx.values.usage import Usage
 
@@ -27,19 +27,25 @@ def providers_in(model: Model) -> Iterator[tuple[str | None, str | None]]:
         yield name_of(each), service and _PROVIDER_NAMES.get(service, service)
 
 
+def defaults_in(model: Model) -> dict[object, Options]:
+    """The options that each model inside a flow was built with, by its name."""
+    return {each.name: each.options for each in models_in(model) if isinstance(each, WireModel)}
+
+
 def of_model(name: str | None, provider: str | None) -> Attributes:
     return known({"gen_ai.request.model": name, "gen_ai.provider.name": provider})
 
 
-def of_request(request: Request | None) -> Attributes:
+def of_request(request: Request | None, defaults: Options | None) -> Attributes:
     if request is None:
         return {}
+    options = request.options.over(defaults) if defaults else request.options
     return known(
         {
-            "gen_ai.request.stream": True,
-            "gen_ai.request.temperature": request.options.temperature,
-            "gen_ai.request.top_p": request.options.top_p,
-            "gen_ai.request.max_tokens": request.options.max_output_tokens,
+            "gen_ai.request.stream": options.streams,
+            "gen_ai.request.temperature": options.temperature,
+            "gen_ai.request.top_p": options.top_p,
+            "gen_ai.request.max_tokens": options.max_output_tokens,
             "gen_ai.output.type": None if request.output is None else "json",
             "gen_ai.conversation.id": request.session_id,
         }

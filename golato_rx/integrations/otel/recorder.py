@@ -27,6 +27,7 @@ class Recorder:
         self.content = content
         self._parent = parent
         self._providers = dict(attributes.providers_in(model)) if model else {}
+        self._defaults = attributes.defaults_in(model) if model else {}
         self._tracer = trace.get_tracer("golato_rx", schema_url=attributes.SCHEMA_URL)
         self._lock = threading.RLock()  # Any thread may dispose.
         self._has_ended = False
@@ -113,8 +114,9 @@ class Recorder:
     ) -> None:
         """A flow reveals an attempt only when it has won or ended, so its span is made afterwards, backdated."""
         began, first_chunk, self._first_chunk = self._attempt_began, self._first_chunk, None
-        asked = self._names(model) | attributes.of_request(self._request)
-        span = self._start("chat", asked.get("gen_ai.request.model"), SpanKind.CLIENT, asked, began)
+        name = (asked := self._names(model)).get("gen_ai.request.model")
+        asked |= attributes.of_request(self._request, self._defaults.get(name))
+        span = self._start("chat", name, SpanKind.CLIENT, asked, began)
         facts = attributes.of_usage(usage) | attributes.of_response(message)
         if first_chunk is not None:
             facts["gen_ai.response.time_to_first_chunk"] = (first_chunk - began) / 1e9

@@ -59,7 +59,7 @@ class AnthropicDecoder(Decoder):
             self._update(event.get("delta") or {}, event.get("usage"))
         elif kind == "message_stop":
             self.stop_reason, self.is_over = self.stop_reason or "stop", True
-        elif kind == "message":  # The whole body, from a server that does not stream.
+        elif kind == "message":  # The whole body, when it is not streamed.
             self._begin_message(event)
         elif kind == "error" or (kind is None and event.get("error")):
             raise provider_error(event)

@@ -45,7 +45,7 @@ def encode(request: Request, options: Options, target: Target) -> Encoded:
     tools = enc.tool_items(request, _tool, TOOL_NAME) + list(map(dumps, provider_tools))
     body: Json = {
         "model": target.model,
-        "stream": True,
+        "stream": options.streams,
         "max_tokens": max_tokens,
         "system": system if system and system.strip() else None,
         "stop_sequences": list(options.stop) if options.stop else None,

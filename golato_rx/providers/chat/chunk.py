@@ -19,7 +19,7 @@ class Delta(msgspec.Struct, gc=False):
 
 class Choice(msgspec.Struct, gc=False):
     delta: Delta | None = None
-    message: Delta | None = None  # From a server that does not stream.
+    message: Delta | None = None  # When the response is not streamed.
     finish_reason: Any = None
     error: Any = None
 

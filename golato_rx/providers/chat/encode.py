@@ -25,8 +25,8 @@ def encode(request: Request, options: Options, target: Target) -> Encoded:
     service = target.service
     body: Json = {
         "model": target.model,
-        "stream": True,
-        "stream_options": {"include_usage": True} if service.takes_stream_options else None,
+        "stream": options.streams,
+        "stream_options": {"include_usage": True} if options.streams and service.takes_stream_options else None,
         service.limit_field: options.max_output_tokens,
         "stop": _stop(options, target),
         "session_id": _session_id(request, target),

@@ -62,7 +62,8 @@ def encode(request: Request, options: Options, target: Target) -> Encoded:
     history = enc.turns(repaired(request.messages), target, _message)
     contents = enc.alternating(history, {"role": "user", "parts": [{"text": enc.NUDGE}]})
     name = target.model if target.model.startswith(("models/", "tunedModels/")) else f"models/{target.model}"
-    path = f"/v1beta/{quote(name)}:streamGenerateContent?alt=sse"
+    method = "streamGenerateContent?alt=sse" if options.streams else "generateContent"
+    path = f"/v1beta/{quote(name)}:{method}"
     return Encoded(path, present(body), {"contents": contents, "tools": tools})
 
 

@@ -63,8 +63,10 @@ class Body:
         if not stray or decoder.is_over:
             return
         whole = _parsed(stray)
-        if isinstance(whole, dict | list):
-            for event in whole if isinstance(whole, list) else [whole]:
+        if isinstance(whole, dict):
+            decoder.read(stray)
+        elif isinstance(whole, list):
+            for event in whole:
                 decoder.read(json.dumps(event).encode())
         is_cut = is_cut or (whole is None and (stray.startswith((b"{", b"[")) or b"data: event: ".find(stray) >= 0))
         if decoder.stop_reason is None and not self._has_events and not is_cut:

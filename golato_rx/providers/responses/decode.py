@@ -64,7 +64,7 @@ class ResponsesDecoder(Decoder):
             reply.identify(event["response"].get("id"), event["response"].get("model"))
         elif kind in _ENDINGS:
             self._end(event["response"], kind.removeprefix("response."))
-        elif event.get("object") == "response":  # The whole body, from a server that does not stream.
+        elif event.get("object") == "response":  # The whole body, when it is not streamed.
             self._end(event, event.get("status"))
         elif kind == "error" or (kind is None and event.get("error")):
             raise provider_error(event)

@@ -23,7 +23,7 @@ def encode(request: Request, options: Options, target: Target) -> Encoded:
     level, output = effort(options, target), enc.wanted_output(request)
     body: Json = {
         "model": target.model,
-        "stream": True,
+        "stream": options.streams,
         "store": False,
         "include": _include(request, options, target),
         "max_output_tokens": options.max_output_tokens,
