@@ -220,6 +220,14 @@ async def test_the_proxy_variables_are_honoured(server, monkeypatch):
     assert proxy.requests[0].path == f"{proxied.url}/chat/completions"
 
 
+@pytest.mark.parametrize("head", [b"", b"content-length: %d\r\n"])
+async def test_a_large_body_over_tls_is_whole_though_the_server_closes_at_once(server, trusted_tls, head):
+    body = answer("x" * 3_000_000)
+    whole = b"HTTP/1.1 200 OK\r\nconnection: close\r\n%b\r\n%b" % (head and head % len(body), body)
+    provider = server(Response(Unframed(whole), CLOSE, status=None), ssl=trusted_tls)
+    assert [len((await ask(provider)).response.text) for _ in range(3)] == [3_000_000] * 3
+
+
 async def test_certificates_are_checked_against_the_ca_variable(server, trusted_tls):
     assert (await ask(server(answer("ok"), ssl=trusted_tls))).ok
     stranger = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)

@@ -53,13 +53,13 @@ class Attempt(Link[StepEvent, StepEvent]):
         self.follow(self._model(self._request))
 
     def on_next(self, event: StepEvent, /) -> None:
-        progress = self._progress
+        progress, emit = self._progress, self.emit
         if type(event) is progress.repeating and self.is_shown:
             progress.latest = event
-            return self.emit(event)
+            return emit(event)
         progress.add(event)
         if self.is_shown and type(event) not in _BOUNDARIES:
-            return self.emit(event)
+            return emit(event)
         if type(event) is Failed:
             return None
         if type(event) is StepComplete:
@@ -68,7 +68,7 @@ class Attempt(Link[StepEvent, StepEvent]):
             self.start = event
         elif type(event) is AttemptDiscarded:
             self.start, self.is_shown = None, False  # A flow inside begins again.
-        return self.emit(event) if self.is_shown else self._on_held(self, event)
+        return emit(event) if self.is_shown else self._on_held(self, event)
 
     def on_error(self, error: Exception) -> None:
         failed = self._progress.failed

@@ -40,6 +40,7 @@ class _Timeout(Wrapper):
 class _Timed(Watch[StepEvent]):
     """Content only notes the time. The timer, when it fires, works out whether a limit has really passed."""
 
+    __slots__ = ("_last_content", "_now")
     confined = True
 
     def __init__(self, limits: _Timeout, request: Request) -> None:
@@ -54,14 +55,14 @@ class _Timed(Watch[StepEvent]):
         super().begin()
 
     def on_next(self, event: Any, /) -> None:
-        kind = type(event)
-        if kind is self.progress.repeating:
-            self.progress.latest, self._last_content = event, self._now()
-            return self.emit(event)
+        kind, progress, now, emit = type(event), self.progress, self._now, self.emit
+        if kind is progress.repeating:
+            progress.latest, self._last_content = event, now()
+            return emit(event)
         if kind is not StepStart and kind is not AttemptDiscarded:
             is_first = self._last_content is None
-            self._last_content = self._now()
-            if is_first and self.progress.start and self._limits.idle < self._limits.first_token:
+            self._last_content = now()
+            if is_first and progress.start and self._limits.idle < self._limits.first_token:
                 self._check()
         return super().on_next(event)
 

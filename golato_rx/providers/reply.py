@@ -52,16 +52,16 @@ class _Buffer:
         return self._text.getvalue() + ("\ufffd" if self._half else "")
 
 
-class _OpenText:
-    __slots__ = ("citations", "continuity", "text")
+class _OpenText(_Buffer):
+    __slots__ = ("citations", "continuity")
 
     def __init__(self) -> None:
-        self.text = _Buffer()
+        super().__init__()
         self.citations: tuple[Citation, ...] = ()
         self.continuity: Continuity | None = None
 
     def part(self) -> Text:
-        return Text(self.text.read(), self.citations, self.continuity)
+        return Text(self.read(), self.citations, self.continuity)
 
 
 class _OpenThinking:
@@ -150,7 +150,7 @@ class Reply:
         """Add to the answer."""
         if delta:
             part = self._open
-            delta, accumulated = (part if type(part) is _OpenText else self._open_text()).text.write(delta)
+            delta, accumulated = (part if type(part) is _OpenText else self._open_text()).write(delta)
             if delta:
                 self._emit(ev.TextDelta(delta, accumulated))
 

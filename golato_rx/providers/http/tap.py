@@ -1,5 +1,7 @@
 """A body taken in the socket's own callback. Waking a task for each delta would cost more than decoding it."""
 
+import asyncio
+import threading
 from contextvars import Context
 from typing import cast
 
@@ -31,7 +33,19 @@ class _Pile(aiohttp.StreamReader):
         return chunk
 
 
-class Tap(ResponseHandler):
+class _Scratch(threading.local):
+    """Where a thread's sockets read into. asyncio would allocate 256 KiB for each delta, which can take an `mmap`."""
+
+    def __init__(self) -> None:
+        # Larger than what asyncio's TLS layer reads at once: what does not fit it puts off, and drops at a close.
+        self.space = memoryview(bytearray(1 << 19))
+        self.step = self.space[: 1 << 16]  # For a plain socket, so that a burst holds the loop only briefly.
+
+
+_scratch = _Scratch()
+
+
+class Tap(ResponseHandler, asyncio.BufferedProtocol):
     """aiohttp's protocol for one connection, which can hand a body over as soon as it is parsed."""
 
     is_used = False
@@ -47,6 +61,12 @@ class Tap(ResponseHandler):
             await pile.wait_eof()
         finally:
             self._listener = None
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return _scratch.space if sizehint > 0 else _scratch.step
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self.data_received(_scratch.space[:nbytes].tobytes())
 
     def data_received(self, data: bytes) -> None:
         ResponseHandler.data_received(self, data)
