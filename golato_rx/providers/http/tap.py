@@ -38,8 +38,7 @@ class _Scratch(threading.local):
 
     def __init__(self) -> None:
         # Larger than what asyncio's TLS layer reads at once: what does not fit it puts off, and drops at a close.
-        self.space = memoryview(bytearray(1 << 19))
-        self.step = self.space[: 1 << 16]  # For a plain socket, so that a burst holds the loop only briefly.
+        self.space = memoryview(bytearray(320 << 10))
 
 
 _scratch = _Scratch()
@@ -63,7 +62,7 @@ class Tap(ResponseHandler, asyncio.BufferedProtocol):
             self._listener = None
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        return _scratch.space if sizehint > 0 else _scratch.step
+        return _scratch.space
 
     def buffer_updated(self, nbytes: int) -> None:
         self.data_received(_scratch.space[:nbytes].tobytes())
