@@ -212,6 +212,38 @@ async def test_a_large_request_arrives_whole(server):
     assert provider.requests[-1].body["messages"][0]["content"] == "é" * 1_500_000
 
 
+@pytest.mark.parametrize(("status", "error"), [(200, gx.TimedOut), (413, gx.BadRequest)])
+async def test_a_server_that_answers_early_and_stops_reading_is_not_waited_for(status, error):
+    async def refuse(reader, writer):
+        writers.append(writer)
+        await reader.readuntil(b"\r\n\r\n")
+        body = PARTIAL if status == 200 else b"x" * (2 << 20)
+        writer.write(b"HTTP/1.1 %d Early\r\ncontent-length: 9999999\r\n\r\n%b" % (status, body))
+
+    writers = []
+    async with await asyncio.start_server(refuse, "127.0.0.1") as listener, asyncio.timeout(30):
+        model = gx.chat("m", base_url=f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}", idle_timeout=1)
+        result = await gx.generate(model, "x" * 30_000_000, max_retries=0)
+        writers[0].transport.abort()
+    assert type(result.error) is error
+
+
+async def test_aclose_ends_an_open_stream(server):
+    await until_text(run := gx.stream(chat(server(Response(PARTIAL, HANG))), "Hi"))
+    await gx.aclose()
+    result = await run.result()
+    assert (type(result.error), result.final.text) == (gx.StreamClosedBeforeTerminal, "par")
+
+
+@pytest.mark.parametrize("host", ["a..invalid", "x" * 70 + ".invalid", "xn--é.invalid"])
+async def test_a_host_name_that_cannot_be_encoded_is_a_typed_error(server, monkeypatch, host):
+    with pytest.raises(gx.OptionsError, match="base_url"):
+        gx.chat("m", base_url=f"http://{host}")
+    monkeypatch.setenv("http_proxy", f"http://{host}")
+    monkeypatch.setenv("no_proxy", "elsewhere.invalid")
+    assert "no valid URL" in str((await ask(server(answer("ok")))).error)
+
+
 async def test_the_proxy_variables_are_honoured(server, monkeypatch):
     proxy, proxied, exempt = server(answer("by proxy")), server(answer("direct")), server(answer("direct"))
     monkeypatch.setenv("http_proxy", proxy.url)

@@ -64,7 +64,7 @@ def endpoint_for(
         parts = urlsplit(base_url.strip())
         if (
             parts.scheme not in ("http", "https")
-            or not parts.hostname
+            or not (parts.hostname or "").encode("idna")
             or parts.port == 0
             or re.search(r"[\x00-\x20\x7f]", base_url.strip())
         ):

@@ -121,9 +121,11 @@ def _proxy_for(url: URL) -> tuple[URL | None, dict[str, str] | None]:
 @functools.lru_cache(256)
 def _parsed(url: str) -> URL:
     try:
-        return URL(url)
+        parsed = URL(url)
+        (parsed.raw_host or "").encode("idna")  # Or the resolver would raise this, as no network error.
     except ValueError:
         raise aiohttp.ClientError("the base URL or the proxy variable is no valid URL") from None
+    return parsed
 
 
 @functools.cache  # Loading certificates is slow.

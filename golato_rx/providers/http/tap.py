@@ -111,4 +111,5 @@ class TappedResponse:
             raise error
 
     async def close(self) -> None:
+        self._response.release()  # It also gives up an upload that the server has stopped reading.
         await self._response.wait_for_close()
