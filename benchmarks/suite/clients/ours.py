@@ -1,4 +1,4 @@
-"""golato_rx, with its default settings."""
+"""golato_rx, with its default settings unless a task names another."""
 
 import tempfile
 import time
