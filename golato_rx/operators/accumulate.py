@@ -48,9 +48,12 @@ class Accumulation(Watch[Any]):
     def begin(self) -> None:
         self._give, self.emit = self.emit, self._on_event or self.emit
         link = link_to(self._run)
-        # A loop has already folded each event that it emits.
-        self.progress = self._transcript = link.transcript if isinstance(link, Loop) else Transcript()
-        self.join(link, self.emit if isinstance(link, Loop) else None)
+        if isinstance(link, Loop):  # It has already folded each event that it emits.
+            self.progress = self._transcript = link.transcript
+            self.join(link, self.emit)
+        else:
+            self.progress = self._transcript = Transcript()
+            self.join(link)
 
     def ended(self, error: Exception | None) -> None:
         failed = self._transcript.failed

@@ -36,7 +36,7 @@ class _Hooked(Linked[ev.Event]):
         self.step: Observable[ev.Event] = step
         self.refusals: tuple[Refusal, ...] = refusals
         self.sequels: tuple[Sequel, ...] = sequels
-        self.make = lambda: _Hooks(step, refusals, sequels)
+        super().__init__(lambda: _Hooks(step, refusals, sequels))
 
 
 class _Hooks(Link[ev.Event, ev.Event]):

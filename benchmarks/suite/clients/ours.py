@@ -87,17 +87,16 @@ def unstreamed(job: Job) -> Operation:
     return _generated(job, options=gx.Options(stream=False))
 
 
-def generate_sync(job: Job) -> Operation:
+def generate_sync(job: Job, **params: Any) -> Operation:
     model = _model(job)
-    return lambda: gx.generate_sync(model, PROMPT).unwrap().text
+    return lambda: gx.generate_sync(model, PROMPT, **params).unwrap().text
 
 
 by_default_sync = generate_sync
 
 
 def unstreamed_sync(job: Job) -> Operation:
-    model, options = _model(job), gx.Options(stream=False)
-    return lambda: gx.generate_sync(model, PROMPT, options=options).unwrap().text
+    return generate_sync(job, options=gx.Options(stream=False))
 
 
 def ui(job: Job) -> Operation:

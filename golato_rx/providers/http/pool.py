@@ -23,14 +23,15 @@ _was_reused: ContextVar[bool] = ContextVar("was_reused", default=False)
 
 
 async def post(url: str, headers: dict[str, str], content: list[bytes]) -> Response:
+    address = _parsed(url)
     _was_reused.set(False)
     try:
-        return await _route(url, fresh=False).post(url, headers, content)
+        return await _route(address, fresh=False).post(address, headers, content)
     except aiohttp.ClientConnectionError:
         if not _was_reused.get():
             raise
     # The server had closed a connection that it promised to keep. Others in the pool may be as stale.
-    return await _route(url, fresh=True).post(url, headers, content)
+    return await _route(address, fresh=True).post(address, headers, content)
 
 
 class _Connector(aiohttp.TCPConnector):
@@ -67,10 +68,10 @@ class _Route:
             timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS),
         )
 
-    async def post(self, url: str, headers: dict[str, str], content: list[bytes]) -> Response:
+    async def post(self, url: URL, headers: dict[str, str], content: list[bytes]) -> Response:
         size = sum(map(len, content))
         response = await self._session.post(
-            _parsed(url),
+            url,
             headers=headers | {"content-length": str(size)},
             data=b"".join(content) if size <= _UPLOAD_STEP else _in_steps(content),
             allow_redirects=False,
@@ -82,12 +83,11 @@ class _Route:
         await self._session.close()
 
 
-def _route(url: str, fresh: bool) -> _Route:
+def _route(url: URL, fresh: bool) -> _Route:
     routes: dict[object, _Route] = lifetime().resources
-    address = _parsed(url)
-    key = address.scheme, address.raw_authority, fresh
+    key = url.scheme, url.raw_authority, fresh
     if key not in routes:
-        routes[key] = _Route(address, fresh)
+        routes[key] = _Route(url, fresh)
     return routes[key]
 
 
