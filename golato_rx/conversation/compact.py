@@ -1,5 +1,7 @@
 """The stage that keeps a long history under a limit."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,5 +1,7 @@
 """Adding queued messages to the run under way."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 

@@ -5,20 +5,32 @@ from dataclasses import replace
 from typing import Any
 
 from golato_rx.flows.flow import models_in, name_of
-from golato_rx.reactive.bridge import deferred
+from golato_rx.reactive.bridge import link_to_call
 from golato_rx.reactive.link import Link, ignore
 from golato_rx.state.guard import Guard
+from golato_rx.state.run_state import RunState
 from golato_rx.values.errors import GolatoError
-from golato_rx.values.events import REPORT_EVENTS, AttemptDiscarded, Failed, StepEvent, StepStart
+from golato_rx.values.events import (
+    PART_EVENTS,
+    REPORT_EVENTS,
+    AttemptDiscarded,
+    Failed,
+    StepComplete,
+    StepEvent,
+    StepStart,
+)
 from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.request import Request
 from golato_rx.wires.model import Model, NamedModel
+
+_NOTHING: frozenset[type] = frozenset()
 
 
 class Attempt(Guard[StepEvent]):
     """Gives its events to `on_held` until `show` is called, and from then on straight to the flow's observer.
 
     Reports always go straight there. `Failed` never does: `on_end` gets it, or `None` for a response that ended well.
+    Such a response needs no fold, so `state` is there only after `fold`.
     """
 
     __slots__ = ("_passing",)
@@ -36,9 +48,11 @@ class Attempt(Guard[StepEvent]):
         on_held: Callable[["Attempt", StepEvent], None],
         on_end: Callable[["Attempt", Failed | None], None],
     ) -> None:
-        super().__init__(deferred(model, request))
-        self._passing: type | None = None  # The class of the deltas that now go straight on, unfolded.
+        Link.__init__(self)
+        self._passing = _NOTHING  # The events that now go straight on, and are never folded.
+        self._unfolded: list[StepEvent] | None = []
         self._model = model
+        self._request = request
         self._on_held = on_held
         self._on_end = on_end
 
@@ -48,13 +62,21 @@ class Attempt(Guard[StepEvent]):
         if flow.disposed:  # By another thread, which may not have seen this attempt.
             self.dispose()
 
+    def begin(self) -> None:
+        self.join(link_to_call(self._model, self._request))
+
     def show(self) -> None:
-        self.is_shown, self.emit = True, self._pass_on
+        self.is_shown, self.emit, self._passing = True, self._pass_on, PART_EVENTS
+
+    def fold(self) -> RunState:
+        if self._unfolded is not None:
+            self.state, self._unfolded = RunState(self._unfolded), None
+        return self.state
 
     def give_up(self, error: GolatoError, failed: Failed | None = None) -> list[AttemptDiscarded]:
         """Dispose, and say so for each request in flight: this one, or those of the flow that the model is."""
         self.dispose()
-        discards = self.state.discards(error, failed.message if failed else None)
+        discards = self.fold().discards(error, failed.message if failed else None)
         if discards or not (failed or self._may_be_silent):
             return discards
         return [AttemptDiscarded(name_of(self._model), error)]
@@ -68,12 +90,22 @@ class Attempt(Guard[StepEvent]):
 
     def on_next(self, event: Any, /) -> None:
         kind = type(event)
-        if kind is self._passing:
+        if kind in self._passing:
             return self.emit(event)
-        self._passing = None
         if kind is Failed:
-            self._stated = event.message
-        return super().on_next(event)
+            self._stated, self._passing = event.message, _NOTHING
+            self.fold()
+        return super().on_next(event) if self._unfolded is None else self.accept(event)
+
+    def on_error(self, error: Exception) -> None:
+        self.fold()
+        super().on_error(error)
+
+    def on_completed(self) -> None:
+        if self._unfolded and type(self._unfolded[-1]) is StepComplete:
+            return self._on_end(self, None)
+        self.fold()
+        return super().on_completed()
 
     def accept(self, event: Any) -> None:
         kind = type(event)
@@ -82,16 +114,17 @@ class Attempt(Guard[StepEvent]):
             # has every delta, and so can make the partial message that a hand-written model left out.
             self._failed = replace(event, message=self._stated) if self.is_shown else event
             return
-        self.state.add(event)
-        if self.is_shown:
-            self._passing = self.state.delta_type
+        if self._unfolded is None:
+            self.state.add(event)
+        else:
+            self._unfolded.append(event)
         if kind in REPORT_EVENTS:
             self._pass_on(event)
             return
         if kind is StepStart:
             self.start = event
         elif kind is AttemptDiscarded and not self.disposed:  # A flow inside begins again.
-            self.start, self.is_shown, self.emit = None, False, self._hold
+            self.start, self.is_shown, self.emit, self._passing = None, False, self._hold, _NOTHING
         self.emit(event)
 
     def ended(self, error: Exception | None) -> None:

@@ -77,12 +77,16 @@ class _Running(Link[StepEvent, StepEvent]):
     def _show(self, winner: Attempt) -> None:
         self.cancel_timer()
         winner.show()
+        if len(self._attempts) > 1:
+            self._drop_all_but(winner)
+        if winner.start is not None:
+            self.emit(winner.start)
+
+    def _drop_all_but(self, winner: Attempt) -> None:
         attempts, self._attempts = self._attempts, [winner]
         losers = [each for each in attempts if each is not winner]
         for discard in [each for loser in losers for each in loser.give_up(Aborted("another model answered first"))]:
             self.emit(discard)
-        if winner.start is not None:
-            self.emit(winner.start)
 
     def _ended(self, attempt: Attempt, failed: Failed | None) -> None:
         if failed is None:

@@ -1,5 +1,7 @@
 """A model whose text passes through an operator."""
 
+from __future__ import annotations
+
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable

@@ -19,26 +19,27 @@ def retry(model: Model, max_retries: int = 2, backoff: float = 0.5, midstream: b
     The wait is the provider's `Retry-After`, or else `backoff` seconds doubled each time, up to 16-fold, less up to a
     quarter of jitter. Asked to wait over 120 s, it fails at once.
     """
-    return _retrying(model, max_retries, backoff, midstream, outermost=False)
+    check_model(model)
+    check_count("max_retries", max_retries, minimum=0)
+    check_number("backoff", backoff, zero=True)
+    wait = functools.partial(_wait, backoff)
+    return Contest((model,), rounds=max_retries + 1, midstream=midstream, backoff=wait).flow()
 
 
 def outermost_retry(model: Model, max_retries: int) -> Model:
     """The entry points' retry, which leaves alone an error that a `retry` inside gave up on."""
-    check_count("max_retries", max_retries, minimum=0)
-    return _retrying(model, max_retries, 0.5, midstream=False, outermost=True) if max_retries else model
-
-
-def _retrying(model: Model, max_retries: int, backoff: float, midstream: bool, outermost: bool) -> Model:
     check_model(model)
     check_count("max_retries", max_retries, minimum=0)
-    check_number("backoff", backoff, zero=True)
-    wait = functools.partial(_wait, backoff, outermost)
-    return Contest((model,), rounds=max_retries + 1, midstream=midstream, backoff=wait).flow()
+    return Contest((model,), rounds=max_retries + 1, backoff=_outermost_wait) if max_retries else model
 
 
-def _wait(backoff: float, outermost: bool, failed: Failed, attempts: int) -> float | None:
+def _outermost_wait(failed: Failed, attempts: int) -> float | None:
+    return None if failed.retried else _wait(0.5, failed, attempts)
+
+
+def _wait(backoff: float, failed: Failed, attempts: int) -> float | None:
     error = failed.error
-    if not (isinstance(error, ModelError) and error.retryable) or (outermost and failed.retried):
+    if not (isinstance(error, ModelError) and error.retryable):
         return None
     if isinstance(error, ProviderError) and error.retry_after is not None:
         return max(error.retry_after, 0) if error.retry_after <= MAX_RETRY_AFTER else None

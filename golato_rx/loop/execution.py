@@ -1,5 +1,7 @@
 """Running the calls of one batch."""
 
+from __future__ import annotations
+
 import asyncio
 import contextlib
 from collections.abc import Mapping

@@ -1,5 +1,7 @@
 """Stages that refuse a step before anything is sent."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from golato_rx.loop.loop import Stage

@@ -11,7 +11,7 @@ from golato_rx.loop.edits import Edits
 from golato_rx.loop.offered import with_calls_marked
 from golato_rx.loop.requests import Requests, with_originals
 from golato_rx.loop.step import Preparing, SkipsDeltas, Step, preparing
-from golato_rx.reactive.bridge import deferred
+from golato_rx.reactive.bridge import link_to_call
 from golato_rx.reactive.link import inside_stock_subscribe, linked
 from golato_rx.state.guard import Guard
 from golato_rx.values import events as ev
@@ -26,6 +26,7 @@ Stage: TypeAlias = Callable[[Observable[ev.Event]], Observable[ev.Event]]
 
 _ACTED_ON = frozenset({ev.StepRequest, ev.Feedback, ev.Compacted, ev.Stopped})
 _OF_NO_USE_TO_OUR_STAGES = ev.PART_EVENTS | ev.REPORT_EVENTS | {ev.StepStart}
+_WITH_CALLS = (ev.ToolCallEnd, ev.StepComplete)
 _UNSENT = (
     "a stage ended its step before the request was sent. To end a run, emit Stopped. To share a step, use "
     "ops.publish(mapper), since ops.share() serves only one"
@@ -202,7 +203,10 @@ class Loop(Guard[ev.Event]):
         if step is not None and proposed is not None and not self.disposed:
             self._sent, self._history_changed = event.request, False
             step.cancel_timer()
-            step.guard(step.follow, deferred(self._model, event.request), self._from_model)
+            step.guard(self._call_model, step, event.request)
+
+    def _call_model(self, step: Step, request: Request) -> None:
+        step.join(link_to_call(self._model, request), self._from_model)
 
     def _from_model(self, event: Any) -> None:
         state, kind = self.state, type(event)
@@ -216,12 +220,15 @@ class Loop(Guard[ev.Event]):
             self._is_announced = event.id in self._announced
         elif kind is ev.RunStart:
             self.report(OptionsError("a model gives one response, but this one gave a run: use gx.as_tool, or a stage"))
-        elif not self._is_announced and self._sent is not None:
+        elif not self._is_announced and kind in _WITH_CALLS and self._sent is not None:
             event = with_calls_marked(event, self._sent)
         if self._edits is not None:
             self._edits.before(event)
         elif kind in _OF_NO_USE_TO_OUR_STAGES:
-            return self.on_next(event)
+            if self._failure is not None or state.stopped is not None:
+                return self.on_next(event)
+            state.add(event)
+            return self.emit(event)
         return self._step.emit(event) if self._step else None
 
     def on_completed(self) -> None:

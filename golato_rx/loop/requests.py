@@ -25,7 +25,7 @@ class Requests:
     def next(self) -> Request:
         first = self.first
         tools, provider_tools, options = first.tools, first.provider_tools, first.options
-        if isinstance(tools, LiveTools):
+        if isinstance(tools, LiveTools) and tools.provider_tools:
             provider_tools = (*provider_tools, *[each for each in tools.provider_tools if each not in provider_tools])
         if self._state.final is not None:  # A forced choice binds only the first step, or no answer could follow.
             if options.forces_a_tool:
@@ -40,7 +40,8 @@ class Requests:
         if known and history[: len(known)] == known:
             self._sendable = self._sendable.extended(history[len(known) :])
         else:
-            self._sendable = History(repaired(history))
+            whole = History(history)  # Its memo then tells the wire that it needs no repair.
+            self._sendable = whole if (mended := repaired(whole)) is whole else History(mended)
         self._known = history.copy()
         return self._sendable
 

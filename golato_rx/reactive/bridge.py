@@ -1,5 +1,7 @@
 """The one bridge from a coroutine to an observable."""
 
+from __future__ import annotations
+
 import asyncio
 import contextlib
 import contextvars
@@ -59,15 +61,16 @@ def just(*items: T) -> Observable[T]:
 
 def deferred(function: Callable[..., Observable[T] | Awaitable[Observable[T]]], *args: object) -> Observable[T]:
     """The observable that `function(*args)` gives for each subscription, at once or when awaited. It may raise."""
+    return linked(lambda: link_to_call(function, *args))
 
-    def make() -> Link[Any, T]:
-        try:
-            made = function(*args)
-        except Exception as error:
-            return _Later(error)
-        return link_to(made, stays_on_loop=True) if isinstance(made, Observable) else _Later(made)
 
-    return linked(make)
+def link_to_call(function: Callable[..., Observable[T] | Awaitable[Observable[T]]], *args: object) -> Link[Any, T]:
+    """One subscription to `deferred(function, *args)`."""
+    try:
+        made = function(*args)
+    except Exception as error:
+        return _Later(error)
+    return link_to(made, stays_on_loop=True) if isinstance(made, Observable) else _Later(made)
 
 
 class _Later(Link[T, T]):
@@ -159,6 +162,8 @@ class _Producer(Link[None, T]):
         else:
             self._is_unwinding = True
             self.guard(self.complete)
+            if self._task is not None and self._task.remove_done_callback(self._finished):
+                self._finished(self._task)  # Now, which saves the loop a callback.
 
     def _emit(self, value: T) -> None:
         try:

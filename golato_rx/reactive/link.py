@@ -96,18 +96,18 @@ class Link(DisposableBase, Generic[In, Out]):
         self.complete()
 
     def fail(self, error: Exception) -> None:
-        self._end(self._fail, error)
+        if not self.disposed:
+            self._complete = functools.partial(self._fail, error)
+            Link.complete(self)
 
     def complete(self) -> None:
-        self._end(self._complete)
-
-    def _end(self, notify: Callable[..., None], *args: object) -> None:
         if not self.disposed:
             self.disposed, self.emit = True, ignore
             try:
-                notify(*args)
+                self._complete()
             finally:
-                self.dispose()
+                if self._is_live:  # Mostly our observer, which has ended too, has disposed this already.
+                    self.dispose()
 
     def follow(
         self,
@@ -135,7 +135,11 @@ class Link(DisposableBase, Generic[In, Out]):
         self.guard(self.on_error, error)
 
     def _source_completed(self) -> None:
-        self.guard(self.on_completed)
+        if not self.disposed:  # As `guard`, which would cost each link of a run two more calls.
+            try:
+                self.on_completed()
+            except BaseException as error:
+                self.report(error)
 
     def guard(self, action: Callable[..., None], *args: object) -> None:
         """Run `action` unless this link has ended. What it raises ends the stream."""

@@ -1,5 +1,7 @@
 """Tools that a user's stage put in a request, and that the run does not have."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Sequence
 

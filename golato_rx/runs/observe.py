@@ -118,8 +118,8 @@ def _past(prompt: Prompt, params: Params) -> tuple[RunStart, *tuple[Event, ...]]
     history = as_messages(params.get("messages") or ())
     if prompt is None:
         return (RunStart(history),)
-    require(isinstance(prompt, str | UserMessage | Instruct), "prompt", "text, gx.user(...) or an Instruct", prompt)
     message = user(prompt) if isinstance(prompt, str) else prompt.render() if isinstance(prompt, Instruct) else prompt
+    require(isinstance(message, UserMessage), "prompt", "text, gx.user(...) or an Instruct", prompt)
     return (RunStart(history, (message,)),)
 
 
@@ -134,9 +134,11 @@ def _registry(params: Params) -> ToolRegistry:
 
 
 def _check_tool_choice(request: Request, registry: ToolRegistry) -> None:
+    if not request.options.forces_a_tool:
+        return
     choice = request.options.tool_choice
     names = registry.names + [each.name for each in registry.provider_tools]
-    if (isinstance(choice, Named) and choice.name not in names) or (choice == "required" and not names):
+    if (isinstance(choice, Named) and choice.name not in names) or not names:
         raise OptionsError(f"tool_choice is {choice!r}, but the tools are {names}")
 
 

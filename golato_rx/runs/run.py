@@ -180,8 +180,7 @@ class Run(Readable[Event], Generic[T_co]):
             self._accumulation.guard(self._accumulation.interrupt, self._aborted)
 
     def _end(self, outcome: Result[T_co] | BaseException) -> None:
-        failed = self._accumulation and self._accumulation.state.failed
-        error = self._error = outcome if isinstance(outcome, BaseException) else failed.error if failed else None
+        error = self._error = outcome if isinstance(outcome, BaseException) else self._failure()
         if outcome is error and not (self._is_iterated or self._ended.waiters):
             log.error("A run ended with an exception while nobody waited for it", exc_info=error)
         with self._lock:
@@ -192,6 +191,10 @@ class Run(Readable[Event], Generic[T_co]):
         self._on_end.clear()
         self._queue.close(None if error is self._aborted else error)
         self._ended.wake_all()
+
+    def _failure(self) -> BaseException | None:
+        failed = self._accumulation and self._accumulation.state.failed
+        return failed.error if failed else None
 
     def _when_ended(self, callback: Callable[[], object]) -> Callable[[], None]:
         with self._lock:

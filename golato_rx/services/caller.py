@@ -1,5 +1,7 @@
 """Authenticated calls to one address. No error leaves here with a secret in its text or its traceback."""
 
+from __future__ import annotations
+
 import asyncio
 import contextlib
 import copy

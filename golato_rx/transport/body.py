@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Protocol
 
 from golato_rx.transport.response import Take
-from golato_rx.transport.sse import parsed
+from golato_rx.transport.sse import is_json
 from golato_rx.values.errors import InvalidStreamEvent, StreamClosedBeforeTerminal
 from golato_rx.values.jsontext import WRONG_SHAPE, loads
 from golato_rx.wires.shared.decoding import Decoder
@@ -143,17 +143,18 @@ class EventBody(WellShaped):
         decoder = self._decoder
         if decoder.is_over:
             return
-        self._decode([each for each in self._framing.flush() if each.strip() == b"[DONE]" or parsed(each) is not None])
+        if rest := self._framing.flush():
+            self._decode([each for each in rest if each.strip() == b"[DONE]" or is_json(each)])
         stray = bytes(self._framing.stray).strip()
         if not stray or decoder.is_over:
             return
-        whole = parsed(stray)
-        if isinstance(whole, dict):
+        if not is_json(stray):
+            is_cut = is_cut or stray.startswith((b"{", b"[")) or b"data: event: ".find(stray) >= 0
+        elif stray.startswith(b"{"):
             decoder.read(stray)
-        elif isinstance(whole, list):
-            for event in whole:
+        elif stray.startswith(b"["):
+            for event in loads(stray):
                 decoder.read(json.dumps(event).encode())
-        is_cut = is_cut or (whole is None and (stray.startswith((b"{", b"[")) or b"data: event: ".find(stray) >= 0))
         if decoder.stop_reason is None and not self._has_events and not is_cut:
             text = stray[: 1 << 20].decode(errors="replace")
             raise InvalidStreamEvent(

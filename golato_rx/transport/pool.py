@@ -78,11 +78,12 @@ class _Route:
 
     async def send(self, url: URL, request: Outgoing) -> Response:
         size = sum(map(len, request.content))
+        is_large = size > _UPLOAD_STEP
         response = await self._session.request(
             request.method,
             url,
-            headers=request.headers | {"content-length": str(size)} if size else request.headers,
-            data=(b"".join(request.content) or None) if size <= _UPLOAD_STEP else _in_steps(request.content),
+            headers=request.headers | {"content-length": str(size)} if is_large else request.headers,
+            data=_in_steps(request.content) if is_large else b"".join(request.content) or None,
             allow_redirects=False,
             proxy_headers=self._tunnel_headers,
         )
@@ -120,8 +121,9 @@ class _Response:
             self._response.close()
 
     async def close(self) -> None:
-        self._response.release()  # It also gives up an upload that the server has stopped reading.
-        await self._response.wait_for_close()
+        if self._response.connection is not None:
+            self._response.release()  # It also gives up an upload that the server has stopped reading.
+            await self._response.wait_for_close()
 
 
 async def _read(content: aiohttp.StreamReader, take: Take) -> None:

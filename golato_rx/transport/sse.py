@@ -3,6 +3,8 @@
 from io import BytesIO
 from typing import Any
 
+import msgspec
+
 from golato_rx.values.errors import InvalidStreamEvent
 from golato_rx.values.jsontext import dumps, loads
 from golato_rx.wires.shared.wire import MAX_EVENT_BYTES, Framing
@@ -12,6 +14,7 @@ _CR, _LF = b"\r\n"
 _BOM = b"\xef\xbb\xbf"
 _OTHER_FIELDS = (b":", b"event:", b"id:", b"retry:")
 _FIRST_FIELD = 24  # Enough for `{"object": "error"`.
+_skip = msgspec.json.Decoder(msgspec.Raw).decode
 _ERROR_NAMES = (b"event: error\n", b"event:error\n")
 
 
@@ -31,6 +34,9 @@ class ServerSentEvents(Framing):
 
     def feed(self, chunk: bytes) -> list[bytes]:
         is_tidy = not (self._size or self._after_cr or _CR in chunk) and chunk[-2:] == b"\n\n"
+        if not is_tidy and self._is_whole_body(chunk):
+            self.stray += chunk
+            return []
         lines = BytesIO(chunk).readlines() if is_tidy else self._whole_lines(chunk)  # Faster than `split`.
         self._lines_left -= len(lines)
         if self._lines_left < 0:
@@ -60,7 +66,12 @@ class ServerSentEvents(Framing):
 
     def flush(self) -> list[bytes]:
         """The last event, if the body ended without a blank line. It may be cut short."""
-        return self.feed(b"\n") + self.feed(b"\n\n")
+        return self.feed(b"\n\n\n") if self._data or self._partial else []
+
+    def _is_whole_body(self, chunk: bytes) -> bool:
+        """An unstreamed answer, which may be printed on dozens of lines."""
+        is_first = self._lines_left == MAX_LINES and not self._partial
+        return is_first and chunk[:1] == b"{" and b'"error"' not in chunk[:_FIRST_FIELD] and is_json(chunk)
 
     def _whole_lines(self, chunk: bytes) -> list[bytes]:
         if chunk and (self._after_cr or _CR in chunk):
@@ -87,6 +98,14 @@ class ServerSentEvents(Framing):
         event, is_error, self._is_error = b"".join(self._data), self._is_error, False
         self._data.clear()
         return [_as_error(event) if is_error else event] if event else []
+
+
+def is_json(data: bytes) -> bool:
+    """Several times faster than parsing it."""
+    try:
+        return bool(_skip(data))
+    except (ValueError, RecursionError):
+        return parsed(data) is not None
 
 
 def parsed(data: bytes) -> Any:

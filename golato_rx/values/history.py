@@ -4,7 +4,7 @@ import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from golato_rx.values.messages import (
     AssistantMessage,
@@ -47,6 +47,8 @@ def folded(messages: Sequence[Message], key: str, fold: Callable[[T, Sequence[Me
     if type(messages) is not History:
         return fold(start, messages)
     done, state = messages.memo.get(key, (0, start))
+    if done == len(messages):
+        return cast("T", state)
     if done > len(messages):
         done, state = 0, start
     result = fold(state, messages[done:])

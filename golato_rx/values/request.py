@@ -160,14 +160,15 @@ class Request(ShortRepr):
             object.__setattr__(self, "messages", as_messages(self.messages))
         if not self.messages:
             raise OptionsError("there is nothing to send: give a prompt or messages")
-        if type(self.tools) is tuple or not isinstance(self.tools, LiveTools):
+        if self.tools != () and not isinstance(self.tools, LiveTools):
             object.__setattr__(self, "tools", as_tuple("tools", self.tools))
             for tool in self.tools:
                 require(callable(tool) or isinstance(tool, ToolDefinition), "tools", "functions or definitions", tool)
-        object.__setattr__(self, "provider_tools", as_provider_tools(self.provider_tools))
-        require(isinstance(self.system, str | None), "system", "text", self.system)
+        if self.provider_tools != ():
+            object.__setattr__(self, "provider_tools", as_provider_tools(self.provider_tools))
+        require(self.system is None or isinstance(self.system, str), "system", "text", self.system)
         require(isinstance(self.options, Options), "options", "gx.Options(...)", self.options)
-        require(isinstance(self.session_id, str | None), "session_id", "text", self.session_id)
+        require(self.session_id is None or isinstance(self.session_id, str), "session_id", "text", self.session_id)
 
 
 def as_provider_tools(tools: Sequence[ProviderTool]) -> tuple[ProviderTool, ...]:

@@ -1,5 +1,7 @@
 """A model in front of a shelf of responses."""
 
+from __future__ import annotations
+
 from collections.abc import Awaitable, Sequence
 from typing import Any, Protocol
 

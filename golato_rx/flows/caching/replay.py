@@ -1,5 +1,7 @@
 """A kept message, played as a new response."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

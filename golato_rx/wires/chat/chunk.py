@@ -33,12 +33,19 @@ class Chunk(msgspec.Struct, gc=False):
     x_groq: Any = None
 
 
-_decode = msgspec.json.Decoder(Chunk).decode
+class FirstChunk(Chunk, gc=False):
+    """With the fields that each later chunk only repeats."""
+
+    id: Any = None
+    model: Any = None
 
 
-def read_chunk(data: bytes) -> Chunk:
+_DECODE = {kind: msgspec.json.Decoder(kind).decode for kind in (Chunk, FirstChunk)}
+
+
+def read_chunk(data: bytes, kind: type[Chunk]) -> Chunk:
     try:
-        return _decode(data)
+        return _DECODE[kind](data)
     except (ValueError, RecursionError):
         whole: Json = loads(data)  # It takes half a surrogate pair, and says what is wrong with anything else.
-        return msgspec.convert(whole, Chunk)
+        return msgspec.convert(whole, kind)

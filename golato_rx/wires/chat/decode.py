@@ -8,7 +8,7 @@ from golato_rx.values.jsontext import Json, loads
 from golato_rx.values.messages import StopReason
 from golato_rx.values.usage import Usage
 from golato_rx.wires.chat.calls import Calls
-from golato_rx.wires.chat.chunk import Delta, read_chunk
+from golato_rx.wires.chat.chunk import Chunk, Delta, FirstChunk, read_chunk
 from golato_rx.wires.chat.executed_tools import ExecutedTools
 from golato_rx.wires.shared.cost import reported_cost
 from golato_rx.wires.shared.decoding import Decoder, annotation, citation, count
@@ -22,12 +22,12 @@ _STOP_REASONS: dict[str, StopReason] = {
     **dict.fromkeys(("content_filter", "sensitive", "safety", "refusal", "recitation"), "content_filter"),
 }
 _FAILURES = {"error", "abort", "network_error", "insufficient_system_resource", "malformed_function_call"}
-_CACHED_TOKENS = ("prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens")  # DeepSeek, Kimi, Mistral.
+_CACHED_TOKENS = {"prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens"}  # DeepSeek, Kimi, Mistral.
 _REPLAY_IN = {field: {"field": field} for field in ("reasoning_content", "reasoning", "content")}
 
 
 class ChatDecoder(Decoder):
-    __slots__ = ("_calls", "_cited", "_details", "_executed", "_is_identified", "_is_refusal", "_text")
+    __slots__ = ("_calls", "_cited", "_details", "_executed", "_is_refusal", "_kind", "_text")
 
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply)
@@ -35,35 +35,27 @@ class ChatDecoder(Decoder):
         self._calls = Calls(reply)
         self._executed = ExecutedTools(reply)
         self._details: list[dict[str, Any]] = []
-        self._is_identified = False
+        self._kind: type[Chunk] = FirstChunk
         self._is_refusal = False
         self._cited: object = None
 
     def read(self, data: bytes) -> None:
-        chunk = read_chunk(data)
+        chunk = read_chunk(data, self._kind)
         choice = chunk.choices[0] if chunk.choices else None
         if usage := chunk.usage or (chunk.x_groq and chunk.x_groq.get("usage")):
             self.reply.usage(_usage(usage), reported_cost(usage))
         if choice is not None and (delta := choice.delta or choice.message) is not None:
             self._delta(delta, choice.delta is None)
-        if choice is None or chunk.error or choice.error or not self._is_identified:
-            self._envelope(loads(data))
+        if type(chunk) is FirstChunk:
+            self.reply.identify(chunk.id, chunk.model)
+            self._kind = Chunk if choice and chunk.id else FirstChunk
+        if chunk.error or (choice.error if choice else not usage or chunk.choices is None):
+            _raise_any_error(loads(data))
         if chunk.citations and chunk.citations != self._cited:  # Perplexity repeats them in each chunk.
             self._cited = chunk.citations
             self.reply.sources(map(citation, chunk.citations))
         if choice is not None and (choice.finish_reason or (choice.delta is None and choice.message)):
             self._finish((choice.finish_reason or "stop").lower())
-
-    def _envelope(self, event: Json) -> None:
-        """The fields that matter once at most, and so are not parsed for each chunk."""
-        choice = (event.get("choices") or [None])[0] or {}
-        self._is_identified |= bool(choice)
-        self.reply.identify(event.get("id"), event.get("model"))
-        if choice.get("error"):
-            raise provider_error(choice)
-        is_bare_error = "choices" not in event and (event.get("detail") or (event.get("code") and event.get("message")))
-        if event.get("error") or event.get("object") == "error" or is_bare_error:
-            raise provider_error(event)
 
     def _delta(self, delta: Delta, is_whole: bool) -> None:
         if thought := delta.reasoning_content or delta.reasoning:
@@ -148,11 +140,20 @@ class ChatDecoder(Decoder):
             self.reply.finish("content_filter" if self._is_refusal else self.stop_reason)
 
 
+def _raise_any_error(event: Json) -> None:
+    choice = (event.get("choices") or [None])[0] or {}
+    if choice.get("error"):
+        raise provider_error(choice)
+    is_bare_error = "choices" not in event and (event.get("detail") or (event.get("code") and event.get("message")))
+    if event.get("error") or event.get("object") == "error" or is_bare_error:
+        raise provider_error(event)
+
+
 def _usage(usage: Json) -> Usage:
     prompt, output = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
     details = usage.get("prompt_tokens_details") or usage.get("prompt_token_details")  # Mistral has had both.
     reasoning = count(usage.get("completion_tokens_details"), "reasoning_tokens") or count(usage, "reasoning_tokens")
     # xAI and Gemini leave reasoning out of `completion_tokens`, which the total gives away.
     output = max(output, count(usage, "total_tokens") - prompt)
-    cached = count(details, "cached_tokens") or max(count(usage, name) for name in _CACHED_TOKENS)
+    cached = count(details, "cached_tokens") or max([0, *[count(usage, name) for name in usage.keys() & _CACHED_TOKENS]])
     return Usage(prompt, output, cached, count(details, "cache_write_tokens"), reasoning)

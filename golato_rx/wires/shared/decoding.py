@@ -55,8 +55,8 @@ class Decoder:
 
 def count(fields: Json | None, name: str) -> int:
     """A count of tokens, or 0 for one that is absent or absurd."""
-    value = (fields or {}).get(name)
-    return int(value) if isinstance(value, (int, float)) and 0 < value < 1 << 53 else 0
+    value = fields.get(name) if fields else None
+    return int(value) if value and isinstance(value, (int, float)) and 0 < value < 1 << 53 else 0
 
 
 def citation(url: Any, title: Any = None, cited_text: Any = None, start: Any = None, end: Any = None) -> Citation:
