@@ -15,7 +15,7 @@ from golato_rx.extraction.tally import JobTally
 from golato_rx.flows.caching.replay import REPLAYED
 from golato_rx.reactive.bridge import from_async
 from golato_rx.reactive.cleanup import dispose_and_collect
-from golato_rx.reactive.link import Link, ignore, link_to
+from golato_rx.reactive.link import Link, either, ignore, link_to
 from golato_rx.reactive.loops import call_on, scheduler_for
 from golato_rx.readers.accumulate import Accumulation
 from golato_rx.readers.parse import parser
@@ -175,7 +175,7 @@ class Answering:
         def attach() -> None:
             if not self._is_closed:
                 self._running[link] = None
-                link.attach(on_next, self._on_error, forget, self._scheduler)
+                link.attach(on_next, either(self._on_error, forget), self._scheduler)
 
         call_on(self._loop, attach)
 

@@ -62,7 +62,7 @@ class Patience:
         self._timer: asyncio.TimerHandle | None = None
 
     def __call__(self, request: Request) -> Observable[StepEvent]:
-        return linked(lambda: _Request(self, request))
+        return linked(_Request, self, request)
 
     def note_trouble(self, request_began: float) -> None:
         if self._runs_out == math.inf or request_began - self._last_trouble > _IDLE:

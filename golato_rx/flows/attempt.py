@@ -54,11 +54,11 @@ class Attempt(Guard[StepEvent]):
         self._model = model
         self._request = request
         self._on_held = on_held
-        self._on_end = on_end
+        self._on_outcome = on_end
 
     def send_for(self, flow: Link[Any, StepEvent]) -> None:
         self._pass_on = flow.emit
-        self.attach(self._hold, flow.report, ignore, flow.scheduler)
+        self.attach(self._hold, flow.report, flow.scheduler)  # It ends by itself only with an exception.
         if flow.disposed:  # By another thread, which may not have seen this attempt.
             self.dispose()
 
@@ -103,7 +103,7 @@ class Attempt(Guard[StepEvent]):
 
     def on_completed(self) -> None:
         if self._unfolded and type(self._unfolded[-1]) is StepComplete:
-            return self._on_end(self, None)
+            return self._on_outcome(self, None)
         self.fold()
         return super().on_completed()
 
@@ -129,7 +129,7 @@ class Attempt(Guard[StepEvent]):
 
     def ended(self, error: Exception | None) -> None:
         if error is None or (self._failed is not None and self._failed.error is error):
-            self._on_end(self, self._failed)
+            self._on_outcome(self, self._failed)
         else:
             self.fail(error)
 
@@ -138,4 +138,4 @@ class Attempt(Guard[StepEvent]):
 
     def release(self) -> None:
         super().release()
-        self._on_held = self._on_end = self._pass_on = ignore
+        self._on_held = self._on_outcome = self._pass_on = ignore

@@ -34,7 +34,7 @@ class Contest:
         return Flow(self, self.models, TRANSPARENT)
 
     def __call__(self, request: Request) -> Observable[StepEvent]:
-        return linked(lambda: _Running(self, request))
+        return linked(_Running, self, request)
 
 
 class _Running(Link[StepEvent, StepEvent]):

@@ -38,7 +38,7 @@ class _Timeout:
     total: float
 
     def __call__(self, request: Request) -> Observable[StepEvent]:
-        return linked(lambda: _Timed(self, request))
+        return linked(_Timed, self, request)
 
 
 class _Timed(Guard[StepEvent]):

@@ -19,7 +19,7 @@ def after_step(step: Observable[ev.Event], then: Then) -> Observable[ev.Event]:
 
     `Feedback` from an earlier stage comes after those, so the order of the two stages does not matter.
     """
-    return staged(step, lambda: _AfterStep(step, then))
+    return staged(step, _AfterStep, then)
 
 
 class _AfterStep(Link[ev.Event, ev.Event]):

@@ -3,7 +3,7 @@
 from reactivex import Observable
 
 from golato_rx.loop.loop import Stage
-from golato_rx.reactive.link import Link, ignore, link_to, linked
+from golato_rx.reactive.link import Link, either, link_to, linked
 from golato_rx.state.guard import Guard
 from golato_rx.values.checks import check_number, require
 from golato_rx.values.errors import GolatoError, TimedOut
@@ -42,7 +42,7 @@ class _Interruptible(Guard[Event]):
         self._errors = link_to(errors, stays_on_loop=True)
 
     def begin(self) -> None:
-        self._errors.attach(self._signal, self._signal, ignore, self.scheduler)
+        self._errors.attach(self._signal, either(self._signal), self.scheduler)
         super().begin()
         self._act()
 

@@ -56,7 +56,7 @@ def loop(
     if approvals is not None:
         opening.check_approvals(approvals, start)
     decisions = None if approvals is None else dict(approvals)
-    return linked(lambda: Loop(model, request, stages, decisions, start, past))
+    return linked(Loop, model, request, stages, decisions, start, tuple(past))
 
 
 class Loop(Guard[ev.Event]):
@@ -91,7 +91,7 @@ class Loop(Guard[ev.Event]):
         self._past = past
         self._announced: set[str] = set()  # Attempts that have marked their own calls.
         self._start, self._opening = (start, None) if past else opening.new_run(start, approvals)
-        steps: Observable[ev.Event] = SkipsDeltas(lambda: Step(self._propose))
+        steps: Observable[ev.Event] = SkipsDeltas(Step, (self._propose,))
         for stage in stages:
             steps = stage(steps)
             require(isinstance(steps, Observable), "what a stage returns", "an observable", steps)
@@ -126,7 +126,7 @@ class Loop(Guard[ev.Event]):
         self._length_before = -1 if self._opening else len(self.state.messages)
         self._number += self._opening is None
         self._sent = None
-        if isinstance(self._steps, SkipsDeltas):
+        if type(self._steps) is SkipsDeltas:
             return self.follow(self._steps)
         edits = self._edits = Edits(self.report)
         self._preparing = self._preparing or Preparing()

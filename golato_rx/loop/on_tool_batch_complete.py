@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Awaitable, Callable
 from typing import Literal, TypeAlias
 
@@ -21,13 +22,13 @@ OnToolBatchComplete: TypeAlias = Callable[[ToolMessage], Decision | Awaitable[De
 def on_tool_batch_complete(callback: OnToolBatchComplete) -> Stage:
     """Ask `callback`, sync or async, after each batch. The next step waits for it; `"finish"` ends the run."""
     check_callable("on_tool_batch_complete", callback)
+    return lambda step: after_step(step, functools.partial(_ask, callback))
 
-    def ask(last: Event) -> Observable[Event] | None:
-        if not isinstance(last, ToolResultsComplete):
-            return None
-        return from_call(lambda: callback(last.message), lambda said: [Stopped("finish")] if finishes(said) else [])
 
-    return lambda step: after_step(step, ask)
+def _ask(callback: OnToolBatchComplete, last: Event) -> Observable[Event] | None:
+    if not isinstance(last, ToolResultsComplete):
+        return None
+    return from_call(lambda: callback(last.message), lambda said: [Stopped("finish")] if finishes(said) else [])
 
 
 def finishes(decision: object) -> bool:

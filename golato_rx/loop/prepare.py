@@ -13,7 +13,7 @@ from reactivex import Observable
 from golato_rx.loop.loop import Stage
 from golato_rx.loop.step import Preparing, preparing, staged
 from golato_rx.reactive.bridge import from_call
-from golato_rx.reactive.link import Link, link_to
+from golato_rx.reactive.link import Link, either, link_to
 from golato_rx.values.checks import check_callable, require
 from golato_rx.values.errors import OptionsError
 from golato_rx.values.events import Compacted, Event, Feedback, RunStart, Spent, StepRequest, Stopped
@@ -31,7 +31,7 @@ def prepare(function: Callable[[StepRequest], Changes | Awaitable[Changes] | Obs
     run, `Feedback` to add to the history, `Compacted` to replace it, or `Spent` to count.
     """
     check_callable("the argument of prepare", function)
-    return lambda step: staged(step, lambda: _Prepare(step, function))
+    return lambda step: staged(step, _Prepare, function)
 
 
 class _Prepare(Link[Event, Event]):
@@ -74,9 +74,8 @@ class _Prepare(Link[Event, Event]):
             self._preparing.count += 1
         changes = answer if isinstance(answer, Observable) else from_call(lambda: answer, _listed)
         asking = self._asking = link_to(changes, stays_on_loop=True)
-        return asking.attach(
-            lambda change: self.guard(self._take, change), self.report, lambda: self.guard(self._apply), self.scheduler
-        )
+        on_end = either(self.report, lambda: self.guard(self._apply))
+        return asking.attach(lambda change: self.guard(self._take, change), on_end, self.scheduler)
 
     def _take(self, change: object) -> None:
         wanted = "None, a Request, Stopped, Feedback, Compacted, Spent or a list of those"
@@ -104,7 +103,8 @@ class _Prepare(Link[Event, Event]):
 
     def release(self) -> None:
         super().release()
-        self._stop_asking()
+        if self._asking is not None:
+            self._stop_asking()
 
 
 def _listed(answer: object) -> Sequence[object]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 
 from reactivex import Observable
@@ -43,13 +44,12 @@ def run_tools(
 
     def stage(step: Observable[ev.Event]) -> Observable[ev.Event]:
         registry = tools if isinstance(tools, ToolRegistry) else ToolRegistry(tools)
-        setup = ToolSetup(registry, on_tool_call, concurrency, deps)
-        return after_step(step, lambda last: _answer(last, setup))
+        return after_step(step, functools.partial(_answer, ToolSetup(registry, on_tool_call, concurrency, deps)))
 
     return stage
 
 
-def _answer(last: ev.Event, setup: ToolSetup) -> Observable[ev.Event] | None:
+def _answer(setup: ToolSetup, last: ev.Event) -> Observable[ev.Event] | None:
     if isinstance(last, ev.ToolResultsStart):  # The run resumes on this batch.
         return from_task(lambda emit: Execution(setup, last, {}, emit).run())
     if not (isinstance(last, ev.StepComplete) and last.message.is_whole and (calls := last.message.tool_calls)):

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
 from reactivex import Observable
 from reactivex.scheduler import VirtualTimeScheduler
@@ -12,6 +12,8 @@ from golato_rx.reactive.link import Link, Linked
 from golato_rx.values.errors import OptionsError
 from golato_rx.values.events import Event
 
+T = TypeVar("T")
+
 MAX_HOLD_SECONDS = 10
 
 
@@ -19,9 +21,11 @@ class SkipsDeltas(Linked[Event]):
     """A step whose stages have no use for parts and reports, so the loop may take those straight from the model."""
 
 
-def staged(step: Observable[Event], make: Callable[[], Link[Any, Event]]) -> Observable[Event]:
-    """`step` through a stage that has no use for deltas."""
-    return SkipsDeltas(make) if isinstance(step, SkipsDeltas) else Linked(make)
+def staged(
+    step: Observable[Event], make: Callable[[Observable[Event], T], Link[Any, Event]], setting: T
+) -> Observable[Event]:
+    """`step` through the stage `make(step, setting)`, which has no use for deltas."""
+    return (SkipsDeltas if type(step) is SkipsDeltas else Linked)(make, (step, setting))
 
 
 class Preparing:

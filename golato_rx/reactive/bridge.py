@@ -13,7 +13,7 @@ from reactivex import Observable
 
 from golato_rx.reactive.cleanup import still_cleaning_up
 from golato_rx.reactive.lifetime import lifetime
-from golato_rx.reactive.link import Link, link_to, linked
+from golato_rx.reactive.link import Args, Link, link_to, linked
 from golato_rx.reactive.loops import call_on, call_soon, home_loop, running_loop
 from golato_rx.values.checks import check_callable, require
 from golato_rx.values.errors import Aborted
@@ -44,14 +44,14 @@ def from_async(function: Callable[[], AsyncIterable[T] | Awaitable[T]]) -> Obser
     return from_task(produce)
 
 
-def from_task(produce: Callable[[Emit[T]], Awaitable[None]]) -> Observable[T]:
-    """Run `produce(emit)` in a task for each subscription. Disposing, from any thread, cancels the task."""
-    return linked(lambda: _Producer(produce))
+def from_task(produce: Callable[[Emit[T], *Args], Awaitable[None]], *args: *Args) -> Observable[T]:
+    """Run `produce(emit, *args)` in a task for each subscription. Disposing, from any thread, cancels the task."""
+    return linked(_Producer, produce, args)
 
 
 def from_call(function: Callable[[], Any], expand: Callable[[Any], Iterable[T]]) -> Observable[T]:
     """The items that `expand` makes of a function's value. A sync function needs no loop, so virtual time will do."""
-    return linked(lambda: _Call(function, expand))
+    return linked(_Call, function, expand)
 
 
 def just(*items: T) -> Observable[T]:
@@ -61,7 +61,7 @@ def just(*items: T) -> Observable[T]:
 
 def deferred(function: Callable[..., Observable[T] | Awaitable[Observable[T]]], *args: object) -> Observable[T]:
     """The observable that `function(*args)` gives for each subscription, at once or when awaited. It may raise."""
-    return linked(lambda: link_to_call(function, *args))
+    return linked(link_to_call, function, *args)
 
 
 def link_to_call(function: Callable[..., Observable[T] | Awaitable[Observable[T]]], *args: object) -> Link[Any, T]:
@@ -127,9 +127,9 @@ class _Producer(Link[None, T]):
     _task: asyncio.Task[None] | None = None
     _is_unwinding = False
 
-    def __init__(self, produce: Callable[[Emit[T]], Awaitable[None]]) -> None:
+    def __init__(self, produce: Callable[..., Awaitable[None]], args: tuple[object, ...]) -> None:
         super().__init__()
-        self._produce = produce
+        self._produce, self._args = produce, args
 
     def begin(self) -> None:
         if loop := running_loop():
@@ -152,7 +152,7 @@ class _Producer(Link[None, T]):
         if self.disposed:
             return
         try:
-            await self._produce(self._emit)
+            await self._produce(self._emit, *self._args)
         except (asyncio.CancelledError, GeneratorExit):
             raise
         except BaseException as error:

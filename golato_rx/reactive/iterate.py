@@ -102,7 +102,7 @@ class _Subscription(Mailbox[Any]):
         self._last_queued: _LongerText | str = ""
         link = link_to(source)
         self._link: DisposableBase = link
-        call_on(loop, lambda: link.attach(self._hear, self.close, self.close, LoopScheduler(loop, self._crash)))
+        call_on(loop, lambda: link.attach(self._hear, self.close, LoopScheduler(loop, self._crash)))
 
     def _hear(self, item: object) -> None:
         if type(item) is str and len(item) > _LONG_TEXT:

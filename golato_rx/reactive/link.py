@@ -11,7 +11,7 @@ import functools
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar, TypeVarTuple
 
 from reactivex import Observable
 from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
@@ -25,6 +25,8 @@ from golato_rx.values.errors import Aborted
 
 In = TypeVar("In")
 Out = TypeVar("Out")
+Args = TypeVarTuple("Args")
+OnEnd: TypeAlias = Callable[[Exception | None], None]
 
 CLOCK_TICK = 1e-6  # Virtual time is kept in whole microseconds.
 _trampoline = CurrentThreadScheduler.singleton()  # Its queue is per thread.
@@ -32,6 +34,10 @@ _trampoline = CurrentThreadScheduler.singleton()  # Its queue is per thread.
 
 def ignore(*_: object) -> None:
     pass
+
+
+def either(on_error: Callable[[Exception], None], on_completed: Callable[[], None] = ignore) -> OnEnd:
+    return lambda error: on_completed() if error is None else on_error(error)
 
 
 def inside_stock_subscribe() -> bool:
@@ -59,14 +65,8 @@ class Link(DisposableBase, Generic[In, Out]):
         self._source = source
         self.disposed = False
 
-    def attach(
-        self,
-        on_next: Callable[[Out], None],
-        on_error: Callable[[Exception], None],
-        on_completed: Callable[[], None],
-        scheduler: SchedulerBase | None,
-    ) -> None:
-        self.emit, self._fail, self._complete, self.scheduler = on_next, on_error, on_completed, scheduler
+    def attach(self, on_next: Callable[[Out], None], on_end: OnEnd, scheduler: SchedulerBase | None) -> None:
+        self.emit, self._on_end, self.scheduler = on_next, on_end, scheduler
         if self.confined and not isinstance(scheduler, VirtualTimeScheduler):
             self._loop = home_loop(scheduler)
             call_on(self._loop, self._come_alive)
@@ -90,21 +90,22 @@ class Link(DisposableBase, Generic[In, Out]):
         raise NotImplementedError
 
     def on_error(self, error: Exception) -> None:
-        self.fail(error)
+        self.end(error)
 
     def on_completed(self) -> None:
-        self.complete()
+        self.end(None)
 
     def fail(self, error: Exception) -> None:
-        if not self.disposed:
-            self._complete = functools.partial(self._fail, error)
-            Link.complete(self)
+        self.end(error)
 
     def complete(self) -> None:
+        self.end(None)
+
+    def end(self, error: Exception | None) -> None:
         if not self.disposed:
             self.disposed, self.emit = True, ignore
             try:
-                self._complete()
+                self._on_end(error)
             finally:
                 if self._is_live:  # Mostly our observer, which has ended too, has disposed this already.
                     self.dispose()
@@ -128,18 +129,14 @@ class Link(DisposableBase, Generic[In, Out]):
         if last is not None:
             last.dispose()
         if not self.disposed:
-            completed = self._source_completed if on_completed is None else lambda: self.guard(on_completed)
-            link.attach(on_next or self.on_next, self._source_failed, completed, self.scheduler)
+            on_end = functools.partial(self._source_ended, then=on_completed) if on_completed else self._source_ended
+            link.attach(on_next or self.on_next, on_end, self.scheduler)
 
-    def _source_failed(self, error: Exception) -> None:
-        self.guard(self.on_error, error)
-
-    def _source_completed(self) -> None:
-        if not self.disposed:  # As `guard`, which would cost each link of a run two more calls.
-            try:
-                self.on_completed()
-            except BaseException as error:
-                self.report(error)
+    def _source_ended(self, error: Exception | None, then: Callable[[], None] | None = None) -> None:
+        if error is None:
+            self.guard(then or self.on_completed)
+        else:
+            self.guard(self.on_error, error)
 
     def guard(self, action: Callable[..., None], *args: object) -> None:
         """Run `action` unless this link has ended. What it raises ends the stream."""
@@ -207,7 +204,7 @@ class Link(DisposableBase, Generic[In, Out]):
 
     def dispose(self) -> None:
         self.disposed = True
-        self.emit = self._fail = self._complete = ignore
+        self.emit = self._on_end = ignore
         if self._is_live:
             self._is_live = False
             loop = self._loop
@@ -226,8 +223,8 @@ class Link(DisposableBase, Generic[In, Out]):
 
 
 class Linked(Observable[Out]):
-    def __init__(self, make: Callable[[], Link[Any, Out]]) -> None:
-        self.make = make
+    def __init__(self, make: Callable[..., Link[Any, Out]], args: tuple[object, ...]) -> None:
+        self.make, self.args = make, args
 
     @functools.cached_property
     def lock(self) -> threading.RLock:  # type: ignore[override]
@@ -235,8 +232,8 @@ class Linked(Observable[Out]):
         return threading.RLock()
 
     def _subscribe_core(self, observer: ObserverBase[Out], scheduler: SchedulerBase | None = None) -> DisposableBase:
-        link = self.make()
-        link.attach(observer.on_next, observer.on_error, observer.on_completed, scheduler)
+        link = self.make(*self.args)
+        link.attach(observer.on_next, either(observer.on_error, observer.on_completed), scheduler)
         return link
 
 
@@ -268,11 +265,11 @@ class _Stock(Link[Out, Out]):
         self.emit(value)
 
 
-def linked(make: Callable[[], Link[Any, Out]]) -> Observable[Out]:
-    """An observable with a new link for each subscription."""
-    return Linked(make)
+def linked(make: Callable[[*Args], Link[Any, Out]], *args: *Args) -> Observable[Out]:
+    """An observable with a new link, `make(*args)`, for each subscription."""
+    return Linked(make, args)
 
 
 def link_to(source: Observable[Out], stays_on_loop: bool = False) -> Link[Any, Out]:
     """A subscription to `source` that can be disposed from the start, and that begins when it is attached."""
-    return source.make() if isinstance(source, Linked) else _Stock(source, stays_on_loop)
+    return source.make(*source.args) if isinstance(source, Linked) else _Stock(source, stays_on_loop)

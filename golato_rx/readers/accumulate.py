@@ -7,10 +7,9 @@ from reactivex import Observable
 from typing_extensions import TypeForm
 
 from golato_rx.loop.loop import Loop
-from golato_rx.reactive.link import Link, ignore, link_to, linked
+from golato_rx.reactive.link import ignore, link_to, linked
 from golato_rx.readers.parse import parser
 from golato_rx.state.guard import Guard
-from golato_rx.state.run_state import RunState
 from golato_rx.structured.instruct import Instruct
 from golato_rx.values.events import Event
 from golato_rx.values.messages import AssistantMessage
@@ -45,7 +44,7 @@ class Accumulation(Guard[Any]):
     def __init__(
         self, run: Observable[Event], finish: Finish | None, on_event: Callable[[Event], None] | None = None
     ) -> None:
-        Link.__init__(self, run)  # Whose state it has depends on the run.
+        super().__init__(run)
         self._finish = finish
         self._on_event = on_event
 
@@ -58,7 +57,6 @@ class Accumulation(Guard[Any]):
             self.state = link.state
             self.join(link, self.emit)
         else:
-            self.state = RunState()
             self.join(link)
 
     def ended(self, error: Exception | None) -> None:

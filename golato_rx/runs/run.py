@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, Generic, TypeVar
 
 from reactivex import Observable
 from reactivex.abc import DisposableBase, ObserverBase
 from reactivex.disposable import CompositeDisposable, Disposable
 
-from golato_rx.loop.on_tool_batch_complete import OnToolBatchComplete
-from golato_rx.reactive.link import ignore
+from golato_rx.loop.on_tool_batch_complete import Decision, OnToolBatchComplete, finishes
 from golato_rx.reactive.listeners import Listeners, call_logged, check_listener, log
 from golato_rx.reactive.loops import LoopScheduler, blocking_loop, call_soon, home_loop, refuse_to_block, running_loop
 from golato_rx.reactive.mailbox import Mailbox, Waiters
@@ -21,9 +21,26 @@ from golato_rx.reactive.readable import Readable
 from golato_rx.readers.accumulate import Accumulation, Finish
 from golato_rx.values.errors import Aborted, OptionsError
 from golato_rx.values.events import Event
+from golato_rx.values.messages import ToolMessage
 from golato_rx.values.results import Result
 
 T_co = TypeVar("T_co", covariant=True)
+
+
+class Deciders(Listeners[OnToolBatchComplete]):
+    """The callbacks of `Run.on_tool_batch_complete`, asked in turn."""
+
+    __slots__ = ()
+
+    def __call__(self, message: ToolMessage) -> Decision | Awaitable[Decision]:
+        return self._ask_all(message) if self.current else "continue"
+
+    async def _ask_all(self, message: ToolMessage) -> Decision:
+        for decider in self.current.values():
+            decision = decider(message)
+            if finishes(await decision if inspect.isawaitable(decision) else decision):
+                return "finish"
+        return "continue"
 
 
 class Run(Readable[Event], Generic[T_co]):
@@ -38,7 +55,7 @@ class Run(Readable[Event], Generic[T_co]):
         self,
         events: Observable[Event],
         finish: Finish | None = None,
-        deciders: Listeners[OnToolBatchComplete] | None = None,
+        deciders: Deciders | None = None,
     ) -> None:
         self._accumulation: Accumulation | None = Accumulation(events, finish, self._deliver)
         self._accumulation.stays_on_loop = True
@@ -158,7 +175,7 @@ class Run(Readable[Event], Generic[T_co]):
             if self._has_begun or loop is None or loop is not running_loop() or accumulation is None:
                 return
             self._has_begun = True
-        accumulation.attach(self._end, self._end, ignore, LoopScheduler(loop, self._crash))
+        accumulation.attach(self._end, self._end_if_failed, LoopScheduler(loop, self._crash))
         self._interrupt()
 
     def _deliver(self, event: Event) -> None:
@@ -179,8 +196,13 @@ class Run(Readable[Event], Generic[T_co]):
         if self._aborted and self._has_begun and self._accumulation and self._loop is running_loop():
             self._accumulation.guard(self._accumulation.interrupt, self._aborted)
 
+    def _end_if_failed(self, error: Exception | None) -> None:
+        if error is not None:
+            self._end(error)
+
     def _end(self, outcome: Result[T_co] | BaseException) -> None:
-        error = self._error = outcome if isinstance(outcome, BaseException) else self._failure()
+        failed = self._accumulation and self._accumulation.state.failed
+        error = self._error = outcome if isinstance(outcome, BaseException) else failed.error if failed else None
         if outcome is error and not (self._is_iterated or self._ended.waiters):
             log.error("A run ended with an exception while nobody waited for it", exc_info=error)
         with self._lock:
@@ -191,10 +213,6 @@ class Run(Readable[Event], Generic[T_co]):
         self._on_end.clear()
         self._queue.close(None if error is self._aborted else error)
         self._ended.wake_all()
-
-    def _failure(self) -> BaseException | None:
-        failed = self._accumulation and self._accumulation.state.failed
-        return failed.error if failed else None
 
     def _when_ended(self, callback: Callable[[], object]) -> Callable[[], None]:
         with self._lock:

@@ -4,28 +4,26 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-import inspect
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Coroutine
 from typing import Any, TypeVar, Unpack, overload
 
 from reactivex import Observable
 from typing_extensions import TypeForm
 
-from golato_rx.loop.on_tool_batch_complete import Decision, OnToolBatchComplete, finishes, on_tool_batch_complete
+from golato_rx.loop.on_tool_batch_complete import on_tool_batch_complete
 from golato_rx.reactive.cleanup import dispose_and_collect
 from golato_rx.reactive.link import ignore
-from golato_rx.reactive.listeners import Listeners
 from golato_rx.reactive.loops import LoopScheduler, wait_for_tasks
 from golato_rx.readers.accumulate import Accumulation
 from golato_rx.readers.parse import parser
 from golato_rx.runs.observe import answer_of, pipeline
 from golato_rx.runs.params import Params, PlainPrompt, Prompt
-from golato_rx.runs.run import Run
+from golato_rx.runs.run import Deciders, Run
 from golato_rx.structured.instruct import Instruct
 from golato_rx.values.checks import require
 from golato_rx.values.events import Event
 from golato_rx.values.jsontext import Json
-from golato_rx.values.messages import AssistantMessage, ToolMessage
+from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.results import Result
 from golato_rx.wires.model import Model
 
@@ -48,24 +46,12 @@ def stream(model: Model, prompt: PlainPrompt = None, *, output: TypeForm[T], **p
 def stream(model: Model, prompt: PlainPrompt = None, **params: Unpack[Params]) -> Run[AssistantMessage]: ...
 def stream(model: Model, prompt: Prompt = None, *, output: Any = None, **params: Unpack[Params]) -> Run[Any]:
     """Start a run and return its live handle."""
-    deciders: Listeners[OnToolBatchComplete] = Listeners()
-
-    async def ask_all(message: ToolMessage) -> Decision:
-        for decider in deciders.current.values():
-            decision = decider(message)
-            if finishes(await decision if inspect.isawaitable(decision) else decision):
-                return "finish"
-        return "continue"
-
-    def decide(message: ToolMessage) -> Decision | Awaitable[Decision]:
-        return ask_all(message) if deciders.current else "continue"
-
-    return _run(
-        pipeline(model, prompt, params, output, on_tool_batch_complete(decide)), answer_of(prompt, output), deciders
-    )
+    deciders = Deciders()
+    events = pipeline(model, prompt, params, output, on_tool_batch_complete(deciders))
+    return _run(events, answer_of(prompt, output), deciders)
 
 
-def _run(events: Observable[Event], answer: Any, deciders: Listeners[OnToolBatchComplete] | None = None) -> Run[Any]:
+def _run(events: Observable[Event], answer: Any, deciders: Deciders | None = None) -> Run[Any]:
     return Run(events, None if answer is None else parser(answer), deciders)
 
 
@@ -96,15 +82,15 @@ async def _result_of(events: Observable[Event], answer: Any) -> Result[Any]:
     loop = asyncio.get_running_loop()
     ended: asyncio.Future[Result[Any] | BaseException] = loop.create_future()
 
-    def end(outcome: Result[Any] | BaseException) -> None:
-        if not ended.done():
+    def end(outcome: Result[Any] | BaseException | None) -> None:
+        if outcome is not None and not ended.done():
             ended.set_result(outcome)
 
     run = Accumulation(events, None if answer is None else parser(answer), ignore)
     run.stays_on_loop = True
     del events  # Each object that a waiting run holds adds to the garbage collector's work.
     try:
-        contextvars.copy_context().run(run.attach, end, end, ignore, LoopScheduler(loop, run.report))
+        contextvars.copy_context().run(run.attach, end, end, LoopScheduler(loop, run.report))
         outcome = await ended
     finally:
         run.scheduler = None  # It points back at the run, and the cycle would keep its history alive.

@@ -27,7 +27,7 @@ class Caller:
     endpoint: Endpoint
     read_error: ReadError
     idle_timeout: float | None
-    client: "httpx.AsyncClient | None" = field(hash=False)
+    client: httpx.AsyncClient | None = field(hash=False)
 
     async def call(self, request: HttpRequest, body: Body) -> None:
         outgoing, secrets = self.endpoint.outgoing(request), list(self.endpoint.secrets)

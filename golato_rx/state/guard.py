@@ -67,10 +67,7 @@ class Guard(Link[Event, Out]):
             self.ended(None)
 
     def ended(self, error: Exception | None) -> None:
-        if error is None:
-            self.complete()
-        else:
-            self.fail(error)
+        self.end(error)
 
     def interrupt(self, error: GolatoError, *, at_once: bool = True) -> None:
         """Dispose the source, wait for its clean-up, and fail with what had been shown and finished.

@@ -10,6 +10,7 @@ from golato_rx.values.jsontext import dumps, loads
 from golato_rx.wires.shared.wire import MAX_EVENT_BYTES, Framing
 
 MAX_LINES = 4_000_000  # Each costs time however short it is, and a megabyte of gzip can hold a billion.
+_LIVE_BYTES = 1 << 12
 _CR, _LF = b"\r\n"
 _BOM = b"\xef\xbb\xbf"
 _OTHER_FIELDS = (b":", b"event:", b"id:", b"retry:")
@@ -34,6 +35,10 @@ class ServerSentEvents(Framing):
 
     def feed(self, chunk: bytes) -> list[bytes]:
         is_tidy = not (self._size or self._after_cr or _CR in chunk) and chunk[-2:] == b"\n\n"
+        if is_tidy and chunk.find(_LF, 0, _LIVE_BYTES) == len(chunk) - 2 and chunk[:5] == b"data:":
+            self._lines_left -= 2
+            if self._lines_left >= 0 and not self._is_error:
+                return [chunk[5:-1]]  # A live delta comes alone.
         if not is_tidy and self._is_whole_body(chunk):
             self.stray += chunk
             return []

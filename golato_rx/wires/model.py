@@ -40,19 +40,18 @@ class NamedModel:
 def response(request: Request, respond: Respond, info: ModelInfo, provider: str = "") -> Observable[StepEvent]:
     """The events of `respond(request, reply)`, run once for each subscription, with the model's own options applied."""
     require(isinstance(request, Request), "the argument of a model", "a gx.Request", request)
-    request = with_options(request, info.options)
+    return from_task(_produce, with_options(request, info.options), respond, info, provider)
 
-    async def produce(emit: Emit[StepEvent]) -> None:
-        reply = Reply(request, info.name, emit, provider)
-        reply.announce(info)
-        try:
-            await respond(request, reply)
-        except GolatoError as error:
-            reply.close(error)
-        else:
-            reply.close()
 
-    return from_task(produce)
+async def _produce(emit: Emit[StepEvent], request: Request, respond: Respond, info: ModelInfo, provider: str) -> None:
+    reply = Reply(request, info.name, emit, provider)
+    reply.announce(info)
+    try:
+        await respond(request, reply)
+    except GolatoError as error:
+        reply.close(error)
+    else:
+        reply.close()
 
 
 def with_options(request: Request, own: Options) -> Request:

@@ -22,7 +22,7 @@ _STOP_REASONS: dict[str, StopReason] = {
     **dict.fromkeys(("content_filter", "sensitive", "safety", "refusal", "recitation"), "content_filter"),
 }
 _FAILURES = {"error", "abort", "network_error", "insufficient_system_resource", "malformed_function_call"}
-_CACHED_TOKENS = {"prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens"}  # DeepSeek, Kimi, Mistral.
+_CACHED_TOKENS = ("prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens")  # DeepSeek, Kimi, Mistral.
 _REPLAY_IN = {field: {"field": field} for field in ("reasoning_content", "reasoning", "content")}
 
 
@@ -32,8 +32,8 @@ class ChatDecoder(Decoder):
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply)
         self._text = ThinkTags(reply)
-        self._calls = Calls(reply)
-        self._executed = ExecutedTools(reply)
+        self._calls: Calls | None = None
+        self._executed: ExecutedTools | None = None
         self._details: list[dict[str, Any]] = []
         self._kind: type[Chunk] = FirstChunk
         self._is_refusal = False
@@ -81,12 +81,14 @@ class ChatDecoder(Decoder):
                 if note.get("type") == "url_citation":
                     self.reply.cite(annotation(note.get("url_citation") or note))
         if delta.executed_tools:
+            self._executed = self._executed or ExecutedTools(self.reply)
             for tool in delta.executed_tools:
                 self._executed.add(tool, is_whole)
         if delta.tool_calls:
             self._text.flush()
             if self._details:
                 self._keep_details()
+            self._calls = self._calls or Calls(self.reply)
             for position, fragment in enumerate(delta.tool_calls):
                 self._calls.add(fragment | {"index": position} if is_whole else fragment)
 
@@ -136,7 +138,8 @@ class ChatDecoder(Decoder):
         self._text.flush()
         if self.stop_reason is not None:
             self._keep_details()
-            self._calls.close()
+            if self._calls:
+                self._calls.close()
             self.reply.finish("content_filter" if self._is_refusal else self.stop_reason)
 
 
@@ -155,5 +158,6 @@ def _usage(usage: Json) -> Usage:
     reasoning = count(usage.get("completion_tokens_details"), "reasoning_tokens") or count(usage, "reasoning_tokens")
     # xAI and Gemini leave reasoning out of `completion_tokens`, which the total gives away.
     output = max(output, count(usage, "total_tokens") - prompt)
-    cached = count(details, "cached_tokens") or max([0, *[count(usage, name) for name in usage.keys() & _CACHED_TOKENS]])
+    elsewhere = [count(usage, name) for name in _CACHED_TOKENS if name in usage]
+    cached = count(details, "cached_tokens") or max(elsewhere, default=0)
     return Usage(prompt, output, cached, count(details, "cache_write_tokens"), reasoning)
