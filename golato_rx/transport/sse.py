@@ -1,5 +1,6 @@
 """Server-sent events, from bytes split anywhere to the data of each event."""
 
+import re
 from io import BytesIO
 from typing import Any
 
@@ -16,6 +17,7 @@ _BOM = b"\xef\xbb\xbf"
 _OTHER_FIELDS = (b":", b"event:", b"id:", b"retry:")
 _FIRST_FIELD = 24  # Enough for `{"object": "error"`.
 _skip = msgspec.json.Decoder(msgspec.Raw).decode
+_is_plain_name = re.compile(rb"event: (?!error\n).*\n").fullmatch
 _ERROR_NAMES = (b"event: error\n", b"event:error\n")
 
 
@@ -35,11 +37,12 @@ class ServerSentEvents(Framing):
 
     def feed(self, chunk: bytes) -> list[bytes]:
         is_tidy = not (self._size or self._after_cr or _CR in chunk) and chunk[-2:] == b"\n\n"
-        if is_tidy and chunk.find(_LF, 0, _LIVE_BYTES) == len(chunk) - 2 and chunk[:5] == b"data:":
-            self._lines_left -= 2
-            if self._lines_left >= 0 and not self._is_error:
-                return [chunk[5:-1]]  # A live delta comes alone.
-        if not is_tidy and self._is_whole_body(chunk):
+        if is_tidy and len(chunk) < _LIVE_BYTES and self._lines_left > 2 and not self._is_error:
+            name, _, line = chunk[:-1].partition(b"data:")  # A live delta comes alone.
+            if line and line.find(_LF) == len(line) - 1 and (not name or _is_plain_name(name)):
+                self._lines_left -= 3 if name else 2
+                return [line]
+        elif not is_tidy and self._is_whole_body(chunk):
             self.stray += chunk
             return []
         lines = BytesIO(chunk).readlines() if is_tidy else self._whole_lines(chunk)  # Faster than `split`.

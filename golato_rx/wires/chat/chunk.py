@@ -1,5 +1,6 @@
 """The fields of a chunk that we read. Parsing straight into these takes a third of the time of building dicts."""
 
+from types import GenericAlias
 from typing import Any
 
 import msgspec
@@ -39,6 +40,17 @@ class FirstChunk(Chunk, gc=False):
     id: Any = None
     model: Any = None
 
+
+def _with_only(kind: type[msgspec.Struct], **kept: Any) -> Any:
+    """A struct that refuses any value but null in the other fields of `kind`."""
+    others = [(each.name, None, None) for each in msgspec.structs.fields(kind) if each.name not in kept]
+    return msgspec.defstruct(kind.__name__, [*kept.items(), *others], gc=False)
+
+
+# Nearly every chunk has text and nothing else. This raises `ValueError` for the rest, so no field need be looked at.
+read_text_chunk = msgspec.json.Decoder(
+    _with_only(Chunk, choices=GenericAlias(tuple, _with_only(Choice, delta=_with_only(Delta, content=str))))
+).decode
 
 _DECODE = {kind: msgspec.json.Decoder(kind).decode for kind in (Chunk, FirstChunk)}
 

@@ -8,7 +8,7 @@ from golato_rx.values.jsontext import Json, loads
 from golato_rx.values.messages import StopReason
 from golato_rx.values.usage import Usage
 from golato_rx.wires.chat.calls import Calls
-from golato_rx.wires.chat.chunk import Chunk, Delta, FirstChunk, read_chunk
+from golato_rx.wires.chat.chunk import Chunk, Delta, FirstChunk, read_chunk, read_text_chunk
 from golato_rx.wires.chat.executed_tools import ExecutedTools
 from golato_rx.wires.shared.cost import reported_cost
 from golato_rx.wires.shared.decoding import Decoder, annotation, citation, count
@@ -27,7 +27,7 @@ _REPLAY_IN = {field: {"field": field} for field in ("reasoning_content", "reason
 
 
 class ChatDecoder(Decoder):
-    __slots__ = ("_calls", "_cited", "_details", "_executed", "_is_refusal", "_kind", "_text")
+    __slots__ = ("_calls", "_cited", "_details", "_executed", "_expects_text", "_is_refusal", "_kind", "_text")
 
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply)
@@ -36,10 +36,21 @@ class ChatDecoder(Decoder):
         self._executed: ExecutedTools | None = None
         self._details: list[dict[str, Any]] = []
         self._kind: type[Chunk] = FirstChunk
+        self._expects_text: bool | None = None  # Until the first text.
         self._is_refusal = False
         self._cited: object = None
 
     def read(self, data: bytes) -> None:
+        if self._expects_text:
+            try:
+                text = read_text_chunk(data).choices[0].delta.content
+            except (ValueError, RecursionError):
+                self._expects_text = False  # For good, since a miss is dear.
+            else:
+                return self._text.write(text)
+        return self._read_any(data)
+
+    def _read_any(self, data: bytes) -> None:
         chunk = read_chunk(data, self._kind)
         choice = chunk.choices[0] if chunk.choices else None
         if usage := chunk.usage or (chunk.x_groq and chunk.x_groq.get("usage")):
@@ -73,6 +84,8 @@ class ChatDecoder(Decoder):
                 self._content_parts(content)
             else:
                 self._text.write(content)
+                if self._expects_text is None and self._kind is Chunk:
+                    self._expects_text = True
         if delta.refusal:
             self._is_refusal = True
             self.reply.text(delta.refusal)
