@@ -103,11 +103,13 @@ class Conversation:
                 return self._setup.parsed(await result_of(log, of, watch, lambda: self._keep(host, watch)))
             watch.wants_news = False
             while True:
-                if (head := await log.head()).owner is None:
+                if (keeper := host.keeper_of(self.id)) is not None:
+                    keeper.waiters.add(watch)
+                elif (head := await log.head()).owner is None:
                     head, reader = await log.latest(head)
                     if head.owner is None:
                         return (last := reader.place.standing.result) and self._setup.parsed(last)
-                keeper = self._keep(host, watch)
+                keeper = keeper or self._keep(host, watch)
                 while keeper is None or not keeper.task.done():  # With none, the store is closing, and `wait` raises.
                     await watch.wait()
         return None

@@ -47,10 +47,15 @@ class Host:
         task.add_done_callback(self._tasks.discard)
         return await asyncio.shield(task)
 
+    def keeper_of(self, id: str) -> Keeper | None:
+        """That of the running event loop, unless it is ending."""
+        keeper = self._keepers.get((asyncio.get_running_loop(), id))
+        return None if keeper is None or keeper.is_ending else keeper
+
     def keep(self, id: str, setup: Setup, claimed: Head | None = None) -> Keeper | None:
         """`claimed` is the head with which this event loop has just taken the lease of an idle conversation."""
         slot = asyncio.get_running_loop(), id
-        if (keeper := self._keepers.get(slot)) is not None and not keeper.is_ending:
+        if (keeper := self.keeper_of(id)) is not None:
             keeper.look_again(setup)
             return keeper
         if self.is_closing:

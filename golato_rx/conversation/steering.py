@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 
 import reactivex as rx
 from reactivex import Observable
-from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
 from reactivex.scheduler import ImmediateScheduler
 
 from golato_rx.conversation.inputs import Input
@@ -22,8 +21,8 @@ Settle = Callable[[Event], Awaitable[None]]
 class Steering:
     """Any stage may refuse the next step, so a message is first offered, and is taken only when that step is sent.
 
-    `offer` is a stage that ends a step with `Feedback`. `confirm` is an operator on the whole run, which holds that
-    `Feedback` until the next `StepRequest`. If none comes, the run's readers never see it, and it stays queued.
+    `offer` is a stage that ends a step with `Feedback`. `confirm` hears the whole run, and holds that `Feedback`
+    until the next `StepRequest`. If none comes, the run's readers never see it, and it stays queued.
     """
 
     def __init__(self, queue: Iterable[Input], take: Callable[[Input], None], settle: Settle | None) -> None:
@@ -55,20 +54,14 @@ class Steering:
         }
         return list(self._offered.values())
 
-    def confirm(self, run: Observable[Event]) -> Observable[Event]:
-        def subscribe(observer: ObserverBase[Event], scheduler: SchedulerBase | None) -> DisposableBase:
-            def on_next(event: Event) -> None:
-                if type(event) is Spent:
-                    observer.on_next(event)
-                elif self._offered:
-                    self._hold(event, observer.on_next)
-                else:
-                    self._last = event
-                    observer.on_next(event)
-
-            return run.subscribe(on_next, observer.on_error, observer.on_completed, scheduler=scheduler)
-
-        return rx.create(subscribe)
+    def confirm(self, emit: Callable[[Event], None], event: Event) -> None:
+        if type(event) is Spent:
+            emit(event)
+        elif self._offered:
+            self._hold(event, emit)
+        else:
+            self._last = event
+            emit(event)
 
     def _hold(self, event: Event, emit: Callable[[Event], None]) -> None:
         if not isinstance(event, StepRequest | Stopped | Failed):

@@ -1,5 +1,6 @@
 """One run after another: which input goes next, and what it does to the run under way."""
 
+import functools
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -153,8 +154,8 @@ class Turns:
         self._run, self._is_overruled = run, False
         if run.input is not None:
             self._line_of(run.input).remove(run.input)
-        run.subscription.disposable = interrupt_on(run.interrupts)(steering.confirm(events)).subscribe(
-            lambda event: self._on_event(run, event),
+        run.subscription.disposable = interrupt_on(run.interrupts)(events).subscribe(
+            functools.partial(steering.confirm, functools.partial(self._on_event, run)),
             lambda error: self._exclusively(lambda: self._fail(run, error)),
             lambda: self._exclusively(lambda: self._end(run)),
             scheduler=self._scheduler,

@@ -43,12 +43,17 @@ class _Interruptible(Guard[Event]):
 
     def begin(self) -> None:
         self._errors.attach(self._signal, either(self._signal), self.scheduler)
-        super().begin()
+        self.follow_run(self._pass)
         self._act()
 
     def accept(self, event: Event) -> None:
-        super().accept(event)
-        self._act()
+        self.state.add(event)
+        self._pass(event)
+
+    def _pass(self, event: Event) -> None:
+        self.emit(event)
+        if self._error is not None:
+            self._act()
 
     def _act(self) -> None:
         if self._error is not None:

@@ -63,7 +63,7 @@ class Loop(Guard[ev.Event]):
     """Stands at both ends of the stages. It offers them a `StepRequest`, and sends the one that comes out."""
 
     __slots__ = ("_edits",)  # Each delta reads it.
-    stays_on_loop = True
+    stays_on_loop = emits_its_fold = True
 
     _number = 0
     _step: Step | None = None

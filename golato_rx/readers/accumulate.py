@@ -6,8 +6,7 @@ from typing import Any, TypeVar, overload
 from reactivex import Observable
 from typing_extensions import TypeForm
 
-from golato_rx.loop.loop import Loop
-from golato_rx.reactive.link import ignore, link_to, linked
+from golato_rx.reactive.link import ignore, linked
 from golato_rx.readers.parse import parser
 from golato_rx.state.guard import Guard
 from golato_rx.structured.instruct import Instruct
@@ -50,14 +49,7 @@ class Accumulation(Guard[Any]):
 
     def begin(self) -> None:
         self._give, self.emit = self.emit, self._on_event or self.emit
-        run, self._source = self._source, None
-        assert run is not None
-        link = link_to(run, self.stays_on_loop)
-        if isinstance(link, Loop):  # It has already folded each event that it emits.
-            self.state = link.state
-            self.join(link, self.emit)
-        else:
-            self.join(link)
+        self.follow_run(self.emit)
 
     def ended(self, error: Exception | None) -> None:
         failed = self.state.failed

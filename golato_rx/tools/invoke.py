@@ -55,14 +55,14 @@ async def _run(call: ToolCall, context: ToolContext[Any], on_tool_call: OnToolCa
     if described.signature is None or not callable(function):
         raise ToolError(f"Tool {call.name!r} is declared, but nothing here runs it.", type="unknown_tool")
     positional, keywords = described.signature.bind(described.signature.validate(call.arguments), context)
-    limit = asyncio.timeout(described.settings.timeout)
+    if (seconds := described.settings.timeout) is None:
+        return await _called(function, positional, keywords)
     try:
-        async with limit:
+        async with asyncio.timeout(seconds) as limit:
             return await _called(function, positional, keywords)
     except TimeoutError:
         if not limit.expired():
             raise
-        seconds = described.settings.timeout
         raise ToolError(f"The call timed out after {seconds:g} s and may have taken effect.", type="timeout") from None
 
 

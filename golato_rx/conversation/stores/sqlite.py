@@ -30,6 +30,7 @@ from golato_rx.values.sqlite_file import switch_to_wal
 _APPLICATION_ID = int.from_bytes(b"GxCv")
 _POLL_SECONDS = 0.015
 _BUSY_SECONDS = 10.0
+_flush_to_disk = getattr(os, "fdatasync", os.fsync)  # As SQLite chooses: the time of change need not last.
 _NOW = "((julianday('now') - 2440587.5) * 86400)"
 
 _SCHEMA = f"""
@@ -68,6 +69,7 @@ def _batch(fields: Sequence[str]) -> str:
 
 
 _APPEND = f"INSERT INTO appends SELECT {', '.join(Append._fields)} FROM {_batch(Append._fields)}"
+_APPEND_ONE = f"INSERT INTO appends VALUES ({', '.join('?' * len(Append._fields))})"
 _READ = f"""
 SELECT json_group_array(json_array(row, birth, stamp, number, position, owner, coalesce(expires - {_NOW}, 0), json((
     SELECT json_group_array(json_array(number, stamp, position, data)) FROM pages
@@ -105,7 +107,10 @@ class Sqlite:
     def append(self, pages: Sequence[Append]) -> int:
         with self._connected() as connection:
             before = connection.total_changes
-            connection.execute(_APPEND, (dumps(pages).decode(),))
+            if len(pages) == 1:
+                connection.execute(_APPEND_ONE, pages[0])
+            else:
+                connection.execute(_APPEND, (dumps(pages).decode(),))
             if any(page.must_outlast_power for page in pages):
                 self._sync()  # Even if nothing changed: an earlier try may have failed just here.
             return (connection.total_changes - before) // 2  # A page and its head.
@@ -156,7 +161,7 @@ class Sqlite:
         """What `synchronous = FULL` does, but with the file's write lock already free for other processes."""
         journal = os.open(f"{self._path}-wal", os.O_RDWR)
         try:
-            os.fsync(journal)
+            _flush_to_disk(journal)
         finally:
             os.close(journal)
 

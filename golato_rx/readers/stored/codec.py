@@ -55,7 +55,7 @@ class EventWriter:
         data: Json = {"type": event.type}
         for name, (_, default) in _stored_fields(kind).items():
             if (value := getattr(event, name)) is not default:
-                data[name] = self._write_field(name, value)
+                data[name] = value if type(value) is str else self._write_field(name, value)
         return data
 
     def _write_field(self, name: str, value: Any) -> Any:
