@@ -137,6 +137,8 @@ def _part(part: Part, calls: dict[str, int]) -> object:
 
 
 def _options(options: Options, skipped: tuple[str, ...]) -> Json:
+    if options is NO_OPTIONS:
+        return {}
     values = {each.name: getattr(options, each.name) for each in fields(options) if each.name not in skipped}
     values["extra_body"] = options.extra_body or None
     values |= {name: float(values[name]) for name in ("temperature", "top_p") if values[name] is not None}

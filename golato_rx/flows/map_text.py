@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from io import StringIO
-from typing import Any
+from typing import Any, get_args
 
 from reactivex import Observable, Subject
 from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
@@ -24,6 +24,8 @@ from golato_rx.values.request import Request
 from golato_rx.wires.model import Model
 
 TextOperator = Callable[[Observable[str]], Observable[str]]
+
+_REPORTS = frozenset(get_args(ev.ReportEvent))
 
 
 def map_text(model: Model, operator: TextOperator, *, version: str | None = None) -> Flow:
@@ -82,9 +84,9 @@ class _Response:
 
     def _hear(self, event: ev.StepEvent | None) -> None:
         with self._lock:
-            if isinstance(event, ev.ReportEvent):
+            if type(event) in _REPORTS and event is not None:
                 self._emit(event)
-            elif isinstance(event, ev.AttemptDiscarded | ev.Failed):
+            elif isinstance(event, (ev.AttemptDiscarded, ev.Failed)):
                 self._cut()
                 self._emit(self._as_shown(event) if isinstance(event, ev.Failed) else event)
             else:
@@ -111,13 +113,13 @@ class _Response:
     def _take(self, event: ev.StepEvent | None) -> None:
         part = self._part
         match event:
+            case ev.TextDelta():
+                (part or self._open()).give(event.delta)
             case ev.TextStart() | ev.StepComplete() | None if part:  # A hand-written model may leave out `TextEnd`.
                 self._queue.appendleft(event)
                 part.finish(ev.TextEnd("".join(part.pieces)))
             case ev.TextStart():
                 self._open()
-            case ev.TextDelta():
-                (part or self._open()).give(event.delta)
             case ev.TextCitation():
                 (part or self._open()).citations.append(event.citation)
             case ev.TextEnd():

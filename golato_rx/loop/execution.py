@@ -21,7 +21,7 @@ from golato_rx.values.request import ToolLike
 from golato_rx.values.usage import Usage
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ToolSetup:
     registry: ToolRegistry
     on_tool_call: OnToolCall | None

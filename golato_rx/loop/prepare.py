@@ -39,6 +39,8 @@ class _Prepare(Link[Event, Event]):
 
     _asking: Link[object, object] | None = None
     _preparing: Preparing | None = None
+    _changes: list[object]
+    _behind: list[Event]
     _has_source_ended = False
     _is_after_a_run = False  # There, the request is sent as soon as the event has passed.
 
@@ -58,7 +60,7 @@ class _Prepare(Link[Event, Event]):
     def on_completed(self) -> None:
         self._has_source_ended = True
         if self._asking is None:
-            self.complete()
+            self.end(None)
 
     def _ask(self, step: StepRequest) -> None:
         answer = self._function(step)
@@ -68,7 +70,7 @@ class _Prepare(Link[Event, Event]):
             if inspect.iscoroutine(answer):
                 answer.close()
             raise OptionsError("a stage that is piped after a run can only stop it, at once: give it in stages=")
-        self._step, self._changes, self._behind = step, list[object](), list[Event]()
+        self._step, self._changes, self._behind = step, [], []
         self._preparing = preparing.get()
         if self._preparing is not None:
             self._preparing.count += 1

@@ -95,7 +95,8 @@ class RunState:
 
     def result(self) -> Result[AssistantMessage]:
         """How the run ended. For one that was cut short, first add the events of `closing`."""
-        final, failed, stopped, last = self.final, self.failed, self.stopped, list[Message]()
+        final, failed, stopped = self.final, self.failed, self.stopped
+        last: list[Message] = []
         if failed and failed.message:
             final = failed.message
             last += [final] if _is_worth_keeping(final) else []

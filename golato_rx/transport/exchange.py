@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -63,12 +64,12 @@ async def exchange(
         raise
 
 
-async def _send(request: Outgoing, client: "httpx.AsyncClient | None") -> Response:
+def _send(request: Outgoing, client: "httpx.AsyncClient | None") -> Awaitable[Response]:
     if client is None:
-        return await pool.send(request)
+        return pool.send(request)
     from golato_rx.transport import own_client  # Only a user who has imported httpx pays for it.
 
-    return await own_client.send(client, request)
+    return own_client.send(client, request)
 
 
 class _IdleTimer:

@@ -18,6 +18,9 @@ from golato_rx.values.messages import (
 
 T = TypeVar("T")
 
+_NOTHING_REPAIRED: tuple[list[Message], set[str], bool] = [], set(), False
+_NO_IDS: frozenset[str] = frozenset()
+
 
 class History(tuple[Message, ...]):
     """The messages of a run's request. Those of its later requests share one memo, which dies with the run."""
@@ -58,12 +61,12 @@ def folded(messages: Sequence[Message], key: str, fold: Callable[[T, Sequence[Me
 
 def repaired(messages: Sequence[Message]) -> Sequence[Message]:
     """The messages with their calls and results paired. What needs no repair stays the same object."""
-    output, _, is_changed = folded(messages, "repaired", _with_repaired, (list[Message](), set[str](), False))
+    output, _, is_changed = folded(messages, "repaired", _with_repaired, _NOTHING_REPAIRED)
     return output if is_changed else messages
 
 
 def call_ids(messages: Sequence[Message]) -> frozenset[str]:
-    return folded(messages, "call ids", lambda ids, more: ids.union(*map(ids_in, more)), frozenset[str]())
+    return folded(messages, "call ids", lambda ids, more: ids.union(*map(ids_in, more)), _NO_IDS)
 
 
 def _with_repaired(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Sequence
+import functools
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import reactivex as rx
@@ -69,27 +70,23 @@ class Cached:
                 if kept is None:
                     self._shelf.miss(key, request)
                     flight = Flight(self._flights, key, observer, home)
-            if kept is not None:
-                return flow(lambda _: self._hit(key, request, kept))(request).subscribe(observer, scheduler=scheduler)
-            response = flow(self._model)(request)
-            return flight.lead(response, lambda state: self._shelf.keep(key, request, state, home.date()))
+            if kept is None:
+                response = flow(self._model)(request)
+                return flight.lead(response, lambda state: self._shelf.keep(key, request, state, home.date()))
+            makers = [each for each in self._origins if _may_have_made(each.model, kept.message)] or self._origins
+            if not all(each.checks for each in makers):
+                return replay(kept, request, observer)
+            judged = flow(functools.partial(self._judged, key, kept, makers))
+            return judged(request).subscribe(observer, scheduler=scheduler)
 
         return rx.create(subscribe)
 
-    def _hit(self, key: str, request: Request, kept: Kept) -> Observable[StepEvent] | Awaitable[Observable[StepEvent]]:
+    async def _judged(self, key: str, kept: Kept, makers: list[Origin], request: Request) -> Observable[StepEvent]:
         """A `validate` inside may have changed since the response was kept, so it judges again."""
-        message = kept.message
-        makers = [each for each in self._origins if _may_have_made(each.model, message)] or self._origins
-        if not all(each.checks for each in makers):
-            return replay(kept, request)
-
-        async def judged() -> Observable[StepEvent]:
-            for origin in makers:
-                if await origin.accepts(message):
-                    return replay(kept, request)
-            return self._response(key, request, may_replay=False)
-
-        return judged()
+        for origin in makers:
+            if await origin.accepts(kept.message):
+                return rx.create(lambda observer, _: replay(kept, request, observer))
+        return self._response(key, request, may_replay=False)
 
 
 def _may_have_made(model: Model, message: AssistantMessage) -> bool:

@@ -1,12 +1,8 @@
 """A kept message, played as a new response."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import reactivex as rx
-from reactivex import Observable
 from reactivex.abc import DisposableBase, ObserverBase
 from reactivex.disposable import Disposable
 
@@ -35,7 +31,7 @@ def replayed_info(model: str) -> ModelInfo:
     return ModelInfo(model, REPLAYED, price=FREE)
 
 
-def replay(kept: Kept, request: Request) -> Observable[StepEvent]:
+def replay(kept: Kept, request: Request, observer: ObserverBase[StepEvent]) -> DisposableBase:
     """The message and its calls get new ids, since a history must not repeat one."""
     message, own = kept.message, kept.own
     continuities = filter(None, [message.continuity, *[part.continuity for part in message.parts]])
@@ -44,26 +40,22 @@ def replay(kept: Kept, request: Request) -> Observable[StepEvent]:
     if withheld := {call.name for call in message.tool_calls if not call.offered}:
         tools = [each for each in request.tools if tool_info(each).definition.name not in withheld]
         request = replace(request, tools=tools)
-
-    def subscribe(observer: ObserverBase[StepEvent], _: object) -> DisposableBase:
-        for spent in kept.others:
-            observer.on_next(spent)
-        reply = Reply(request, message.model, observer.on_next, provider)
-        reply.announce(replayed_info(message.model) if own is None else ModelInfo(message.model, price=own.price))
-        reply.identify(message.response_id, message.response_model)
-        for part in message.parts:
-            _play(part, reply, is_paused=message.stop_reason == "pause")
-        reply.sources(message.sources)
-        if message.continuity:
-            reply.message_continuity(message.continuity.data)
-        if own is not None and message.usage is not None:
-            reply.usage(message.usage, own.cost)
-        reply.finish(message.stop_reason)
-        reply.close()
-        observer.on_completed()
-        return Disposable()
-
-    return rx.create(subscribe)
+    for spent in kept.others:
+        observer.on_next(spent)
+    reply = Reply(request, message.model, observer.on_next, provider)
+    reply.announce(replayed_info(message.model) if own is None else ModelInfo(message.model, price=own.price))
+    reply.identify(message.response_id, message.response_model)
+    for part in message.parts:
+        _play(part, reply, is_paused=message.stop_reason == "pause")
+    reply.sources(message.sources)
+    if message.continuity:
+        reply.message_continuity(message.continuity.data)
+    if own is not None and message.usage is not None:
+        reply.usage(message.usage, own.cost)
+    reply.finish(message.stop_reason)
+    reply.close()
+    observer.on_completed()
+    return Disposable()
 
 
 def _play(part: Part, reply: Reply, is_paused: bool) -> None:

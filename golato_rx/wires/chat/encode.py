@@ -175,7 +175,8 @@ def _content(part: Content, target: Target) -> Json:
 
 def _results(message: ToolMessage, target: Target) -> list[Json]:
     """A tool's message holds only text, so files follow all the results, in a user's turn."""
-    items, attached = [], list[Content]()
+    items: list[Json] = []
+    attached: list[Content] = []
     for result in message.results:
         id, parts = _call_id(result.call_id, target), attachments.inlined(enc.error_marked(result))
         texts = [part for part in parts if isinstance(part, str)]

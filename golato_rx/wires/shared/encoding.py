@@ -134,7 +134,8 @@ def turns(messages: Sequence[Message], target: Target, encode: Callable[[Message
         return found, refusal
 
     key = f"{target.provider} {target.model}"
-    found, refusal = folded(messages, key, extend, (list[Turn](), ""))
+    nothing: list[Turn] = []
+    found, refusal = folded(messages, key, extend, (nothing, ""))
     if refusal or not found:
         raise UnsupportedRequest(refusal or "there is nothing to send: every message is empty")
     return found
