@@ -10,9 +10,9 @@ from golato_rx.loop import opening
 from golato_rx.loop.edits import Edits
 from golato_rx.loop.offered import with_calls_marked
 from golato_rx.loop.requests import Requests, with_originals
-from golato_rx.loop.step import Preparing, SkipsDeltas, Step, preparing
+from golato_rx.loop.step import ForToolSteps, Preparing, SkipsDeltas, Step, preparing
 from golato_rx.reactive.bridge import link_to_call
-from golato_rx.reactive.link import inside_stock_subscribe, linked
+from golato_rx.reactive.link import Link, inside_stock_subscribe, linked
 from golato_rx.state.guard import Guard
 from golato_rx.values import events as ev
 from golato_rx.values.checks import as_tuple, check_callable, check_model, require
@@ -91,11 +91,16 @@ class Loop(Guard[ev.Event]):
         self._past = past
         self._announced: set[str] = set()  # Attempts that have marked their own calls.
         self._start, self._opening = (start, None) if past else opening.new_run(start, approvals)
+        self._stages = stages
+        may_wait = len(stages) == 1 and type(stages[0]) is ForToolSteps
+        self._steps = None if may_wait else self._apply_stages()
+
+    def _apply_stages(self) -> Observable[ev.Event]:
         steps: Observable[ev.Event] = SkipsDeltas(Step, (self._propose,))
-        for stage in stages:
+        for stage in self._stages:
             steps = stage(steps)
             require(isinstance(steps, Observable), "what a stage returns", "an observable", steps)
-        self._steps: Observable[ev.Event] | None = steps
+        return steps
 
     def begin(self) -> None:
         if not inside_stock_subscribe():
@@ -121,11 +126,14 @@ class Loop(Guard[ev.Event]):
         return self._next_step()
 
     def _next_step(self) -> None:
-        if self._steps is None:
+        if self.disposed:
             return None
         self._length_before = -1 if self._opening else len(self.state.messages)
         self._number += self._opening is None
         self._sent = None
+        if self._steps is None and self._number == 1 and self._opening is None:
+            return self._send(self._proposal())
+        self._steps = self._steps or self._apply_stages()
         if type(self._steps) is SkipsDeltas:
             return self.follow(self._steps)
         edits = self._edits = Edits(self.report)
@@ -155,12 +163,15 @@ class Loop(Guard[ev.Event]):
         if first is not None:
             step.emit(first)
             return step.complete()
-        self._proposed, self._history_changed = self._requests.next(), False
-        proposal = ev.StepRequest(self._number or 1, self._proposed, self.state.usage)
+        proposal = self._proposal()
         if self._preparing is None:
             return step.emit(proposal)
         step.limit_hold(self._preparing, self.report)
         return self._while_preparing(step.emit, proposal)
+
+    def _proposal(self) -> ev.StepRequest:
+        self._proposed, self._history_changed = self._requests.next(), False
+        return ev.StepRequest(self._number or 1, self._proposed, self.state.usage)
 
     def accept(self, event: Any) -> None:
         state, kind = self.state, type(event)
@@ -193,19 +204,19 @@ class Loop(Guard[ev.Event]):
         return event.replaces is None or tuple(event.replaces) in (self._requests.messages(), tuple(self.state.history))
 
     def _send(self, event: ev.StepRequest) -> None:
-        step, proposed, self._proposed = self._step, self._proposed, None
+        step, proposed, self._proposed = self._step or self, self._proposed, None
         if proposed is not None and (self._history_changed or event.request is not proposed):
             request = with_originals(event.request, proposed)
             if self._history_changed and request.messages == proposed.messages:
                 request = replace(request, messages=self._requests.messages())
             event = replace(event, request=request)
         super().accept(event)
-        if step is not None and proposed is not None and not self.disposed:
+        if proposed is not None and not self.disposed:
             self._sent, self._history_changed = event.request, False
             step.cancel_timer()
             step.guard(self._call_model, step, event.request)
 
-    def _call_model(self, step: Step, request: Request) -> None:
+    def _call_model(self, step: Link[Any, ev.Event], request: Request) -> None:
         step.join(link_to_call(self._model, request), self._from_model)
 
     def _from_model(self, event: Any) -> None:
@@ -229,7 +240,7 @@ class Loop(Guard[ev.Event]):
                 return self.on_next(event)
             state.add(event)
             return self.emit(event)
-        return self._step.emit(event) if self._step else None
+        return self._step.emit(event) if self._step else self.on_next(event)
 
     def on_completed(self) -> None:
         state = self.state
@@ -243,10 +254,15 @@ class Loop(Guard[ev.Event]):
             super().on_completed()
 
     def ended(self, error: Exception | None) -> None:
-        if error is None and self._wants_another_step():
-            self.when_subscribed(self._next_step)
-        else:
-            super().ended(error)
+        state = self.state
+        if error is not None or state.stopped is not None or state.failed:
+            return super().ended(error)
+        if self._steps is None and state.final is not None and state.final.tool_calls:
+            # The stages were skipped, and now get the response as they do in a run that resumes on it.
+            self._opening, self._replayed = ev.StepComplete(state.final), ev.StepComplete
+        elif not self._wants_another_step():
+            return super().ended(None)
+        return self.when_subscribed(self._next_step)
 
     def _wants_another_step(self) -> bool:
         state = self.state

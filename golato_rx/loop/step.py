@@ -1,7 +1,8 @@
 """The source of one step's events, to which the stages subscribe."""
 
+import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -26,6 +27,16 @@ def staged(
 ) -> Observable[Event]:
     """`step` through the stage `make(step, setting)`, which has no use for deltas."""
     return (SkipsDeltas if type(step) is SkipsDeltas else Linked)(make, (step, setting))
+
+
+class ForToolSteps:
+    """Several stages as one. None acts on a first step whose response has no calls, so the loop may skip them there."""
+
+    def __init__(self, stages: Sequence[Callable[[Observable[Event]], Observable[Event]]]) -> None:
+        self._stages = stages
+
+    def __call__(self, step: Observable[Event]) -> Observable[Event]:
+        return functools.reduce(lambda inner, stage: stage(inner), self._stages, step)
 
 
 class Preparing:

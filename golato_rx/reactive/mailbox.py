@@ -17,16 +17,12 @@ _Waiter = tuple[int, asyncio.Future[None]] | tuple[None, threading.Event]  # A f
 
 
 class Waiters:
-    """Wakes those who wait for a condition. They enlist before they test it, so no lock is needed.
+    """Wakes those who wait for a condition. They enlist before they test it, so no lock is needed."""
 
-    It goes by thread ids, since asking asyncio for the running loop is a system call on Python 3.11.
-    """
-
-    __slots__ = ("_last", "waiters")
+    __slots__ = ("waiters",)
 
     def __init__(self) -> None:
         self.waiters: list[_Waiter] = []
-        self._last: tuple[int, asyncio.AbstractEventLoop] | None = None
 
     def wake_all(self) -> None:
         waiters = self.waiters
@@ -44,10 +40,7 @@ class Waiters:
 
     def enlist(self) -> tuple[int, asyncio.Future[None]]:
         """A waiter whose future the next `wake_all` sets. Who does not stay for that must `withdraw` it."""
-        last = self._last
-        if last is None or last[0] != threading.get_ident() or not last[1].is_running():
-            last = self._last = threading.get_ident(), asyncio.get_running_loop()
-        waiter = last[0], last[1].create_future()
+        waiter: tuple[int, asyncio.Future[None]] = threading.get_ident(), asyncio.Future()
         self.waiters.append(waiter)
         return waiter
 

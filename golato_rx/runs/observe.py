@@ -15,6 +15,7 @@ from golato_rx.loop.loop import Stage, loop
 from golato_rx.loop.on_tool_batch_complete import on_tool_batch_complete
 from golato_rx.loop.reask import reask
 from golato_rx.loop.run_tools import run_tools
+from golato_rx.loop.step import ForToolSteps
 from golato_rx.reactive.link import link_to, linked
 from golato_rx.runs.added_tools import with_added_tools
 from golato_rx.runs.params import Params, Prompt
@@ -54,6 +55,7 @@ def pipeline(model: Model, prompt: Prompt, params: Params, output: Any = None, *
     past, answer, options = _past(prompt, params), answer_of(prompt, output), params.get("options")
     wanted = answer.output if isinstance(answer, Instruct) else answer
     own_stages = as_tuple("stages", params.get("stages") or ())
+    check_count("reasks", reasks := params.get("reasks", 0), minimum=0)
 
     def build(registry: ToolRegistry) -> Observable[Event]:
         request = Request(
@@ -65,7 +67,11 @@ def pipeline(model: Model, prompt: Prompt, params: Params, output: Any = None, *
             session_id=params.get("session_id"),
         )
         _check_tool_choice(request, registry)
-        stages = [*_stages(params, registry, answer), *built_in]
+        stages = _stages(params, registry) + list(built_in)
+        if reasks and answer is not None:
+            stages.append(reask(answer, reasks))
+        elif not own_stages:
+            stages = [ForToolSteps(stages)]
         if own_stages:
             stages += with_added_tools(own_stages, registry, is_shared=params.get("registry") is registry)
         return loop(model, request, *stages, approvals=params.get("approvals"), resume=past)
@@ -142,7 +148,7 @@ def _check_tool_choice(request: Request, registry: ToolRegistry) -> None:
         raise OptionsError(f"tool_choice is {choice!r}, but the tools are {names}")
 
 
-def _stages(params: Params, registry: ToolRegistry, answer: Any) -> list[Stage]:
+def _stages(params: Params, registry: ToolRegistry) -> list[Stage]:
     stages = []
     if (steps := params.get("max_steps", DEFAULT_MAX_STEPS)) is not None:
         stages.append(max_steps(steps))
@@ -152,7 +158,4 @@ def _stages(params: Params, registry: ToolRegistry, answer: Any) -> list[Stage]:
     stages.append(run_tools(registry, on_tool_call=on_call, concurrency=concurrency, deps=params.get("deps")))
     if (decide := params.get("on_tool_batch_complete")) is not None:
         stages.append(on_tool_batch_complete(decide))
-    check_count("reasks", reasks := params.get("reasks", 0), minimum=0)
-    if reasks and answer is not None:
-        stages.append(reask(answer, reasks))
     return stages

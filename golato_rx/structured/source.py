@@ -41,7 +41,8 @@ class Source:
         while (at := haystack.find(key, at)) >= 0:
             start, end = bisect.bisect_right(begins, at) - 1, bisect.bisect_left(begins, at + len(key))
             is_aligned = begins[start] == at and begins[end] == at + len(key) and not self._is_accent(end)
-            if is_aligned and not (whole_words and (self._splits_word(start) or self._splits_word(end))):
+            splits = self._splits_word if whole_words else self._splits_number
+            if is_aligned and not (splits(start) or splits(end)):
                 spans.append((start, end))
                 at += len(key)
             else:
@@ -50,6 +51,10 @@ class Source:
 
     def _is_accent(self, at: int) -> bool:
         return "\u0300" <= self.text[at : at + 1] <= "\u036f"
+
+    def _splits_number(self, at: int) -> bool:
+        """A text that says 150 does not say 50."""
+        return 0 < at < len(self.text) and self.text[at - 1 : at + 1].isdecimal()
 
     def _splits_word(self, at: int) -> bool:
         """Scripts with no case, such as Chinese, often have no spaces either, so a word may end anywhere."""

@@ -17,7 +17,7 @@ _BOM = b"\xef\xbb\xbf"
 _OTHER_FIELDS = (b":", b"event:", b"id:", b"retry:")
 _FIRST_FIELD = 24  # Enough for `{"object": "error"`.
 _skip = msgspec.json.Decoder(msgspec.Raw).decode
-_is_plain_name = re.compile(rb"event: (?!error\n).*\n").fullmatch
+_lone_event = re.compile(rb"(?:event: (?!error\n).*+\n)?data:(.*+\n)\n").fullmatch  # As a live delta comes.
 _ERROR_NAMES = (b"event: error\n", b"event:error\n")
 
 
@@ -36,15 +36,13 @@ class ServerSentEvents(Framing):
         self._after_cr = False
 
     def feed(self, chunk: bytes) -> list[bytes]:
-        is_tidy = not (self._size or self._after_cr or _CR in chunk) and chunk[-2:] == b"\n\n"
-        if is_tidy and len(chunk) < _LIVE_BYTES and self._lines_left > 2 and not self._is_error:
-            name, _, line = chunk[:-1].partition(b"data:")  # A live delta comes alone.
-            if line and line.find(_LF) == len(line) - 1 and (not name or _is_plain_name(name)):
-                self._lines_left -= 3 if name else 2
-                return [line]
-        elif not is_tidy and self._is_whole_body(chunk):
+        is_tidy = not (self._size or self._after_cr or _CR in chunk)
+        if is_tidy and len(chunk) < _LIVE_BYTES and (lone := _lone_event(chunk)) and not self._is_error:
+            return [lone[1]]
+        if not self._size and _is_whole_body(chunk):
             self.stray += chunk
             return []
+        is_tidy = is_tidy and chunk[-2:] == b"\n\n"
         lines = BytesIO(chunk).readlines() if is_tidy else self._whole_lines(chunk)  # Faster than `split`.
         self._lines_left -= len(lines)
         if self._lines_left < 0:
@@ -76,11 +74,6 @@ class ServerSentEvents(Framing):
         """The last event, if the body ended without a blank line. It may be cut short."""
         return self.feed(b"\n\n\n") if self._data or self._partial else []
 
-    def _is_whole_body(self, chunk: bytes) -> bool:
-        """An unstreamed answer, which may be printed on dozens of lines."""
-        is_first = self._lines_left == MAX_LINES and not self._partial
-        return is_first and chunk[:1] == b"{" and b'"error"' not in chunk[:_FIRST_FIELD] and is_json(chunk)
-
     def _whole_lines(self, chunk: bytes) -> list[bytes]:
         if chunk and (self._after_cr or _CR in chunk):
             chunk, self._after_cr = chunk.removeprefix(b"\n") if self._after_cr else chunk, chunk.endswith(b"\r")
@@ -106,6 +99,11 @@ class ServerSentEvents(Framing):
         event, is_error, self._is_error = b"".join(self._data), self._is_error, False
         self._data.clear()
         return [_as_error(event) if is_error else event] if event else []
+
+
+def _is_whole_body(chunk: bytes) -> bool:
+    """An unstreamed answer, which may be printed on dozens of lines."""
+    return chunk[:1] == b"{" and b'"error"' not in chunk[:_FIRST_FIELD] and is_json(chunk)
 
 
 def is_json(data: bytes) -> bool:

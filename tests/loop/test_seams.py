@@ -90,7 +90,7 @@ class Scenario:
         after, history, approvals, results = self.place(), (gx.user("Go"),), None, []
         for _ in range(3):
             run = gx.start(after(gx.loop(model, gx.Request(history, "Be", tools), *stages, approvals=approvals)))
-            result = await self.finish(run)
+            result = await self.finish(run, [])
             spent = [(each.model, each.usage) for each in result.spent]
             error = None if result.ok else (type(result.error), str(result.error))
             results.append((shape(result.history), shape(result.messages), result.stopped, spent, error))
@@ -100,8 +100,13 @@ class Scenario:
             history, approvals = result.history, {call.id: rng.choice(decisions) for call in result.final.tool_calls}
         return results, self.sent, self.ran
 
-    async def finish(self, run):
-        events = []
+    async def play_streamed(self, stages):
+        model, limit = self.model(self.rng.randint(0, 2)), self.rng.choice([1, 2, 4])
+        run = gx.stream(model, "Go", tools=self.tools(), tool_concurrency=1, max_steps=limit, stages=stages)
+        result = await self.finish(run, events := [])
+        return [each.type for each in events], shape(result.history), result.stopped, result.usage, self.sent, self.ran
+
+    async def finish(self, run, events):
         run.on(events.append)
         run.on(lambda event: isinstance(event, gx.Allowance) and run.cancel("enough"))
         result = await run.result()
@@ -128,3 +133,8 @@ async def check(seed):
 @pytest.mark.parametrize("seed", range(60))
 async def test_no_seam_changes_a_run(seed):
     await check(seed)
+
+
+async def test_a_stage_that_does_nothing_changes_no_event_of_an_entry_point():
+    for seed in range(400):
+        assert await Scenario(seed).play_streamed([]) == await Scenario(seed).play_streamed([lambda step: step]), seed

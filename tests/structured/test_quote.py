@@ -58,6 +58,16 @@ def test_part_of_a_word_is_found_if_nothing_else_is():
     assert spans("unkindly", "kind") == [(2, 6)]
 
 
+@pytest.mark.parametrize("written", ["50", "15", "50 crowns", "paid 1"])
+def test_part_of_a_number_is_not_in_the_text(written):
+    with pytest.raises(gx.ParseError, match="not in the text"):
+        spans("She paid 150 crowns", written)
+
+
+def test_a_number_is_found_beside_its_unit():
+    assert spans("150kg,50kg", "50") == [(6, 8)]
+
+
 def test_the_types_that_a_union_tried_use_up_no_match():
     answer = [{"quote": "Alta", "kind": kind} for kind in ("River", "town", "river")]
     found = answered(gx.Instruct("Find.", list[Town | River]).attach("Alta Alta Alta Alta"), answer).unwrap()

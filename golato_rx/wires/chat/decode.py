@@ -59,7 +59,7 @@ class ChatDecoder(Decoder):
             self._delta(delta, choice.delta is None)
         if type(chunk) is FirstChunk:
             self.reply.identify(chunk.id, chunk.model)
-            self._kind = Chunk if choice and chunk.id else FirstChunk
+            self._kind = Chunk if choice and chunk.id and chunk.model else FirstChunk
         if chunk.error or (choice.error if choice else not usage or chunk.choices is None):
             _raise_any_error(loads(data))
         if chunk.citations and chunk.citations != self._cited:  # Perplexity repeats them in each chunk.
