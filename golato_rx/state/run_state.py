@@ -46,7 +46,10 @@ class RunState:
 
     def add(self, event: ev.Event) -> None:
         """Take the next event."""
-        kind, self.delta_type = type(event), None
+        if (kind := type(event)) is self.delta_type:
+            self.deltas.append(event.delta)  # type: ignore[union-attr]
+            return
+        self.delta_type = None
         if kind in PART_EVENTS:
             if self.draft is not None and (deltas := self.draft.add(event)) is not None:
                 self.delta_type, self.deltas = kind, deltas
