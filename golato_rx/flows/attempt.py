@@ -89,10 +89,9 @@ class Attempt(Guard[StepEvent]):
         )
 
     def on_next(self, event: Any, /) -> None:
-        kind = type(event)
-        if kind in self._passing:
+        if type(event) in self._passing:
             return self.emit(event)
-        if kind is Failed:
+        if type(event) is Failed:
             self._stated, self._passing = event.message, _NOTHING
             self.fold()
         return super().on_next(event) if self._unfolded is None else self.accept(event)

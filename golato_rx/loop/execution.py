@@ -21,7 +21,7 @@ from golato_rx.values.request import ToolLike
 from golato_rx.values.usage import Usage
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class ToolSetup:
     registry: ToolRegistry
     on_tool_call: OnToolCall | None

@@ -37,6 +37,7 @@ def ignore(*_: object) -> None:
 
 
 def either(on_error: Callable[[Exception], None], on_completed: Callable[[], None] = ignore) -> OnEnd:
+    """Rx's two callbacks for the end, as the one that a link takes."""
     return lambda error: on_completed() if error is None else on_error(error)
 
 
