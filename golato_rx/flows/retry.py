@@ -10,11 +10,10 @@ from golato_rx.values.events import Failed
 from golato_rx.wires.model import Model
 
 MAX_RETRY_AFTER = 120.0
-_BACKOFF = 0.5
 _MAX_DOUBLINGS = 4
 
 
-def retry(model: Model, max_retries: int = 2, backoff: float = _BACKOFF, midstream: bool = False) -> Model:
+def retry(model: Model, max_retries: int = 2, backoff: float = 0.5, midstream: bool = False) -> Model:
     """Send again after a retryable error, while nothing was shown or if `midstream` is set.
 
     The wait is the provider's `Retry-After`, or else `backoff` seconds doubled each time, up to 16-fold, less up to a
@@ -35,7 +34,7 @@ def outermost_retry(model: Model, max_retries: int) -> Model:
 
 
 def _outermost_wait(failed: Failed, attempts: int) -> float | None:
-    return None if failed.retried else _wait(_BACKOFF, failed, attempts)
+    return None if failed.retried else _wait(backoff=0.5, failed=failed, attempts=attempts)
 
 
 def _wait(backoff: float, failed: Failed, attempts: int) -> float | None:
