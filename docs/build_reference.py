@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -56,7 +57,7 @@ def name_of(node: ast.stmt) -> str:
 
 def signature(node: ast.stmt) -> str:
     if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-        return ast.unparse(node)
+        return re.sub(r"Annotated\[(\w+), _\w+\]", r"\1", ast.unparse(node))  # Those notes are for pydantic.
     head = copy.copy(node)
     head.body, head.decorator_list = [ast.Pass()], []
     is_property = "property" in map(ast.unparse, node.decorator_list)

@@ -4,7 +4,7 @@ import os
 import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from golato_rx.values.checks import as_tuple, require
 from golato_rx.values.files import File
@@ -123,6 +123,16 @@ class ProviderToolCall(ShortRepr):
 Part = Text | Thinking | ToolCall | ProviderToolCall
 
 
+class _ByType:
+    """Has pydantic pick a part's class by its `type`. Trying each class doubles the time of loading a history."""
+
+    @staticmethod
+    def __get_pydantic_core_schema__(source: Any, handler: Any) -> Any:
+        from pydantic import Discriminator
+
+        return handler.generate_schema(Annotated[source, Discriminator("type")])
+
+
 @dataclass(frozen=True, slots=True, repr=False)
 class UserMessage(ShortRepr, Memoized):
     """A user's turn. Build one with `user`."""
@@ -146,7 +156,7 @@ class AssistantMessage(ShortRepr, Memoized):
     reported. `sources` and `continuity` are those that belong to no one part.
     """
 
-    parts: tuple[Part, ...] = ()
+    parts: tuple[Annotated[Part, _ByType], ...] = ()
     id: str = field(default_factory=lambda: new_id("msg"), repr=False)
     model: str = ""
     stop_reason: StopReason = "stop"

@@ -57,10 +57,7 @@ def load_messages(text: str | bytes) -> list[Message]:
 def _why_unreadable(text: str | bytes, error: Exception) -> str:
     if not isinstance(error, ValidationError):
         return f"expected UTF-8 JSON text ({error})"
-    faults = error.errors(include_url=False, include_input=False)
-    # A part is tried as each class. Those whose `type` it lacks have nothing to say.
-    others = {each["loc"][:-1] for each in faults if each["loc"][-1:] == ("type",)}
-    fault = next((each for each in faults if each["loc"][:-1] not in others), faults[0])
+    fault = error.errors(include_url=False, include_input=False)[0]
     if fault["loc"]:
         version = loads(text).get("version")
         if type(version) is int and version > FORMAT_VERSION:

@@ -94,5 +94,5 @@ def test_a_reference_that_is_no_json_is_refused():
 
 
 def test_the_complaint_is_about_the_part_as_it_is_tagged():
-    with pytest.raises(gx.ParseError, match=r"ProviderToolCall\.output"):
+    with pytest.raises(gx.ParseError, match=r"provider-tool-call\.output"):
         gx.load_messages(gx.dump_messages(MESSAGES).replace('"output":"out"', '"output":0'))
