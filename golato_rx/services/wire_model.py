@@ -1,5 +1,6 @@
 """A model that speaks a wire over HTTP."""
 
+import contextlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ from golato_rx.transport.sse import ServerSentEvents
 from golato_rx.values.checks import require
 from golato_rx.values.errors import InvalidStreamEvent, ModelError, ProviderError
 from golato_rx.values.events import StepEvent
-from golato_rx.values.jsontext import Json, dumps
+from golato_rx.values.jsontext import WRONG_SHAPE, Json, dumps
 from golato_rx.values.model_info import ModelInfo
 from golato_rx.values.request import Request
 from golato_rx.wires.model import NamedModel, response, with_options
@@ -90,7 +91,8 @@ class WireModel(NamedModel):
             try:
                 await self._caller.call(self._encode(request, more), EventBody(decoder, framing()))
             except ModelError:
-                decoder.report_usage()
+                with contextlib.suppress(*WRONG_SHAPE):  # The counts may be what was malformed.
+                    decoder.report_usage()
                 raise
             try:
                 with WellShaped():

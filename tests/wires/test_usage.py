@@ -6,7 +6,7 @@ import pytest
 
 import golato_rx as gx
 from tests.loopback import delta, sse
-from tests.wires.wires import Provider
+from tests.wires.wires import Provider, gemini_stream
 
 
 async def test_mistrals_older_name_for_cached_tokens():
@@ -60,3 +60,10 @@ async def test_geminis_running_count_is_reported_seldom_and_ends_exact(ending):
     result = await run.result()
     counts = [each.usage.output_tokens for each in events if isinstance(each, gx.UsageReported)]
     assert (counts[0], counts[-1], len(counts) < 100, result.usage) == (1, 1000, True, gx.Usage(9, 1000))
+
+
+@pytest.mark.parametrize("usage", [7, "many", [1]])
+async def test_malformed_counts_are_the_providers_fault_and_keep_the_text(usage):
+    result = await Provider("gemini", gemini_stream("So", usage=usage)).ask()
+    assert isinstance(result.error, gx.InvalidStreamEvent)
+    assert result.final.text == "So"
