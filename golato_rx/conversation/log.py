@@ -62,10 +62,10 @@ class Log:
         return Head(known.birth, known.stamp, known.number, known.position) if is_idle else None
 
     async def head(self) -> Head:
-        return (await self._ask(self.client.read, Read(self.key, 0, 0)))[0]
+        return (await self._ask(Client.read, Read(self.key, 0, 0)))[0]
 
     async def position_of(self, message_id: str) -> int | None:
-        found = await self._ask(self.client.find, Find(self.key, key_of(message_id), END))
+        found = await self._ask(Client.find, Find(self.key, key_of(message_id), END))
         return found and found[1] + 1
 
     async def reader(self, head: Head, until: int = END) -> Reader:
@@ -74,14 +74,14 @@ class Log:
         if known.birth != head.birth or known.position > until:
             known = Place(head.birth)
         if head.number - known.number > _PAGES_AT_ONCE or (head.number > 1 and not known.number):
-            found = await self._ask(self.client.find, Find(self.key, _SNAPSHOT, until))
+            found = await self._ask(Client.find, Find(self.key, _SNAPSHOT, until))
             number, position = found or (0, 0)
             if number > known.number:
                 known = Place(head.birth, number - 1, position)
         return Reader(known)
 
     async def read(self, after: Place) -> Stretch:
-        head, pages = await self._ask(self.client.read, Read(self.key, after.number, _PAGES_AT_ONCE))
+        head, pages = await self._ask(Client.read, Read(self.key, after.number, _PAGES_AT_ONCE))
         if after.birth not in ("", head.birth):
             raise Deleted
         return head, pages
@@ -173,16 +173,16 @@ class Log:
             must_outlast_power=not _BINDING.isdisjoint([type(item) for item, _ in written]),
         )
 
-    async def append(self, page: Append) -> bool:
-        return await self._ask(self.client.append, page)
+    def append(self, page: Append) -> Awaitable[bool]:
+        return self._ask(Client.append, page)
 
-    async def renew(self, owner: str) -> None:
-        await self._ask(self.client.renew, Renew(self.key, owner, self.lease))
+    def renew(self, owner: str) -> Awaitable[None]:
+        return self._ask(Client.renew, Renew(self.key, owner, self.lease))
 
-    async def _ask(self, method: Callable[[Question], Awaitable[Answer]], question: Question) -> Answer:
+    async def _ask(self, method: Callable[[Client, Question], Awaitable[Answer]], question: Question) -> Answer:
         while True:
             try:
-                return await method(question)
+                return await method(self.client, question)
             except StoreError as error:
                 if self.on_fault is None:
                     raise

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from golato_rx.conversation.entries import Entry, is_entry
@@ -35,7 +35,7 @@ class Owner:
         self._outbox = Outbox()
         self._is_write_due = False
         self._timer: asyncio.TimerHandle | None = None
-        self._in_flight: tuple[Append, list[Entry]] | None = None
+        self._in_flight: tuple[Append, tuple[Entry, ...]] | None = None
         hook = setup.params.get("on_tool_call")
         gate = self.gate = Gate(self._outbox, self._write_now, self._read_now, hook, log.lease)
         setup = replace(setup, params=setup.params | {"on_tool_call": gate.before_call})
@@ -73,7 +73,7 @@ class Owner:
         elif self._is_write_due and outbox.has_page:
             await self._write()
         elif outbox.is_empty and self._turns.is_idle:
-            await self._append(self._log.page(self._head, [], None), [])
+            await self._append(self._log.page(self._head, [], None))
         elif self._is_renewal_due:
             self._is_renewal_due = False
             await self._log.renew(self._name or "")
@@ -113,15 +113,14 @@ class Owner:
         self._watch.is_stale = True
         self._watch.wake()
 
-    async def _write(self) -> None:
+    def _write(self) -> Awaitable[None]:
         written = self._outbox.next_page(self._place)
         self._is_write_due = self._outbox.has_more_than_that_page
         is_done = self._turns.is_idle and not self._is_write_due
         page = self._log.page(self._head, written, None if is_done else self._name, self._log.lease)
-        if not await self._append(page, [item for item, _ in written if is_entry(item)]):
-            self._is_write_due = True
+        return self._append(page, tuple([item for item, _ in written if is_entry(item)]))
 
-    async def _append(self, page: Append, entries: list[Entry]) -> bool:
+    async def _append(self, page: Append, entries: tuple[Entry, ...] = ()) -> None:
         self._in_flight, self._watch.stamp, sent = (page, entries), page.stamp, self._loop.time()
         is_stored, self._in_flight = await self._log.append(page), None
         if is_stored:
@@ -129,10 +128,11 @@ class Owner:
             self._place = self._place.with_own(page, entries)
             self._log.remember(self._place)
             self._outbox.page_was_stored()
+        else:
+            self._is_write_due = True
         if not is_stored or self._loop.time() > sent + self._log.lease:  # After a stall, the lease may be another's.
             await self._read_inputs()
         self._open_gate()
-        return is_stored
 
     def _open_gate(self) -> None:
         if self._head.owner == self._name:

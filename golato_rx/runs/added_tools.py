@@ -1,7 +1,5 @@
 """Tools that a user's stage put in a request, and that the run does not have."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Sequence
 
@@ -19,32 +17,39 @@ from golato_rx.values.request import ToolLike
 
 def with_added_tools(stages: Sequence[Stage], registry: ToolRegistry, is_shared: bool) -> list[Stage]:
     """`stages`, with the tools that they add lent to `registry` for one step, so that what was offered is what runs."""
-    proposed: list[ToolLike] = []
-    lent: list[ToolLike] = []
+    lending = _Lending(registry, is_shared)
+    return [prepare(lending.remember), *stages, lending.stage]
 
-    def remember(step: StepRequest) -> None:
-        proposed[:] = step.request.tools
 
-    def lend(step: StepRequest) -> None:
-        for tool in [each for each in step.request.tools if callable(each) and each not in proposed]:
+class _Lending:
+    def __init__(self, registry: ToolRegistry, is_shared: bool) -> None:
+        self._registry, self._is_shared = registry, is_shared
+        self._proposed: Sequence[ToolLike] = ()
+        self._lent: list[ToolLike] = []
+
+    def remember(self, step: StepRequest) -> None:
+        self._proposed = step.request.tools
+
+    def stage(self, step: Observable[Event]) -> Observable[Event]:
+        return after_step(prepare(self._lend)(step), self._take_back)
+
+    def _lend(self, step: StepRequest) -> None:
+        if step.request.tools is self._proposed:
+            return
+        for tool in [each for each in step.request.tools if callable(each) and each not in self._proposed]:
             info = tool_info(tool)
-            if (own := registry.get(info.name)) is not None:
+            if (own := self._registry.get(info.name)) is not None:
                 if _behaviour(own) != _behaviour(tool):
                     raise OptionsError(f"a stage offers another {info.name!r} than the run's own: give it another name")
-            elif is_shared or info.approval:  # A run that resumes on an approval begins with no request.
+            elif self._is_shared or info.approval:  # A run that resumes on an approval begins with no request.
                 raise OptionsError(f"a stage offers {info.name!r}, which the run's registry lacks: give it to the run")
             else:
-                registry.add(tool)
-                lent.append(tool)
+                self._registry.add(tool)
+                self._lent.append(tool)
 
-    def take_back(_: Event) -> None:
-        while lent:
-            registry.remove(lent.pop())
-
-    def stage(step: Observable[Event]) -> Observable[Event]:
-        return after_step(prepare(lend)(step), take_back)
-
-    return [prepare(remember), *stages, stage]
+    def _take_back(self, _: Event) -> None:
+        while self._lent:
+            self._registry.remove(self._lent.pop())
 
 
 def _behaviour(tool: ToolLike) -> object:
