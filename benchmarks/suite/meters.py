@@ -20,6 +20,7 @@ from suite.trial import trial
 Figures: TypeAlias = dict[str, float]
 
 _LEAST_CPU_SECONDS = 0.1
+_LEAST_CROWDED_SECONDS = 0.6  # With many requests at once, one pass of a tenth of a second varies by a third.
 _SAMPLE_SECONDS = 0.02
 _STREAMS = (250, 8_000)  # The range in which capacity is sought.
 _PROBES = 6  # They narrow that range to 6%.
@@ -32,9 +33,11 @@ class TooFewStreams(Exception):
 
 def _cpu(client: str, case: Case, url: str) -> Figures:
     """Microseconds of CPU on all threads. A cheap case is repeated until it has taken long enough to time."""
+    is_crowded = case.concurrency > 1 and case.delivery == "burst"
+    least = _LEAST_CROWDED_SECONDS if is_crowded else _LEAST_CPU_SECONDS
     with trial(client, case, url) as run:
         start, runs, spent = time.process_time(), 0, 0.0
-        while spent < _LEAST_CPU_SECONDS:
+        while spent < least:
             run()
             runs, spent = runs + 1, time.process_time() - start
     return {"value": spent / runs * 1e6}
