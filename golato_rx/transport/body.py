@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Protocol
 
 from golato_rx.transport.response import Take
-from golato_rx.transport.sse import is_json
+from golato_rx.transport.sse import is_json, parsed
 from golato_rx.values.errors import InvalidStreamEvent, StreamClosedBeforeTerminal
 from golato_rx.values.jsontext import WRONG_SHAPE, loads
 from golato_rx.wires.shared.decoding import Decoder
@@ -143,8 +143,7 @@ class EventBody(WellShaped):
         decoder = self._decoder
         if decoder.is_over:
             return
-        if rest := self._framing.flush():
-            self._decode([each for each in rest if each.strip() == b"[DONE]" or is_json(each)])
+        self._decode([each for each in self._framing.flush() if each.strip() == b"[DONE]" or parsed(each) is not None])
         stray = bytes(self._framing.stray).strip()
         if not stray or decoder.is_over:
             return

@@ -38,15 +38,15 @@ class ServerSentEvents(Framing):
     def feed(self, chunk: bytes) -> list[bytes]:
         is_tidy = not (self._size or self._after_cr or _CR in chunk)
         if is_tidy and len(chunk) < _LIVE_BYTES and (lone := _lone_event(chunk)) and not self._is_error:
+            self._count_lines(chunk.count(_LF))
             return [lone[1]]
         if not self._size and _is_whole_body(chunk):
+            self._count_lines(chunk.count(_LF))
             self.stray += chunk
             return []
         is_tidy = is_tidy and chunk[-2:] == b"\n\n"
         lines = BytesIO(chunk).readlines() if is_tidy else self._whole_lines(chunk)  # Faster than `split`.
-        self._lines_left -= len(lines)
-        if self._lines_left < 0:
-            raise InvalidStreamEvent(f"the response is larger than the limit of {MAX_LINES:,} lines")
+        self._count_lines(len(lines))
         events, data = [], self._data
         for line in lines:
             if line == b"\n":
@@ -73,6 +73,11 @@ class ServerSentEvents(Framing):
     def flush(self) -> list[bytes]:
         """The last event, if the body ended without a blank line. It may be cut short."""
         return self.feed(b"\n\n\n") if self._data or self._partial else []
+
+    def _count_lines(self, count: int) -> None:
+        self._lines_left -= count
+        if self._lines_left < 0:
+            raise InvalidStreamEvent(f"the response is larger than the limit of {MAX_LINES:,} lines")
 
     def _whole_lines(self, chunk: bytes) -> list[bytes]:
         if chunk and (self._after_cr or _CR in chunk):

@@ -58,6 +58,16 @@ async def test_json_that_is_no_answer(read):
     assert "is base_url right" in str(result.error)
 
 
+async def test_a_null_that_ends_the_body_counts_as_never_sent(read):
+    assert (await read("chat", sse(*TEXT, delta(finish="stop")) + b"data: null")).unwrap().text == "abc"
+
+
+@pytest.mark.parametrize("body", [sse(*TEXT * 2), json.dumps(BODIES["chat"], indent=2).encode()])
+async def test_the_limit_on_lines_holds(read, body, monkeypatch):
+    monkeypatch.setattr("golato_rx.transport.sse.MAX_LINES", 10)
+    assert "limit of 10 lines" in str((await read("chat", body)).error)
+
+
 CALL = {"index": 0, "id": "c", "function": {"name": "weather", "arguments": '{"city": "Oslo"}'}}
 NOTE = {"type": "url_citation", "url_citation": {"url": "https://example.com/"}}
 
