@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from io import StringIO
-from typing import Any, get_args
+from typing import Any
 
 from reactivex import Observable, Subject
 from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
@@ -24,8 +24,6 @@ from golato_rx.values.request import Request
 from golato_rx.wires.model import Model
 
 TextOperator = Callable[[Observable[str]], Observable[str]]
-
-_REPORTS = frozenset(get_args(ev.ReportEvent))
 
 
 def map_text(model: Model, operator: TextOperator, *, version: str | None = None) -> Flow:
@@ -84,7 +82,7 @@ class _Response:
 
     def _hear(self, event: ev.StepEvent | None) -> None:
         with self._lock:
-            if type(event) in _REPORTS and event is not None:
+            if isinstance(event, ev.ReportEvent):
                 self._emit(event)
             elif isinstance(event, (ev.AttemptDiscarded, ev.Failed)):
                 self._cut()

@@ -51,4 +51,4 @@ class _AfterStep(Link[ev.Event, ev.Event]):
     def _finish(self) -> None:
         for event in self._feedback:
             self.emit(event)
-        self.end(None)
+        self.complete()

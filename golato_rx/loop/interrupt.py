@@ -52,8 +52,7 @@ class _Interruptible(Guard[Event]):
 
     def _pass(self, event: Event) -> None:
         self.emit(event)
-        if self._error is not None:
-            self._act()
+        self._act()
 
     def _act(self) -> None:
         if self._error is not None:

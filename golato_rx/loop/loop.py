@@ -26,7 +26,6 @@ Stage: TypeAlias = Callable[[Observable[ev.Event]], Observable[ev.Event]]
 
 _ACTED_ON = frozenset({ev.StepRequest, ev.Feedback, ev.Compacted, ev.Stopped})
 _OF_NO_USE_TO_OUR_STAGES = ev.PART_EVENTS | ev.REPORT_EVENTS | {ev.StepStart}
-_WITH_CALLS = (ev.ToolCallEnd, ev.StepComplete)
 _UNSENT = (
     "a stage ended its step before the request was sent. To end a run, emit Stopped. To share a step, use "
     "ops.publish(mapper), since ops.share() serves only one"
@@ -231,7 +230,7 @@ class Loop(Guard[ev.Event]):
             self._is_announced = event.id in self._announced
         elif kind is ev.RunStart:
             self.report(OptionsError("a model gives one response, but this one gave a run: use gx.as_tool, or a stage"))
-        elif not self._is_announced and kind in _WITH_CALLS and self._sent is not None:
+        elif not self._is_announced and self._sent is not None:
             event = with_calls_marked(event, self._sent)
         if self._edits is not None:
             self._edits.before(event)

@@ -60,7 +60,7 @@ class _Prepare(Link[Event, Event]):
     def on_completed(self) -> None:
         self._has_source_ended = True
         if self._asking is None:
-            self.end(None)
+            self.complete()
 
     def _ask(self, step: StepRequest) -> None:
         answer = self._function(step)
@@ -105,8 +105,7 @@ class _Prepare(Link[Event, Event]):
 
     def release(self) -> None:
         super().release()
-        if self._asking is not None:
-            self._stop_asking()
+        self._stop_asking()
 
 
 def _listed(answer: object) -> Sequence[object]:

@@ -134,13 +134,10 @@ class Link(DisposableBase, Generic[In, Out]):
             link.attach(on_next or self.on_next, on_end, self.scheduler)
 
     def _source_ended(self, error: Exception | None, then: Callable[[], None] | None = None) -> None:
-        if error is not None:
+        if error is None:
+            self.guard(then or self.on_completed)
+        else:
             self.guard(self.on_error, error)
-        elif not self.disposed:  # `guard`, without its frame: each step begins on the stack of the last one's end.
-            try:
-                (then or self.on_completed)()
-            except BaseException as raised:
-                self.report(raised)
 
     def guard(self, action: Callable[..., None], *args: object) -> None:
         """Run `action` unless this link has ended. What it raises ends the stream."""

@@ -67,13 +67,11 @@ def pipeline(model: Model, prompt: Prompt, params: Params, output: Any = None, *
             session_id=params.get("session_id"),
         )
         _check_tool_choice(request, registry)
-        stages = _stages(params, registry) + list(built_in)
-        if reasks and answer is not None:
-            stages.append(reask(answer, reasks))
-        elif not own_stages:
-            stages = [ForToolSteps(stages)]
+        for_tools = [*_stages(params, registry), *built_in]
+        others = [reask(answer, reasks)] if reasks and answer is not None else []
         if own_stages:
-            stages += with_added_tools(own_stages, registry, is_shared=params.get("registry") is registry)
+            others += with_added_tools(own_stages, registry, is_shared=params.get("registry") is registry)
+        stages = [*for_tools, *others] if others else [ForToolSteps(for_tools)]
         return loop(model, request, *stages, approvals=params.get("approvals"), resume=past)
 
     # The first run is built now, so that a wrong parameter is raised at the call. A later one gets a new registry,

@@ -14,6 +14,7 @@ from reactivex.abc import DisposableBase, ObserverBase
 from reactivex.disposable import CompositeDisposable, Disposable
 
 from golato_rx.loop.on_tool_batch_complete import Decision, OnToolBatchComplete, finishes
+from golato_rx.reactive.link import either
 from golato_rx.reactive.listeners import Listeners, call_logged, check_listener, log
 from golato_rx.reactive.loops import LoopScheduler, blocking_loop, call_soon, home_loop, refuse_to_block, running_loop
 from golato_rx.reactive.mailbox import Mailbox, Waiters
@@ -175,7 +176,7 @@ class Run(Readable[Event], Generic[T_co]):
             if self._has_begun or loop is None or loop is not running_loop() or accumulation is None:
                 return
             self._has_begun = True
-        accumulation.attach(self._end, self._end_if_failed, LoopScheduler(loop, self._crash))
+        accumulation.attach(self._end, either(self._end), LoopScheduler(loop, self._crash))
         self._interrupt()
 
     def _deliver(self, event: Event) -> None:
@@ -195,10 +196,6 @@ class Run(Readable[Event], Generic[T_co]):
     def _interrupt(self) -> None:
         if self._aborted and self._has_begun and self._accumulation and self._loop is running_loop():
             self._accumulation.guard(self._accumulation.interrupt, self._aborted)
-
-    def _end_if_failed(self, error: Exception | None) -> None:
-        if error is not None:
-            self._end(error)
 
     def _end(self, outcome: Result[T_co] | BaseException) -> None:
         failed = self._accumulation and self._accumulation.state.failed

@@ -12,7 +12,7 @@ from typing_extensions import TypeForm
 
 from golato_rx.loop.on_tool_batch_complete import on_tool_batch_complete
 from golato_rx.reactive.cleanup import dispose_and_collect
-from golato_rx.reactive.link import ignore
+from golato_rx.reactive.link import either, ignore
 from golato_rx.reactive.loops import LoopScheduler, wait_for_tasks
 from golato_rx.readers.accumulate import Accumulation
 from golato_rx.readers.parse import parser
@@ -82,15 +82,15 @@ async def _result_of(events: Observable[Event], answer: Any) -> Result[Any]:
     loop = asyncio.get_running_loop()
     ended: asyncio.Future[Result[Any] | BaseException] = loop.create_future()
 
-    def end(outcome: Result[Any] | BaseException | None) -> None:
-        if outcome is not None and not ended.done():
+    def end(outcome: Result[Any] | BaseException) -> None:
+        if not ended.done():
             ended.set_result(outcome)
 
     run = Accumulation(events, None if answer is None else parser(answer), ignore)
     run.stays_on_loop = True
     del events  # Each object that a waiting run holds adds to the garbage collector's work.
     try:
-        contextvars.copy_context().run(run.attach, end, end, LoopScheduler(loop, run.report))
+        contextvars.copy_context().run(run.attach, end, either(end), LoopScheduler(loop, run.report))
         outcome = await ended
     finally:
         run.scheduler = None  # It points back at the run, and the cycle would keep its history alive.

@@ -9,8 +9,6 @@ _TICKS_IN_A_DOLLAR = 10**10
 
 def reported_cost(usage: Json) -> Decimal | None:
     """In dollars, from the `usage` of OpenRouter, xAI or Perplexity."""
-    if "cost" not in usage and "cost_in_usd_ticks" not in usage:
-        return None
     if (ticks := _amount(usage.get("cost_in_usd_ticks"))) is not None:
         return ticks / _TICKS_IN_A_DOLLAR
     stated = usage.get("cost")

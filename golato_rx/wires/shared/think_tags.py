@@ -15,14 +15,14 @@ class ThinkTags:
     all thinking. The part's continuity is `{"tag": name}`.
     """
 
-    __slots__ = ("_blank", "_has_answer_begun", "_has_thought", "_held", "_is_blank", "_reply", "_tag", "write")
+    __slots__ = ("_blank", "_has_thought", "_held", "_is_blank", "_reply", "_tag", "write")
 
     def __init__(self, reply: Reply) -> None:
         self._reply = reply
         self._blank: list[str] = []  # White space, which counts only if more follows it.
         self._held = ""  # What may be the start of a tag.
         self._tag = ""  # Of the open block.
-        self._has_thought = self._has_answer_begun = False
+        self._has_thought = False
         self._is_blank = True  # No block is open, or it holds only white space so far.
         # Once the answer has begun, this is `reply.text` itself.
         self.write: Callable[[str], None] = self._before_answer
@@ -31,7 +31,7 @@ class ThinkTags:
         """Write what was held back."""
         if self._tag:
             self._think(self._held)
-        elif not self._has_answer_begun:
+        elif self.write == self._before_answer:
             self._begin_answer(self._held)
         self._held = ""
 
@@ -78,7 +78,7 @@ class ThinkTags:
             self._blank.clear()
 
     def _begin_answer(self, text: str) -> None:
-        self.write, self._has_answer_begun = self._reply.text, True
+        self.write = self._reply.text
         blank = "".join(self._blank)
         if self._has_thought:  # Only the first line's indentation belongs to the answer.
             blank = blank.rpartition("\n")[2] if text and "\n" in blank else ""
