@@ -9,13 +9,12 @@ from typing import Any, Unpack
 
 from reactivex import Observable
 
-from golato_rx.conversation.entries import Entry, Standing
+from golato_rx.conversation.entries import Entry, Standing, dump_entry
 from golato_rx.conversation.host import Host
 from golato_rx.conversation.inputs import Decisions, Input, OnBusy, Stop, check_on_busy
 from golato_rx.conversation.keeper import Keeper
 from golato_rx.conversation.log import END, Deleted, Log
 from golato_rx.conversation.logged import ConversationStatus, History, Logged
-from golato_rx.conversation.page_writer import Contents
 from golato_rx.conversation.pages import as_logged, as_received
 from golato_rx.conversation.queries import history_until, result_of
 from golato_rx.conversation.run_setup import Setup
@@ -188,6 +187,7 @@ class Conversation:
 
     def _page(self, host: Host, log: Log, head: Head, entries: list[Entry], id: str | None) -> Append:
         """It takes the lease too, unless that is held."""
+        written = [(each, dump_entry(each)) for each in entries]
         if head.is_held:
-            return log.page(head, Contents(entries), head.owner, None, id)
-        return log.page(head, Contents(entries), head.owner_for(host.name), 0 if host.is_closing else log.lease, id)
+            return log.page(head, written, head.owner, None, id)
+        return log.page(head, written, head.owner_for(host.name), 0 if host.is_closing else log.lease, id)

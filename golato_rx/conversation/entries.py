@@ -12,7 +12,6 @@ from typing_extensions import TypeIs
 from golato_rx.conversation.inputs import Input, Stop, Taken
 from golato_rx.values.decisions import Approval, Deny, Edit
 from golato_rx.values.errors import OptionsError
-from golato_rx.values.events import Event
 from golato_rx.values.jsontext import Json
 from golato_rx.values.messages import Message, UserMessage
 from golato_rx.values.results import Err, Ok, Result
@@ -65,18 +64,12 @@ class Standing:
 
 
 Entry: TypeAlias = Standing | Settings | Input | Stop | Taken | Result[Any]
-Item: TypeAlias = Entry | Event
 _ENTRY_TYPES = frozenset({Standing, Settings, Input, Stop, Taken, Ok, Err})
 
 
 def is_entry(item: object) -> TypeIs[Entry]:
     """As opposed to an event."""
     return type(item) in _ENTRY_TYPES
-
-
-def has_position(item: Item) -> bool:
-    """Whether readers see it, as a `Logged`."""
-    return not is_entry(item) or isinstance(item, (Ok, Err)) or (type(item) is Input and item.is_message)
 
 
 def is_refusal(result: Result[Any]) -> bool:

@@ -1,8 +1,6 @@
 """Holding tool calls and steps until the store has what came before them."""
 
 import asyncio
-import contextvars
-import functools
 import inspect
 import time
 from collections.abc import Callable
@@ -37,7 +35,6 @@ class Gate:
         self._calls: dict[str, int] = {}  # Those running or about to, with how much of the outbox must be stored first.
         self._left_to_another: set[str] = set()
         self._is_closed = False
-        self._step: tuple[int, int, Callable[[], None]] | None = None  # Waits for that much to be stored and read.
         self._changed = asyncio.Event()
 
     @property
@@ -66,11 +63,6 @@ class Gate:
         """To what has been stored and read by now."""
         self._stored, self._reads_done = self._outbox.stored, self.reads_begun
         self._announce()
-        if self._step is not None:
-            stored, reads, go_on = self._step
-            if self._stored >= stored and self._reads_done >= reads and not self._is_closed:
-                self._step = None
-                go_on()
 
     async def close(self) -> None:
         """Let no other call or step begin, and wait for the running calls."""
@@ -81,27 +73,24 @@ class Gate:
     async def before_call(self, name: str, arguments: Json, context: ToolContext[Any]) -> object:
         if context.call_id not in self._calls:
             await self._until_started(context.call_id)
-        if self._stored < (count := self._calls[context.call_id]):
-            self._write_now()
-        while self._stored < count:
-            await self._changed.wait()
+        await self._until_stored(self._calls[context.call_id])
         if (hook := self._hook) is None:
             return None
         is_async = inspect.iscoroutinefunction(hook)
         value = hook(name, arguments, context) if is_async else await asyncio.to_thread(hook, name, arguments, context)
         return await value if inspect.isawaitable(value) else value
 
-    def after_step(self, last: ev.Event, then: Callable[[], None]) -> None:
-        """Call `then` once each message that steers has been found, and any results of calls are stored."""
-        go_on = functools.partial(contextvars.copy_context().run, then)
-        # A page is stored only after all earlier ones were read. After a response the run will most likely end, and
-        # then one page holds this and its result.
-        if type(last) is ev.StepComplete or self._outbox.is_empty:
-            self._step = 0, self.reads_begun + 1, go_on
+    async def after_step(self, last: ev.Event) -> None:
+        """Wait until each message that steers has been found, and any results of calls are stored."""
+        if type(last) is ev.StepComplete:  # The run will most likely end, and then one page holds this and its result.
+            wanted = self.reads_begun + 1
             self._read_now()
+            while self._reads_done < wanted:
+                await self._changed.wait()
         else:
-            self._step = self._outbox.added, 0, go_on
-            self._write_now()
+            await self._until_stored(self._outbox.added)  # A page is stored only after all earlier ones were read.
+        while self._is_closed:
+            await self._changed.wait()
 
     async def _until_started(self, call_id: str) -> None:
         give_up = time.monotonic() + self._patience
@@ -113,6 +102,12 @@ class Gate:
                 if call_id not in self._calls and not self._is_closed:
                     why = "a stage dropped or held back the call's ToolExecStart, which must be stored before it runs"
                     raise ToolError(why, fatal=True) from None
+
+    async def _until_stored(self, count: int) -> None:
+        if self._stored < count:
+            self._write_now()
+        while self._stored < count:
+            await self._changed.wait()
 
     def _announce(self) -> None:
         self._changed.set()

@@ -6,10 +6,10 @@ import logging
 import weakref
 from collections.abc import Callable
 
+from golato_rx.conversation.entries import dump_entry
 from golato_rx.conversation.inputs import Stop
 from golato_rx.conversation.log import Deleted, Log
 from golato_rx.conversation.owner import Owner
-from golato_rx.conversation.page_writer import Contents
 from golato_rx.conversation.run_setup import Setup
 from golato_rx.conversation.stores.database import Head, StoreError
 from golato_rx.conversation.stores.watches import Watch
@@ -79,7 +79,7 @@ class Keeper:
         while (head := await self._log.head()).owner is not None:
             if not head.is_held:
                 # The page is empty, but the last owner has not seen it, and so can add no other.
-                await self._log.append(self._log.page(head, Contents(), head.owner_for(self._name), self._log.lease))
+                await self._log.append(self._log.page(head, [], head.owner_for(self._name), self._log.lease))
             elif not self._is_ours(head):
                 watch.stamp = head.stamp
                 await watch.wait(head.lease_left)
@@ -102,10 +102,10 @@ class Keeper:
         return head.owner == head.owner_for(self._name)
 
     async def _hand_back(self, stops: list[Stop]) -> None:
-        self._log.on_fault = None
+        self._log.on_fault, written = None, [(each, dump_entry(each)) for each in stops]
         with contextlib.suppress(StoreError):  # Then the lease runs out by itself.
             while self._is_ours(head := await self._log.head()):
-                if await self._log.append(self._log.page(head, Contents(stops), head.owner, lease=0)):
+                if await self._log.append(self._log.page(head, written, head.owner, lease=0)):
                     return
 
     async def _outlast(self, error: StoreError) -> None:

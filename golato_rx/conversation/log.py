@@ -7,14 +7,16 @@ import json
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from typing import TypeVar
 
-from golato_rx.conversation.entries import Entry, Item, Standing
-from golato_rx.conversation.page_writer import Contents
-from golato_rx.conversation.pages import Place, Reader
+from golato_rx.conversation.entries import Entry, Standing
+from golato_rx.conversation.inputs import Input, Stop
+from golato_rx.conversation.pages import Item, Place, Reader, has_position
 from golato_rx.conversation.places import Places
 from golato_rx.conversation.stores.client import Client
 from golato_rx.conversation.stores.database import Append, Find, Head, Page, Read, Renew, StoreError
 from golato_rx.conversation.stores.watches import Watch
-from golato_rx.readers.stored.data import to_text
+from golato_rx.values.events import ToolExecStart
+from golato_rx.values.jsontext import dumps
+from golato_rx.values.results import Err, Ok
 
 Question = TypeVar("Question")
 Answer = TypeVar("Answer")
@@ -22,6 +24,7 @@ Stretch = tuple[Head, list[Page]]
 
 END = 2**62
 _SNAPSHOT = "snapshot"
+_BINDING = frozenset({Input, Stop, ToolExecStart, Ok, Err})  # Someone acts on these once they are stored.
 _PAGES_AT_ONCE = 200
 
 
@@ -146,14 +149,14 @@ class Log:
     def page(
         self,
         head: Head,
-        contents: Contents,
+        written: Sequence[tuple[Item, object]],
         owner: str | None,
         lease: float | None = None,
         message_id: str | None = None,
     ) -> Append:
-        """The page that would follow `head`."""
+        """The page that would follow `head`. `written` has each item with its stored form."""
         label = None if message_id is None else key_of(message_id)
-        if head.number and contents.entries and isinstance(contents.entries[0], Standing):
+        if head.number and written and isinstance(written[0][0], Standing):
             label = _SNAPSHOT
         return Append(
             key=self.key,
@@ -162,12 +165,12 @@ class Log:
             number=head.number + 1,
             stamp=next(self.client.stamps),
             position=head.position,
-            last_position=head.position + contents.positions,
+            last_position=head.position + sum([has_position(item) for item, _ in written]),
             label=label,
             owner=owner,
             lease=lease,
-            data=to_text(contents.data),
-            must_outlast_power=contents.must_outlast_power,
+            data=dumps([data for _, data in written]).decode(),
+            must_outlast_power=not _BINDING.isdisjoint([type(item) for item, _ in written]),
         )
 
     def append(self, page: Append) -> Awaitable[bool]:

@@ -3,9 +3,9 @@
 from collections import deque
 from typing import Any
 
-from golato_rx.conversation.entries import Item, is_entry
-from golato_rx.conversation.page_writer import Contents, RunWriter
-from golato_rx.conversation.pages import Place
+from golato_rx.conversation.entries import dump_entry
+from golato_rx.conversation.inputs import Taken
+from golato_rx.conversation.pages import Item, Place, RunWriter
 from golato_rx.values import events as ev
 from golato_rx.values.results import Err, Ok
 
@@ -23,9 +23,8 @@ class Outbox:
         self._is_ending = False
         self._results = 0
         self._writer: RunWriter | None = None
-        self._page = Contents()
+        self._page: list[tuple[Item, object]] = []
         self._on_page = 0
-        self._page_ends_a_run = False
 
     @property
     def is_empty(self) -> bool:
@@ -45,8 +44,7 @@ class Outbox:
         if kind is type(last) and (kind is not ev.ToolArgsDelta or item.id == last.id):
             self._pieces.append(item.delta)
             return
-        if last is not None:
-            self._join_deltas()
+        self._join_deltas()
         self.added += 1
         if kind in _DELTAS:
             self._delta, self._pieces = item, [item.delta]
@@ -64,35 +62,35 @@ class Outbox:
         self.stored += len(self._items) - len(kept)
         self._items = kept
 
-    def next_page(self, place: Place) -> Contents:
-        """What to store after `place`. It stays here until `page_was_stored`."""
+    def next_page(self, place: Place) -> list[tuple[Item, object]]:
+        """The items to store after `place`, each with its stored form. They stay here until `page_was_stored`."""
         self._join_deltas()
-        page, standing = self._page, place.standing
-        writer = self._writer = self._writer or RunWriter(standing)
-        while self._items and not self._page_ends_a_run:
-            if is_entry(item := self._items.popleft()):
-                page.add(item)
-                self._page_ends_a_run = isinstance(item, (Ok, Err))
-            else:
-                writer.write(item, page)
+        self._writer = self._writer or RunWriter(place.standing)
+        while self._items and not self._page_ends_a_run():
+            self._page += self._writer.write(self._items.popleft())
             self._on_page += 1
-        # Between runs, the page begins by taking an input.
-        return page.after_snapshot(standing) if not standing.is_running and place.needs_snapshot else page
+        standing = place.standing
+        if place.needs_snapshot and not standing.is_running and isinstance(self._page[0][0], Taken):
+            return [(standing, dump_entry(standing)), *self._page]
+        return self._page
 
     @property
     def has_more_than_that_page(self) -> bool:
         return bool(self._items)
 
     def page_was_stored(self) -> None:
-        if self._page_ends_a_run:
+        if self._page_ends_a_run():
             self._results -= 1
             self._writer = None
         self.stored += self._on_page
-        self._page, self._on_page, self._page_ends_a_run = Contents(), 0, False
+        self._page, self._on_page = [], 0
 
     def _awaits_decided_calls(self) -> bool:
         """A run that begins on decisions shows them only in its next event, and could not be resumed without that."""
         return bool(self._items) and type(last := self._items[-1]) is ev.RunStart and not last.messages
+
+    def _page_ends_a_run(self) -> bool:
+        return bool(self._page) and isinstance(self._page[-1][0], (Ok, Err))
 
     def _join_deltas(self) -> None:
         last, self._delta = self._delta, None

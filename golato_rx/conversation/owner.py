@@ -6,12 +6,11 @@ import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from golato_rx.conversation.entries import Entry
+from golato_rx.conversation.entries import Entry, is_entry
 from golato_rx.conversation.gate import TOOL_EVENTS, Gate
 from golato_rx.conversation.inputs import Input, Stop
 from golato_rx.conversation.log import Deleted, Log
 from golato_rx.conversation.outbox import Outbox
-from golato_rx.conversation.page_writer import Contents
 from golato_rx.conversation.pages import Reader
 from golato_rx.conversation.run_setup import Setup
 from golato_rx.conversation.stores.database import Append, Head
@@ -74,7 +73,7 @@ class Owner:
         elif self._is_write_due and outbox.has_page:
             await self._write()
         elif outbox.is_empty and self._turns.is_idle:
-            await self._append(self._log.page(self._head, Contents(), None))
+            await self._append(self._log.page(self._head, [], None))
         elif self._is_renewal_due:
             self._is_renewal_due = False
             await self._log.renew(self._name or "")
@@ -115,11 +114,11 @@ class Owner:
         self._watch.wake()
 
     def _write(self) -> Awaitable[None]:
-        contents = self._outbox.next_page(self._place)
+        written = self._outbox.next_page(self._place)
         self._is_write_due = self._outbox.has_more_than_that_page
         is_done = self._turns.is_idle and not self._is_write_due
-        page = self._log.page(self._head, contents, None if is_done else self._name, self._log.lease)
-        return self._append(page, tuple(contents.entries))
+        page = self._log.page(self._head, written, None if is_done else self._name, self._log.lease)
+        return self._append(page, tuple([item for item, _ in written if is_entry(item)]))
 
     async def _append(self, page: Append, entries: tuple[Entry, ...] = ()) -> None:
         self._in_flight, self._watch.stamp, sent = (page, entries), page.stamp, self._loop.time()

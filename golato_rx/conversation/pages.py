@@ -1,22 +1,36 @@
-"""Reading pages back as entries and events."""
+"""Writing entries and events as pages, and reading them back."""
 
 import functools
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from golato_rx.conversation.entries import Entry, Item, Standing, has_position, is_entry, load_entry
+import reactivex as rx
+from reactivex import Observable
+from reactivex.abc import ObserverBase
+from reactivex.disposable import Disposable
+
+from golato_rx.conversation.entries import Entry, Settings, Standing, dump_entry, is_entry, load_entry
 from golato_rx.conversation.inputs import Input
 from golato_rx.conversation.logged import Logged, Received
 from golato_rx.conversation.stores.database import Append, Page, StoreError
-from golato_rx.readers.stored.codec import EventReader
+from golato_rx.readers.stored.operators import dump_events, load_events
 from golato_rx.state.run_state import RunState
 from golato_rx.values.errors import GolatoError
-from golato_rx.values.events import Event
+from golato_rx.values.events import Event, StepRequest
 from golato_rx.values.jsontext import WRONG_SHAPE, Json, loads
 from golato_rx.values.messages import Message, UserMessage
 from golato_rx.values.results import Err, Ok
 
+In = TypeVar("In")
+Out = TypeVar("Out")
+Item: TypeAlias = Entry | Event
+
 _SMALLEST_SNAPSHOT = 4096
+
+
+def has_position(item: Item) -> bool:
+    """Whether readers see it, as a `Logged`."""
+    return not is_entry(item) or isinstance(item, (Ok, Err)) or (type(item) is Input and item.is_message)
 
 
 class Place(NamedTuple):
@@ -45,6 +59,45 @@ class Place(NamedTuple):
         return self.after(page, page.last_position, functools.reduce(Standing.after, entries, self.standing))
 
 
+def _as_function(operator: Callable[[Observable[In]], Observable[Out]]) -> Callable[[In], Out]:
+    """For an operator that at once gives one item for each. Its error is raised."""
+    sources: list[ObserverBase[In]] = []
+    made: list[Out] = []
+
+    def subscribe(source: ObserverBase[In], _: object) -> Disposable:
+        sources.append(source)
+        return Disposable()
+
+    def function(item: In) -> Out:
+        sources[0].on_next(item)
+        return made.pop()
+
+    operator(rx.create(subscribe)).subscribe(made.append)
+    return function
+
+
+class RunWriter:
+    """The stored form of what one owner adds to one run."""
+
+    def __init__(self, standing: Standing) -> None:
+        self._settings = standing.settings
+        self._dump = _as_function(dump_events(history=standing.history))
+
+    def write(self, item: Item) -> Iterator[tuple[Item, object]]:
+        if is_entry(item):
+            yield item, dump_entry(item)
+            return
+        data = self._dump(item)
+        if type(item) is not StepRequest or len(settings := data["request"]) == 1:
+            yield item, data
+            return
+        data["request"] = {"messages": settings.pop("messages")}
+        if settings != self._settings:
+            self._settings = settings
+            yield from self.write(Settings(settings))
+        yield item, ["with settings", data]
+
+
 class Reader:
     """Reads pages in order, from a place between two runs. If `events` is set, it has those of the run under way."""
 
@@ -53,7 +106,7 @@ class Reader:
         self.events: list[Event] | None = None
         self._state = RunState()
         self.run_after: int | None = None  # The position before that run's first event.
-        self._reader: EventReader | None = None
+        self._load: Callable[[Json], Event] | None = None
 
     def read(self, page: Page) -> list[Item]:
         items: list[Item] = []
@@ -79,13 +132,13 @@ class Reader:
             return self._event(data[1] | {"request": data[1]["request"] | standing.settings}, standing.history)
         entry: Entry = self._state.result() if data == ["result"] else load_entry(data, standing)
         if isinstance(entry, (Ok, Err)):
-            self._state, self.run_after, self._reader = RunState(), None, None
+            self._state, self.run_after, self._load = RunState(), None, None
             self.events = None if self.events is None else []
         return entry
 
     def _event(self, data: Json, history: tuple[Message, ...]) -> Event:
-        self._reader = self._reader or EventReader(history)
-        self._state.add(event := self._reader.read(data))
+        self._load = self._load or _as_function(load_events(history=history))
+        self._state.add(event := self._load(data))
         if self.events is not None:
             self.events.append(event)
         return event

@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from golato_rx.conversation.entries import Standing, has_position, is_entry
+from golato_rx.conversation.entries import Standing, is_entry
 from golato_rx.conversation.inputs import Input, Taken
 from golato_rx.conversation.log import Deleted, Log
 from golato_rx.conversation.logged import History
-from golato_rx.conversation.pages import Place, Reader
+from golato_rx.conversation.pages import Place, Reader, has_position
 from golato_rx.conversation.stores.watches import Watch
 from golato_rx.state.run_state import RunState
 from golato_rx.values.checks import require

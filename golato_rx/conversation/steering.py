@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import functools
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 
+import reactivex as rx
 from reactivex import Observable
+from reactivex.scheduler import ImmediateScheduler
 
 from golato_rx.conversation.inputs import Input
 from golato_rx.loop.after_step import after_step
-from golato_rx.reactive.link import Link, linked
+from golato_rx.reactive.bridge import from_async
 from golato_rx.values.events import Event, Failed, Feedback, Spent, StepComplete, StepRequest, Stopped
 from golato_rx.values.messages import UserMessage
 
-Settle = Callable[[Event, Callable[[], None]], None]
-
-
-def at_once(last: Event, then: Callable[[], None]) -> None:
-    then()
+Settle = Callable[[Event], Awaitable[None]]
 
 
 class Steering:
@@ -26,7 +25,7 @@ class Steering:
     until the next `StepRequest`. If none comes, the run's readers never see it, and it stays queued.
     """
 
-    def __init__(self, queue: Iterable[Input], take: Callable[[Input], None], settle: Settle) -> None:
+    def __init__(self, queue: Iterable[Input], take: Callable[[Input], None], settle: Settle | None) -> None:
         self._queue = queue
         self._take = take
         self._settle = settle
@@ -35,7 +34,17 @@ class Steering:
         self._last: Event | None = None
 
     def offer(self, step: Observable[Event]) -> Observable[Event]:
-        return after_step(step, lambda last: linked(_OnceSettled, self._settle, last, self._offer_queued))
+        return after_step(step, self._feedback)
+
+    def _feedback(self, last: Event) -> Observable[Event] | None:
+        async def once(settle: Settle) -> AsyncIterator[Event]:
+            await settle(last)
+            for feedback in self._offer_queued():
+                yield feedback
+
+        if self._settle is not None:
+            return from_async(functools.partial(once, self._settle))
+        return rx.from_iterable(offers, ImmediateScheduler()) if (offers := self._offer_queued()) else None
 
     def _offer_queued(self) -> list[Event]:
         self._offered = {
@@ -72,17 +81,3 @@ class Steering:
             emit(each)
         if held or not (was_done and isinstance(event, Stopped)):  # Or else it stopped only the step that we added.
             emit(event)
-
-
-class _OnceSettled(Link[None, Event]):
-    def __init__(self, settle: Settle, last: Event, events: Callable[[], list[Event]]) -> None:
-        super().__init__()
-        self._settle, self._last, self._events = settle, last, events
-
-    def begin(self) -> None:
-        self._settle(self._last, lambda: self.guard(self._emit_all))
-
-    def _emit_all(self) -> None:
-        for event in self._events():
-            self.emit(event)
-        self.complete()

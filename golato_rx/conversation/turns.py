@@ -14,7 +14,7 @@ from reactivex.subject import AsyncSubject
 
 from golato_rx.conversation.inputs import Input, Stop, Taken
 from golato_rx.conversation.run_setup import Setup
-from golato_rx.conversation.steering import Settle, Steering, at_once
+from golato_rx.conversation.steering import Settle, Steering
 from golato_rx.loop.interrupt import interrupt_on
 from golato_rx.loop.loop import Stage
 from golato_rx.state.run_state import RunState
@@ -41,7 +41,7 @@ class Turns:
     """Its methods are for the scheduler's thread, and `emit` may call them. Results are not parsed.
 
     `on_bug` hears an exception that is no failure of a run. Unless it disposes, that run ends as an `Err`.
-    After each step that another could follow, `settle` gets its last event, and a function that lets the run go on.
+    `settle` is awaited after each step that another could follow, with that step's last event.
     """
 
     def __init__(
@@ -51,7 +51,7 @@ class Turns:
         scheduler: SchedulerBase,
         emit: Callable[[Output], None],
         on_bug: Callable[[Exception], None],
-        settle: Settle = at_once,
+        settle: Settle | None = None,
     ) -> None:
         self._setup, self._history, self._scheduler = setup, history, scheduler
         self._emit, self._on_bug, self._settle = emit, on_bug, settle

@@ -1,14 +1,13 @@
 """Tools that a user's stage put in a request, and that the run does not have."""
 
-import functools
 import inspect
 from collections.abc import Sequence
 
 from reactivex import Observable
 
+from golato_rx.loop.after_step import after_step
 from golato_rx.loop.loop import Stage
-from golato_rx.loop.step import staged
-from golato_rx.reactive.link import Link
+from golato_rx.loop.prepare import prepare
 from golato_rx.tools.registry import ToolRegistry
 from golato_rx.tools.tool import tool_info
 from golato_rx.values.errors import OptionsError
@@ -16,27 +15,28 @@ from golato_rx.values.events import Event, StepRequest
 from golato_rx.values.request import ToolLike
 
 
-def added_tools(registry: ToolRegistry, is_shared: bool) -> Stage:
-    """Lends `registry` the tools that earlier stages add, for one step, so that what was offered is what runs."""
-    return lambda step: staged(step, functools.partial(_Lending, is_shared=is_shared), registry)
+def with_added_tools(stages: Sequence[Stage], registry: ToolRegistry, is_shared: bool) -> list[Stage]:
+    """`stages`, with the tools that they add lent to `registry` for one step, so that what was offered is what runs."""
+    lending = _Lending(registry, is_shared)
+    return [prepare(lending.remember), *stages, lending.stage]
 
 
-class _Lending(Link[Event, Event]):
-    stays_on_loop = True
-
-    def __init__(self, step: Observable[Event], registry: ToolRegistry, is_shared: bool) -> None:
-        super().__init__(step)
+class _Lending:
+    def __init__(self, registry: ToolRegistry, is_shared: bool) -> None:
         self._registry, self._is_shared = registry, is_shared
-        self._proposed = tuple(registry)
+        self._proposed: Sequence[ToolLike] = ()
         self._lent: list[ToolLike] = []
 
-    def on_next(self, event: Event, /) -> None:
-        if type(event) is StepRequest and event.request.tools != self._proposed:
-            self.guard(self._lend, event.request.tools)
-        self.emit(event)
+    def remember(self, step: StepRequest) -> None:
+        self._proposed = step.request.tools
 
-    def _lend(self, tools: Sequence[ToolLike]) -> None:
-        for tool in [each for each in tools if callable(each) and each not in self._proposed]:
+    def stage(self, step: Observable[Event]) -> Observable[Event]:
+        return after_step(prepare(self._lend)(step), self._take_back)
+
+    def _lend(self, step: StepRequest) -> None:
+        if step.request.tools is self._proposed:
+            return
+        for tool in [each for each in step.request.tools if callable(each) and each not in self._proposed]:
             info = tool_info(tool)
             if (own := self._registry.get(info.name)) is not None:
                 if _behaviour(own) != _behaviour(tool):
@@ -47,10 +47,9 @@ class _Lending(Link[Event, Event]):
                 self._registry.add(tool)
                 self._lent.append(tool)
 
-    def on_completed(self) -> None:
-        for tool in self._lent:
-            self._registry.remove(tool)
-        self.complete()
+    def _take_back(self, _: Event) -> None:
+        while self._lent:
+            self._registry.remove(self._lent.pop())
 
 
 def _behaviour(tool: ToolLike) -> object:

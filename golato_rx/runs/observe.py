@@ -17,7 +17,7 @@ from golato_rx.loop.reask import reask
 from golato_rx.loop.run_tools import run_tools
 from golato_rx.loop.step import ForToolSteps
 from golato_rx.reactive.link import link_to, linked
-from golato_rx.runs.added_tools import added_tools
+from golato_rx.runs.added_tools import with_added_tools
 from golato_rx.runs.params import Params, Prompt
 from golato_rx.runs.tracing import with_tracing
 from golato_rx.structured.instruct import Instruct
@@ -70,7 +70,7 @@ def pipeline(model: Model, prompt: Prompt, params: Params, output: Any = None, *
         for_tools = [*_stages(params, registry), *built_in]
         others = [reask(answer, reasks)] if reasks and answer is not None else []
         if own_stages:
-            others += [*own_stages, added_tools(registry, is_shared=params.get("registry") is registry)]
+            others += with_added_tools(own_stages, registry, is_shared=params.get("registry") is registry)
         stages = [*for_tools, *others] if others else [ForToolSteps(for_tools)]
         return loop(model, request, *stages, approvals=params.get("approvals"), resume=past)
 

@@ -12,18 +12,13 @@ from golato_rx.structured.output import output_for
 from golato_rx.tools.tool import tool_info
 from golato_rx.values import events as ev
 from golato_rx.values.checks import require
-from golato_rx.values.errors import GolatoError
 from golato_rx.values.jsontext import Json
 from golato_rx.values.messages import Citation, Message
 from golato_rx.values.request import NO_OPTIONS, Options, ProviderTool, Request, ToolDefinition
 from golato_rx.values.schema import schema_of
 
-FORMAT_VERSION = 1
-END = "end"  # The type of the one item that is no event.
-
 _CLASSES: dict[str, Any] = {each.type: each for each in get_args(ev.Event)}
 _MESSAGE_LISTS = ("history", "messages", "replaces")
-_REWRITTEN = frozenset({*_MESSAGE_LISTS, "message", "request", "error", "chunk"})
 _ENDS_OF_A_PART = (ev.TextStart, ev.TextEnd, ev.ThinkingStart, ev.ThinkingEnd)
 # The fields of a request but its messages: the type of each as it is stored, and its value before the first request.
 _SETTINGS: dict[str, tuple[Any, Any]] = {
@@ -39,7 +34,6 @@ _SETTINGS: dict[str, tuple[Any, Any]] = {
 @functools.cache
 def _stored_fields(kind: Any) -> dict[str, tuple[Any, Any]]:
     """The type and the default of each field that the reader cannot rebuild."""
-    require(issubclass(kind, ev.Event), "what dump_events is given", "an event", kind)
     hints, rebuilt = get_type_hints(kind), "citations" if kind is ev.TextCitation else "accumulated"
     return {each.name: (hints[each.name], each.default) for each in dataclasses.fields(kind) if each.name != rebuilt}
 
@@ -51,57 +45,52 @@ def _json_schema(output: Any) -> Json | None:
 
 
 class EventWriter:
-    """An item still holds messages and other values as they are, for `to_data` or `to_text` to convert in one call."""
-
     def __init__(self, history: tuple[Message, ...]) -> None:
         self._messages = MessageTable(history)
         self._settings = {name: first for name, (_, first) in _SETTINGS.items()}
-        self._header: Json = {"version": FORMAT_VERSION} | ({"known": len(history)} if history else {})
 
     def write(self, event: ev.Event) -> Json:
-        kind: Any = type(event)
-        fields = _stored_fields(kind)
-        item, self._header = self._header, {}
-        item["type"] = event.type
-        for name, (_, default) in fields.items():
+        kind: Any = _CLASSES.get(getattr(event, "type", ""))
+        require(kind and isinstance(event, kind), "what dump_events is given", "an event", event)
+        data: Json = {"type": event.type}
+        for name, (_, default) in _stored_fields(kind).items():
             if (value := getattr(event, name)) is not default:
-                item[name] = self._write_field(name, value) if name in _REWRITTEN else value
-        return item
-
-    def write_end(self, error: GolatoError | None) -> Json:
-        return self._header | {"type": END, "error": None if error is None else error_to_data(error)}
+                data[name] = value if type(value) is str else self._write_field(name, value)
+        return data
 
     def _write_field(self, name: str, value: Any) -> Any:
-        if name == "message":
-            self._messages.add(value)
-            return value
-        if name == "request":
-            return self._write_request(value)
         if name in _MESSAGE_LISTS:
             return self._messages.write(value)
-        return error_to_data(value) if name == "error" else to_data_or_text(value)
+        if name == "request":
+            return self._write_request(value)
+        if name == "error":
+            return error_to_data(value)
+        if name == "message":
+            self._messages.add(value)
+        return to_data_or_text(value) if name == "chunk" else to_data(value)
 
     def _write_request(self, request: Request) -> Json:
         settings = {name: getattr(request, name) for name in _SETTINGS}
         settings["tools"] = tuple([tool_info(each).definition for each in request.tools])
         settings["output"] = _json_schema(request.output)
         data = {name: to_data(value) for name, value in settings.items() if value != self._settings[name]}
-        self._settings, messages = settings, tuple(request.messages)
-        data["messages"], self._messages.last_request = self._messages.write(messages), messages
+        data["messages"] = self._messages.write(request.messages)
+        self._settings, self._messages.last_request = settings, tuple(request.messages)
         return data
 
 
 class EventReader:
-    """An item with a `version` begins a dump, and may follow the items of another."""
-
     def __init__(self, history: tuple[Message, ...]) -> None:
-        self._history = history
-        self._has_begun = False
+        self._messages = MessageTable(history)
+        self._settings = {name: first for name, (_, first) in _SETTINGS.items()}
+        self._prose: defaultdict[type, StringIO] = defaultdict(StringIO)  # Of the open part, by the class of delta.
+        self._arguments: defaultdict[str, StringIO] = defaultdict(StringIO)
+        self._citations: list[Citation] = []
 
-    def read(self, item: Json) -> ev.Event:
-        data = self._without_header(item)
-        if (kind := _CLASSES.get(tag := data.pop("type"))) is None:
-            raise ValueError(f"no event has the type {tag!r}")
+    def read(self, type: str, data: Json) -> ev.Event:
+        if type not in _CLASSES:
+            raise ValueError(f"no event has the type {type!r}")
+        kind = _CLASSES[type]
         stored = _stored_fields(kind)
         if not data.keys() <= stored.keys():
             raise ValueError(f"a {kind.__name__} has no field {min(data.keys() - stored.keys())!r}")
@@ -110,30 +99,6 @@ class EventReader:
         self._rebuild(kind, fields)
         event: ev.Event = kind(**fields)
         return event
-
-    def read_end(self, item: Json) -> GolatoError | None:
-        error = self._without_header(item)["error"]
-        return None if error is None else error_from_data(error)
-
-    def _without_header(self, item: Json) -> Json:
-        data = dict(item)
-        if "version" in data:
-            self._begin(data.pop("version"), data.pop("known", 0))
-        if not self._has_begun:
-            raise ValueError("it has no version, so it is not the first item of a dump")
-        return data
-
-    def _begin(self, version: object, known: object) -> None:
-        if version != FORMAT_VERSION:
-            raise ValueError(f"it has format version {version!r}, and this golato_rx reads only {FORMAT_VERSION}")
-        if known not in (0, len(self._history)):
-            raise ValueError(f"it was dumped with a history of {known} messages, and {len(self._history)} are given")
-        self._has_begun = True
-        self._messages = MessageTable(self._history if known else ())
-        self._settings = {name: first for name, (_, first) in _SETTINGS.items()}
-        self._prose: defaultdict[type, StringIO] = defaultdict(StringIO)  # Of the open part, by the class of delta.
-        self._arguments: defaultdict[str, StringIO] = defaultdict(StringIO)
-        self._citations: list[Citation] = []
 
     def _read_field(self, name: str, hint: Any, data: Any) -> Any:
         if name in _MESSAGE_LISTS:

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 from pydantic_core import to_jsonable_python
 
 from golato_rx.values.errors import GolatoError, ModelError, OptionsError
@@ -15,18 +14,12 @@ if TYPE_CHECKING:
 
 
 def to_data(value: object) -> Any:
+    if value is None or type(value) in (str, int, bool):
+        return value
     try:
         return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="null")
     except ValueError as error:
         raise OptionsError(f"these events cannot be stored: {error}") from None
-
-
-def to_text(value: object) -> str:
-    """JSON that reads back as `to_data(value)` does. msgspec is several times faster, and knows fewer types."""
-    try:
-        return msgspec.json.encode(value).decode()
-    except (TypeError, ValueError, RecursionError):
-        return dumps(to_data(value)).decode()
 
 
 def to_data_or_text(value: object) -> Any:

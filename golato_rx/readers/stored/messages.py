@@ -7,7 +7,7 @@ a new message, or a `[start, stop]` range of all that have been written so far.
 from collections.abc import Sequence
 from typing import Any
 
-from golato_rx.readers.stored.data import from_data
+from golato_rx.readers.stored.data import from_data, to_data
 from golato_rx.values.jsontext import Json
 from golato_rx.values.messages import AssistantMessage, Message, ToolMessage, UserMessage
 
@@ -38,7 +38,7 @@ class MessageTable:
             elif (at := self._find(message)) is not None:
                 more.append([at, at + 1])
             else:
-                more.append(message)
+                more.append(to_data(message))
                 self.add(message)
         return {"kept": kept, "more": more}
 

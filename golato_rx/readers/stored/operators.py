@@ -11,13 +11,15 @@ from pydantic_core import ValidationError
 from reactivex import Observable
 from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
 
-from golato_rx.readers.stored.codec import END, EventReader, EventWriter
-from golato_rx.readers.stored.data import to_data
+from golato_rx.readers.stored.codec import EventReader, EventWriter
+from golato_rx.readers.stored.data import error_from_data, error_to_data
 from golato_rx.values.errors import GolatoError, ParseError
 from golato_rx.values.events import Event, Failed, Spent
 from golato_rx.values.jsontext import WRONG_SHAPE, Json
 from golato_rx.values.messages import Message, as_messages
 from golato_rx.values.schema import describe_faults
+
+FORMAT_VERSION = 1
 
 
 def dump_events(*, history: Sequence[Message] = ()) -> Callable[[Observable[Event]], Observable[Json]]:
@@ -64,28 +66,35 @@ class _Dump:
     def __init__(self, observer: ObserverBase[Json], history: tuple[Message, ...]) -> None:
         self._observer = observer
         self._writer = EventWriter(history)
+        self._header: Json = {"version": FORMAT_VERSION} | ({"known": len(history)} if history else {})
         self._error: GolatoError | None = None
 
     def on_next(self, event: Event) -> None:
         try:
-            item = to_data(self._writer.write(event))
+            item = self._writer.write(event)
         except Exception as error:
             return self._observer.on_error(error)
         self._error = _error_after(event, self._error)
-        return self._observer.on_next(item)
+        return self._emit(item)
 
     def end(self, error: Exception | None = None) -> None:
         if not isinstance(error, GolatoError | None):
             return self._observer.on_error(error)  # A bug is no outcome of the run.
         if error is not self._error:
-            self._observer.on_next(self._writer.write_end(error))
+            self._emit({"type": "end", "error": None if error is None else error_to_data(error)})
         return self._observer.on_completed()
+
+    def _emit(self, item: Json) -> None:
+        if self._header:
+            item, self._header = self._header | item, {}
+        self._observer.on_next(item)
 
 
 class _Load:
     def __init__(self, observer: ObserverBase[Event], history: tuple[Message, ...]) -> None:
         self._observer = observer
-        self._reader = EventReader(history)
+        self._history = history
+        self._reader: EventReader | None = None
         self._error: GolatoError | None = None
         self._count = 0
 
@@ -111,7 +120,19 @@ class _Load:
     def _read(self, item: Json) -> Event | None:
         if not isinstance(item, dict):
             raise ValueError(f"it is a {type(item).__name__}, and not a JSON object")
-        if item.get("type") != END:
-            return self._reader.read(item)
-        self._error = self._reader.read_end(item)
+        fields = dict(item)
+        if "version" in fields:
+            self._reader = self._begin(fields.pop("version"), fields.pop("known", 0))
+        if self._reader is None:
+            raise ValueError("it has no version, so it is not the first item of a dump")
+        if (kind := fields.pop("type")) != "end":
+            return self._reader.read(kind, fields)
+        self._error = None if fields["error"] is None else error_from_data(fields["error"])
         return None
+
+    def _begin(self, version: object, known: object) -> EventReader:
+        if version != FORMAT_VERSION:
+            raise ValueError(f"it has format version {version!r}, and this golato_rx reads only {FORMAT_VERSION}")
+        if known not in (0, len(self._history)):
+            raise ValueError(f"it was dumped with a history of {known} messages, and {len(self._history)} are given")
+        return EventReader(self._history if known else ())
