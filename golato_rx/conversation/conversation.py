@@ -135,6 +135,7 @@ class Conversation:
         async def entries() -> AsyncIterator[Logged]:
             log = host_of(self._store).log(self.id)
             with log.watch() as watch, contextlib.suppress(Deleted):
+                watch.shows_events = True
                 async for _, page, items in log.follow(*await log.open(after), watch):
                     for each in as_logged(page, items):
                         if each.position > after:

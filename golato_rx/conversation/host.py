@@ -16,8 +16,8 @@ from golato_rx.conversation.stores.database import Database, Head
 T = TypeVar("T")
 _Slot = tuple[asyncio.AbstractEventLoop, str]
 
-# Watchers see text sooner when few conversations are live, and many cost fewer pages.
-_SHORTEST_TICK, _LONGEST_TICK, _KEEPERS_PER_TICK = 0.02, 0.08, 300
+# Each page costs a commit, so text is stored more often only while it is shown here, and few conversations are live.
+_SHORT_TICK, _LONG_TICK, _MANY_KEEPERS = 0.04, 0.08, 300
 
 
 class Host:
@@ -78,5 +78,5 @@ class Host:
         ]
         await asyncio.gather(*leaving)
 
-    def _tick(self) -> float:
-        return min(_LONGEST_TICK, _SHORTEST_TICK * (1 + len(self._keepers) // _KEEPERS_PER_TICK))
+    def _tick(self, key: str) -> float:
+        return _SHORT_TICK if len(self._keepers) < _MANY_KEEPERS and self.client.watches.is_shown(key) else _LONG_TICK

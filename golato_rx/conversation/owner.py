@@ -22,10 +22,10 @@ from golato_rx.values.results import Err, Ok
 
 
 class Owner:
-    """`tick()` is how long events that nobody waits for may gather, in seconds."""
+    """Events that nobody waits for are stored `tick(key)` seconds after the last page, or at once if that is past."""
 
     def __init__(
-        self, setup: Setup, log: Log, watch: Watch, head: Head, reader: Reader, tick: Callable[[], float]
+        self, setup: Setup, log: Log, watch: Watch, head: Head, reader: Reader, tick: Callable[[str], float]
     ) -> None:
         self._log, self._watch, self._head, self._place, self._tick = log, watch, head, reader.place, tick
         self._name, self._past = head.owner, reader.events or []
@@ -35,6 +35,7 @@ class Owner:
         self._outbox = Outbox()
         self._is_write_due = False
         self._timer: asyncio.TimerHandle | None = None
+        self._last_sent = self._loop.time()
         self._in_flight: tuple[Append, tuple[Entry, ...]] | None = None
         hook = setup.params.get("on_tool_call")
         gate = self.gate = Gate(self._outbox, self._write_now, self._read_now, hook, log.lease)
@@ -98,12 +99,16 @@ class Owner:
         if kind is Ok or kind is Err or (kind is ev.ToolExecComplete and self.gate.has_calls):
             self._write_now()
         elif self._timer is None:
-            self._timer = self._loop.call_later(self._tick(), self._on_tick)
+            self._await_tick()
 
-    def _on_tick(self) -> None:
+    def _await_tick(self) -> None:
+        self._timer = self._loop.call_at(self._last_sent + self._tick(self._log.key), self._on_tick, self._last_sent)
+
+    def _on_tick(self, counted_from: float) -> None:
         self._timer = None
-        if not self._outbox.is_empty:
-            self._write_now()
+        if self._outbox.is_empty:
+            return
+        self._write_now() if counted_from == self._last_sent else self._await_tick()
 
     def _write_now(self) -> None:
         self._is_write_due = True
@@ -121,7 +126,7 @@ class Owner:
         return self._append(page, tuple([item for item, _ in written if is_entry(item)]))
 
     async def _append(self, page: Append, entries: tuple[Entry, ...] = ()) -> None:
-        self._in_flight, self._watch.stamp, sent = (page, entries), page.stamp, self._loop.time()
+        self._in_flight, self._watch.stamp, self._last_sent = (page, entries), page.stamp, self._loop.time()
         is_stored, self._in_flight = await self._log.append(page), None
         if is_stored:
             self._head = page.head_after(self._head)
@@ -130,7 +135,8 @@ class Owner:
             self._outbox.page_was_stored()
         else:
             self._is_write_due = True
-        if not is_stored or self._loop.time() > sent + self._log.lease:  # After a stall, the lease may be another's.
+        # After a stall, the lease may be another's.
+        if not is_stored or self._loop.time() > self._last_sent + self._log.lease:
             await self._read_inputs()
         self._open_gate()
 

@@ -28,7 +28,8 @@ from golato_rx.values.jsontext import dumps, loads
 from golato_rx.values.sqlite_file import switch_to_wal
 
 _APPLICATION_ID = int.from_bytes(b"GxCv")
-_POLL_SECONDS = 0.015
+# A look wakes a thread, which costs more than the query. So it is seldom while no other connection writes.
+_POLL_SECONDS, _QUIET_POLL_SECONDS, _QUIET_AFTER_SECONDS = 0.015, 0.1, 1.0
 _BUSY_SECONDS = 10.0
 _flush_to_disk = getattr(os, "fdatasync", os.fsync)  # As SQLite chooses: the time of change need not last.
 _NOW = "((julianday('now') - 2440587.5) * 86400)"
@@ -100,6 +101,7 @@ class Sqlite:
         self._path = path
         self._connection: sqlite3.Connection | None = None
         self._data_version: int | None = None
+        self._quiet_from = 0.0
         self.lock = threading.RLock()
         with _fork_lock:
             _databases.add(self)
@@ -138,10 +140,14 @@ class Sqlite:
             return names
 
     def changes(self, watched: Callable[[], Collection[str]]) -> Iterable[tuple[str, str]]:
-        time.sleep(_POLL_SECONDS)
+        time.sleep(_POLL_SECONDS if time.monotonic() < self._quiet_from else _QUIET_POLL_SECONDS)
         with self._connected() as connection:
             (version,) = connection.execute("PRAGMA data_version").fetchone()
-            stamps = [] if version == self._data_version else self._rows(_STAMPS, list(watched()))
+            if version == self._data_version:
+                return []
+            if self._data_version is not None:
+                self._quiet_from = time.monotonic() + _QUIET_AFTER_SECONDS
+            stamps: list[tuple[str, str]] = self._rows(_STAMPS, list(watched()))
             self._data_version = version
             return stamps
 

@@ -24,6 +24,7 @@ class Watch:
         self.loop = asyncio.get_running_loop()
         self.stamp = ""
         self.wants_news = True  # If not, only `wake` and `fail` end its wait.
+        self.shows_events = False  # Its reader hands each on as it comes.
         self.is_stale = False
         self.is_deleted = False
         self.page: Append | None = None  # What made it stale, if that is just one page, stored by this process.
@@ -91,6 +92,9 @@ class Watches:
                     self._by_key[key] = tuple([each for each in self._by_key[key] if each is not watch])
                     if not self._by_key[key]:
                         del self._by_key[key]
+
+    def is_shown(self, key: str) -> bool:
+        return any(each.shows_events for each in self._by_key.get(key, ()))
 
     def announce(self, changes: Iterable[tuple[str, str]]) -> None:
         """Tell, from any thread, the stamps that these keys have now."""
