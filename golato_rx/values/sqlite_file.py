@@ -27,7 +27,7 @@ class SqliteFormat:
             if 0 < path.stat().st_size < _SMALLEST_DATABASE:
                 raise OtherKindOfFile("file is not a database")
             is_behind = self._is_behind(db)
-            switch_to_wal(db)
+            _switch_to_wal(db)
             if is_behind:
                 with db:
                     db.execute("BEGIN IMMEDIATE")
@@ -47,12 +47,12 @@ class SqliteFormat:
             raise OtherKindOfFile("it is some other database")
         if version > self.version:
             raise sqlite3.DatabaseError(
-                f"it has format version {version}, and this golato_rx reads up to {self.version}"
+                f"it has format version {version}, and this golato_rx reads up to {self.version}: upgrade it"
             )
         return bool(version < self.version)
 
 
-def switch_to_wal(db: sqlite3.Connection) -> None:
+def _switch_to_wal(db: sqlite3.Connection) -> None:
     """SQLite does not wait for its turn to change the journal, as when processes make the file together."""
     give_up = time.monotonic() + db.execute("PRAGMA busy_timeout").fetchone()[0] / 1000
     while True:

@@ -40,7 +40,9 @@ def test_an_address_of_no_store_is_refused(address):
     ("make", "why"),
     [
         (lambda path: path.write_text("Dear diary, " * 50), "not a database"),
-        (lambda path: execute(path, "CREATE TABLE mine (a)"), "a database of something else"),
+        (lambda path: path.write_text("7"), "not a database"),
+        (lambda path: execute(path, "CREATE TABLE mine (a)"), "some other database"),
+        (lambda path: execute(path, "PRAGMA user_version = 1"), "some other database"),
     ],
 )
 async def test_a_file_that_is_no_store_is_left_as_it_is(tmp_path, make, why):

@@ -106,8 +106,3 @@ class Database(Protocol):
         """Wait a moment, and give the key and stamp of each watched head that another connection may have changed."""
 
     def stop_listening(self) -> None: ...
-
-
-def check_version(version: int, where: str) -> None:
-    if version != FORMAT_VERSION:
-        raise StoreError(f"{where} has format version {version}, and this golato_rx reads {FORMAT_VERSION}: upgrade it")

@@ -3,17 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
-from golato_rx.conversation.stores.database import (
-    FORMAT_VERSION,
-    Append,
-    Find,
-    Head,
-    Page,
-    Read,
-    Renew,
-    StoreError,
-    check_version,
-)
+from golato_rx.conversation.stores.database import FORMAT_VERSION, Append, Find, Head, Page, Read, Renew, StoreError
 from golato_rx.values.errors import OptionsError
 from golato_rx.values.extras import needs_extra
 from golato_rx.values.jsontext import dumps
@@ -161,7 +151,10 @@ class Postgres:
         try:
             if connection.execute("SELECT to_regclass('golato_format')").fetchall() == [(None,)]:
                 connection.execute(_SCHEMA)
-            check_version(connection.execute("SELECT max(version) FROM golato_format").fetchall()[0][0], "the database")
+            [(version,)] = connection.execute("SELECT max(version) FROM golato_format").fetchall()
+            if version != FORMAT_VERSION:
+                why = f"the database has format version {version}, and this golato_rx reads {FORMAT_VERSION}"
+                raise StoreError(f"{why}: upgrade it")
         except BaseException:
             connection.close()
             raise

@@ -11,42 +11,27 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
-from golato_rx.conversation.stores.database import (
-    FORMAT_VERSION,
-    Append,
-    Find,
-    Head,
-    Page,
-    Read,
-    Renew,
-    StoreError,
-    check_version,
-)
+from golato_rx.conversation.stores.database import FORMAT_VERSION, Append, Find, Head, Page, Read, Renew, StoreError
 from golato_rx.values.jsontext import dumps, loads
-from golato_rx.values.sqlite_file import switch_to_wal
+from golato_rx.values.sqlite_file import SqliteFormat
 
-_APPLICATION_ID = int.from_bytes(b"GxCv")
 # A look wakes a thread, which costs more than the query. So it is seldom while no other connection writes.
 _POLL_SECONDS, _QUIET_POLL_SECONDS, _QUIET_AFTER_SECONDS = 0.015, 0.1, 1.0
 _BUSY_SECONDS = 10.0
 _flush_to_disk = getattr(os, "fdatasync", os.fsync)  # As SQLite chooses: the time of change need not last.
 _NOW = "((julianday('now') - 2440587.5) * 86400)"
 
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS heads (
-    key TEXT PRIMARY KEY, name TEXT, birth TEXT, stamp TEXT, number INTEGER, position INTEGER, owner TEXT, expires REAL
-) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS pages (
-    key TEXT, number INTEGER, stamp TEXT, position INTEGER, label TEXT, data TEXT, PRIMARY KEY (key, number)
-);
-CREATE INDEX IF NOT EXISTS labels ON pages (key, label, position, number) WHERE label IS NOT NULL;
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
+_SCHEMA = (
+    "CREATE TABLE heads (key TEXT PRIMARY KEY, name TEXT, birth TEXT, stamp TEXT, number INTEGER, position INTEGER, "
+    "owner TEXT, expires REAL) WITHOUT ROWID",
+    "CREATE TABLE pages (key TEXT, number INTEGER, stamp TEXT, position INTEGER, label TEXT, data TEXT, "
+    "PRIMARY KEY (key, number))",
+    "CREATE INDEX labels ON pages (key, label, position, number) WHERE label IS NOT NULL",
+)
+_FORMAT = SqliteFormat(b"GxCv", FORMAT_VERSION, _SCHEMA)
 _FOR_EACH_CONNECTION = f"""
 PRAGMA secure_delete = ON;
 PRAGMA temp_store = MEMORY;
@@ -89,10 +74,6 @@ WHERE heads.key = given.key AND heads.owner = given.owner
 """
 _STAMPS = """
 SELECT json_group_array(json_array(value, coalesce(stamp, ''))) FROM json_each(?) LEFT JOIN heads ON heads.key = value
-"""
-_IDENTITY = """
-SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)
-FROM pragma_application_id, pragma_user_version
 """
 
 
@@ -184,14 +165,7 @@ class Sqlite:
         with contextlib.ExitStack() as on_failure:
             connection = sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
             on_failure.callback(connection.close)
-            application, version, tables = connection.execute(_IDENTITY).fetchone()
-            if application == _APPLICATION_ID:
-                check_version(version, self._path)
-            elif application or tables:
-                raise sqlite3.DatabaseError("it is a database of something else")
-            else:
-                connection.executescript(_SCHEMA)
-            switch_to_wal(connection)
+            _FORMAT.prepare(connection, Path(self._path))
             connection.executescript(_FOR_EACH_CONNECTION)
             on_failure.pop_all()
             return connection
