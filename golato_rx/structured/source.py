@@ -11,6 +11,16 @@ _ALIKE = str.maketrans(
     dict.fromkeys("'`\u2018\u2019\u201a\u201b\u2032\u02bc\u2039\u203a“”„‟«»「」", '"') | {"\u2212": "-", "\u0131": "i"}
 )
 _DASH_RUN = re.compile(r"-{2,}")
+_NUMBER = re.compile(
+    r"""(?=\d) (?:
+        (?<![\d.,]) (?: \d{1,3} (?:,\d{3})+ (?:\.\d+)? | \d+ (?:\.\d{3})* ,\d+ | \d{1,3} (?:\.\d{3}){2,} )
+        (?! \.?\d | ,\S )  # With another comma beside them, these are cells of a row.
+        | (?<![\d.]) \d+ \.\d+ (?! \.?\d )  # With another point, it is a date or a version.
+        | \d{2,}
+    )""",
+    re.VERBOSE,
+)
+_ZERO_CENTS = re.compile(r"[.,]00?$")
 
 Span = tuple[int, int]
 
@@ -29,6 +39,16 @@ class Source:
         pieces = _pieces(self.text)
         return "".join(pieces), array("q", itertools.accumulate(map(len, pieces), initial=0))
 
+    @functools.cached_property
+    def _splits_number(self) -> bytearray:
+        """For each offset. A text that says 1,500 says neither 500 nor 1, but one that says 1,500.00 says 1,500."""
+        splits = bytearray(len(self.text) + 1)
+        for number in _NUMBER.finditer(self.text):
+            splits[number.start() + 1 : number.end()] = b"\1" * (len(number[0]) - 1)
+            if cents := _ZERO_CENTS.search(number[0]):
+                splits[number.start() + cents.start()] = 0
+        return splits
+
     def spans(self, key: str) -> list[Span]:
         """Where a `folded` quote stands, in order. If it stands as whole words anywhere, only those places count."""
         if key not in self._spans:
@@ -41,8 +61,8 @@ class Source:
         while (at := haystack.find(key, at)) >= 0:
             start, end = bisect.bisect_right(begins, at) - 1, bisect.bisect_left(begins, at + len(key))
             is_aligned = begins[start] == at and begins[end] == at + len(key) and not self._is_accent(end)
-            splits = self._splits_word if whole_words else self._splits_number
-            if is_aligned and not (splits(start) or splits(end)):
+            splits_word = whole_words and (self._splits_word(start) or self._splits_word(end))
+            if is_aligned and not (splits_word or self._splits_number[start] or self._splits_number[end]):
                 spans.append((start, end))
                 at += len(key)
             else:
@@ -51,10 +71,6 @@ class Source:
 
     def _is_accent(self, at: int) -> bool:
         return "\u0300" <= self.text[at : at + 1] <= "\u036f"
-
-    def _splits_number(self, at: int) -> bool:
-        """A text that says 150 does not say 50."""
-        return 0 < at < len(self.text) and self.text[at - 1 : at + 1].isdecimal()
 
     def _splits_word(self, at: int) -> bool:
         """Scripts with no case, such as Chinese, often have no spaces either, so a word may end anywhere."""

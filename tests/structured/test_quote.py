@@ -64,6 +64,33 @@ def test_part_of_a_number_is_not_in_the_text(written):
         spans("She paid 150 crowns", written)
 
 
+@pytest.mark.parametrize(
+    ("number", "written"),
+    [
+        *[("1,500", "500"), ("1,500", "1"), ("1,000", "1"), ("2,500,000", "2,500"), ("2,500,000", "500,000")],
+        *[("1.5", "5"), ("1.5", "1"), ("1,5", "5"), ("1.500.000", "500.000"), ("1.000", "1"), ("12.00", "00")],
+        *[("1,500.25", "1,500"), ("1,500.25", "500.25"), ("1.500,25", "1.500"), ("1.500,25", "500,25")],
+    ],
+)
+@pytest.mark.parametrize("sentence", ["It cost {}.", "${}, she said", "{}"])
+def test_a_separator_does_not_end_a_number(sentence, number, written):
+    with pytest.raises(gx.ParseError, match="not in the text"):
+        spans(sentence.format(number), written)
+    start = sentence.index("{")
+    assert spans(sentence.format(number), number) == [(start, start + len(number))]
+
+
+@pytest.mark.parametrize(
+    ("text", "written", "start"),
+    [
+        *[("1,500 or 500", "500", 9), ("$1,500.00", "$1,500", 0), ("3,00 kr", "3", 0), ("on 12.05.2020", "2020", 9)],
+        *[("1,2,3", "2", 2), ("Oslo,12,345", "345", 8), ("12,345,Oslo", "12", 0), ("1.5,2.5", "2.5", 4)],
+    ],
+)
+def test_a_number_is_found_among_others(text, written, start):
+    assert spans(text, written) == [(start, start + len(written))]
+
+
 def test_a_number_is_found_beside_its_unit():
     assert spans("150kg,50kg", "50") == [(6, 8)]
 
