@@ -1,8 +1,6 @@
 """What storing a conversation costs.
 
-python -m benchmarks.conversations [live] [steps] [long]
-
-`steps` needs LangGraph: pip install -r benchmarks/requirements.txt
+python -m benchmarks.conversations [live] [long]
 """
 
 import argparse
@@ -16,11 +14,10 @@ from pathlib import Path
 from reactivex import operators as ops
 
 import golato_rx as gx
-from golato_rx.testing import call, scripted
+from golato_rx.testing import scripted
 
 LIVE, DELTAS, DELTAS_A_SECOND = 500, 300, 30
 REPEATS = 15
-RUNS_OF_STEPS = {20: 30, 200: 3}  # How many runs of each length.
 TURNS, LIMIT = 1000, 2000
 
 
@@ -87,99 +84,6 @@ async def live(path):
     print(f"  delay to another process: median {percentiles[49] * 1e3:.0f} ms, 99th {percentiles[98] * 1e3:.0f} ms")
 
 
-async def add(a: int, b: int) -> int:
-    """Add two numbers."""
-    return a + b
-
-
-def adder(request):
-    """The prompt is how many steps to take."""
-    done = len(request.messages) // 2
-    return scripted(call("add", a=done, b=1) if done < int(request.messages[0].text) else "Done")(request)
-
-
-def serve_adder(pipe):
-    with gx.testing.serve(adder) as url:
-        pipe.send(url)
-        pipe.recv()
-
-
-def langchain_adder():
-    from langchain_core.language_models import BaseChatModel
-    from langchain_core.messages import AIMessage
-    from langchain_core.outputs import ChatGeneration, ChatResult
-
-    class Adder(BaseChatModel):
-        _llm_type = "adder"
-
-        def bind_tools(self, tools, **_):
-            return self
-
-        def _generate(self, messages, *_, **__):
-            done = len(messages) // 2
-            calls = [{"name": "add", "args": {"a": done, "b": 1}, "id": f"call_{done}"}]
-            calls = calls if done < int(messages[0].content) else []
-            return ChatResult(
-                generations=[ChatGeneration(message=AIMessage("" if calls else "Done", tool_calls=calls))]
-            )
-
-        async def _agenerate(self, messages, *_, **__):
-            return self._generate(messages)
-
-    return Adder()
-
-
-async def compare_steps(title, path, our_model, their_model, count):
-    from langchain.agents import create_agent
-    from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
-
-    async def stored(id):
-        chat = gx.Conversation(our_model, id, store=store, tools=[add], max_steps=None)
-        await chat.send(str(count))
-        assert len((await chat.result()).messages) == 2 * count + 2
-
-    async def unstored(_):
-        assert len((await gx.generate(our_model, str(count), tools=[add], max_steps=None)).messages) == 2 * count + 2
-
-    async def langgraph(id):
-        config = {"configurable": {"thread_id": id}, "recursion_limit": 1000}
-        assert len((await agent.ainvoke({"messages": [str(count)]}, config))["messages"]) == 2 * count + 2
-
-    store, costs = gx.Store(path), {stored: [], unstored: [], langgraph: []}
-    async with AsyncSqliteSaver.from_conn_string(f"{path}.langgraph") as checkpointer:
-        agent = create_agent(their_model, [add], checkpointer=checkpointer)
-        for repeat in range(RUNS_OF_STEPS[count]):
-            for run, cost in costs.items():
-                cost.append(await cpu_of(run(f"{title} {count} {repeat}")) / count)
-    await store.aclose()
-    medians = {run: statistics.median(cost) for run, cost in costs.items()}
-    print(f"CPU for each step of a {count}-step tool run, with the model {title}")
-    print(" ", ", ".join(f"{run.__name__} {cost * 1e3:.2f} ms" for run, cost in medians.items()))
-    print(f"  LangGraph costs {medians[langgraph] / medians[stored]:.1f} times as much")
-
-
-async def steps(path):
-    from langchain_openai import ChatOpenAI
-    from openai import DefaultAioHttpClient
-
-    ours, theirs = multiprocessing.Pipe()
-    multiprocessing.get_context("spawn").Process(target=serve_adder, args=(theirs,), daemon=True).start()
-    url = ours.recv()
-    async with DefaultAioHttpClient() as client:
-        their_model = ChatOpenAI(
-            model="adder",
-            base_url=url,
-            api_key="none",
-            streaming=True,
-            http_async_client=client,
-            http_socket_options=(),
-        )
-        for count in RUNS_OF_STEPS:
-            await compare_steps("behind HTTP on loopback", path, gx.chat("adder", base_url=url), their_model, count)
-            await compare_steps("in the process", path, adder, langchain_adder(), count)
-    ours.send("done")
-
-
 async def long(path):
     largest = 0
 
@@ -226,7 +130,7 @@ async def long(path):
 
 
 if __name__ == "__main__":
-    parts = {"live": live, "steps": steps, "long": long}
+    parts = {"live": live, "long": long}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", default=parts, help=", ".join(parts))
     for part in parser.parse_args().parts:
