@@ -32,7 +32,7 @@ async def model(request, reply):
     """Two calls in each step, and then an answer. Some responses last long enough to be stored in part."""
     done = sum(isinstance(each, gx.ToolMessage) for each in request.messages)
     reply.text("Step ")
-    await asyncio.sleep(0.03 if done % 4 == 0 else 0)
+    await asyncio.sleep(0.1 if done % 4 == 0 else 0)
     reply.text(str(done))
     for name in ("pay", "look") if done < STEPS else ():
         reply.tool_call(None, name, json.dumps({"step": done}))
