@@ -1,6 +1,7 @@
 """What one process has open of a store: its connection, what it remembers, and the conversations that it keeps."""
 
 import asyncio
+import functools
 import secrets
 import weakref
 from collections.abc import Coroutine
@@ -60,7 +61,8 @@ class Host:
             return keeper
         if self.is_closing:
             return None
-        keeper = self._keepers[slot] = Keeper(self.log(id), self.name, setup, self._tick, claimed)
+        log = self.log(id)
+        keeper = self._keepers[slot] = Keeper(log, self.name, setup, functools.partial(self._tick, log.key), claimed)
         keeper.task.add_done_callback(lambda _: self._keepers.get(slot) is keeper and self._keepers.pop(slot))
         return keeper
 

@@ -26,7 +26,7 @@ class Keeper:
     While the store fails, it tells `waiters` and tries again. The run pauses meanwhile, and nothing of it is lost.
     """
 
-    def __init__(self, log: Log, name: str, setup: Setup, tick: Callable[[str], float], claimed: Head | None) -> None:
+    def __init__(self, log: Log, name: str, setup: Setup, tick: Callable[[], float], claimed: Head | None) -> None:
         self.waiters: weakref.WeakSet[Watch] = weakref.WeakSet()  # Woken at its end.
         self._log, self._name, self._setup, self._tick = log, name, setup, tick
         self._owner: Owner | None = None

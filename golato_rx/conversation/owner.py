@@ -22,10 +22,10 @@ from golato_rx.values.results import Err, Ok
 
 
 class Owner:
-    """Events that nobody waits for are stored `tick(key)` seconds after the last page, or at once if that is past."""
+    """Events that nobody waits for are stored `tick()` seconds after the last page, or at once if that is past."""
 
     def __init__(
-        self, setup: Setup, log: Log, watch: Watch, head: Head, reader: Reader, tick: Callable[[str], float]
+        self, setup: Setup, log: Log, watch: Watch, head: Head, reader: Reader, tick: Callable[[], float]
     ) -> None:
         self._log, self._watch, self._head, self._place, self._tick = log, watch, head, reader.place, tick
         self._name, self._past = head.owner, reader.events or []
@@ -99,16 +99,19 @@ class Owner:
         if kind is Ok or kind is Err or (kind is ev.ToolExecComplete and self.gate.has_calls):
             self._write_now()
         elif self._timer is None:
-            self._await_tick()
+            self._start_timer()
 
-    def _await_tick(self) -> None:
-        self._timer = self._loop.call_at(self._last_sent + self._tick(self._log.key), self._on_tick, self._last_sent)
+    def _start_timer(self) -> None:
+        self._timer = self._loop.call_at(self._last_sent + self._tick(), self._on_tick, self._last_sent)
 
     def _on_tick(self, counted_from: float) -> None:
         self._timer = None
         if self._outbox.is_empty:
             return
-        self._write_now() if counted_from == self._last_sent else self._await_tick()
+        if counted_from == self._last_sent:
+            self._write_now()
+        else:  # A page has gone since, and the wait counts from that one.
+            self._start_timer()
 
     def _write_now(self) -> None:
         self._is_write_due = True
