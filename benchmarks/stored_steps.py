@@ -1,6 +1,6 @@
 """The CPU of a stored tool step, beside an unstored one and LangGraph's with its SQLite checkpointer.
 
-python -m benchmarks.stored_steps [ROW ...]
+python benchmarks/stored_steps.py [ROW ...]
 
 It needs the peers: pip install -r benchmarks/requirements.txt
 """
@@ -10,7 +10,6 @@ import asyncio
 import contextlib
 import json
 import multiprocessing
-import os
 import ssl
 import statistics
 import tempfile
@@ -20,11 +19,13 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from suite.case import Case, Job
+from suite.processes import Server, issue_certificate, start_process
+
 import golato_rx as gx
 from golato_rx.testing import call, scripted
 
 FIRST_TOKEN_SECONDS, DELTAS, DELTA_SECONDS = 0.2, 10, 0.02
-SPAWN = multiprocessing.get_context("spawn")
 
 
 class Row(NamedTuple):
@@ -112,12 +113,9 @@ async def behind_tls(url, context):
     return f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
 
 
-async def serve(pipe, authority):
-    import trustme
-
-    issuer, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    issuer.cert_pem.write_to_path(authority)
-    issuer.issue_cert("127.0.0.1").configure_cert(context)
+async def serve(pipe, certificate):
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(certificate)
     with gx.testing.serve(paced_adder) as paced, gx.testing.serve(adder) as instant:
         pipe.send({"paced": await behind_tls(paced, context), "instant": await behind_tls(instant, context)})
         await asyncio.Event().wait()
@@ -155,13 +153,11 @@ async def unstored(url, path, cleanup):
 
 async def langgraph(url, path, cleanup):
     from langchain.agents import create_agent
-    from langchain_openai import ChatOpenAI
     from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
-    from openai import DefaultAioHttpClient
+    from suite.clients.langchain_models import model_for
 
-    client = await cleanup.enter_async_context(DefaultAioHttpClient())
-    settings = {"api_key": "none", "streaming": True, "http_async_client": client, "http_socket_options": ()}
-    model = ChatOpenAI(model="adder", base_url=url, **settings) if url else langchain_adder()
+    job = Job("langgraph", Case("loop"), url, cleanup)
+    model = model_for(job, streaming=True, http_socket_options=()) if url else langchain_adder()
     checkpointer = await cleanup.enter_async_context(AsyncSqliteSaver.from_conn_string(str(path)))
     agent = create_agent(model, [add], checkpointer=checkpointer)
 
@@ -194,8 +190,8 @@ def _main_of(function, *arguments):
 
 def start(function, *arguments):
     """In a process of its own, so that no client pays for another's threads or garbage. Gives a pipe to it."""
-    ours, theirs = SPAWN.Pipe()
-    (process := SPAWN.Process(target=_main_of, args=(function, theirs, *arguments), daemon=True)).start()
+    ours, theirs = multiprocessing.Pipe()
+    process = start_process(_main_of, function, theirs, *arguments)
     theirs.close()
     return ours, process
 
@@ -218,8 +214,9 @@ def main():
     parser.add_argument("rows", nargs="*", default=ROWS, help=", ".join(ROWS))
     names = parser.parse_args().rows
     with tempfile.TemporaryDirectory() as folder:
-        authority = os.environ["SSL_CERT_FILE"] = str(Path(folder) / "authority.pem")
-        urls = start(serve, authority)[0].recv()
+        authority, certificate = issue_certificate(Path(folder))
+        urls = start(serve, certificate)[0].recv()
+        Server(urls["paced"], authority).trust()  # The workers inherit it.
         print("Row           Steps  At once  Stored, ms  Unstored  LangGraph  LangGraph / stored")
         for name in names:
             row, clients = ROWS[name], [stored, unstored, langgraph]

@@ -33,15 +33,15 @@ class Server(NamedTuple):
 @contextmanager
 def serving(tls: bool) -> Iterator[Server]:
     with socket.create_server(("127.0.0.1", 0)) as listener, tempfile.TemporaryDirectory() as folder:
-        authority, certificate = _issue_certificate(Path(folder)) if tls else (None, None)
-        process = _start(serve, listener, certificate)
+        authority, certificate = issue_certificate(Path(folder)) if tls else (None, None)
+        process = start_process(serve, listener, certificate)
         try:
             yield Server(f"{'https' if tls else 'http'}://127.0.0.1:{listener.getsockname()[1]}", authority)
         finally:
             process.kill()
 
 
-def _issue_certificate(folder: Path) -> tuple[str, str]:
+def issue_certificate(folder: Path) -> tuple[str, str]:
     import trustme  # Here, so that it adds nothing to the workers' memory.
 
     issuer, authority, certificate = trustme.CA(), str(folder / "authority.pem"), str(folder / "server.pem")
@@ -55,7 +55,7 @@ class Worker:
 
     def __init__(self, client: str, server: Server) -> None:
         self._pipe, theirs = _SPAWN.Pipe()
-        self._process = _start(_work, theirs, client, server)
+        self._process = start_process(_work, theirs, client, server)
         theirs.close()
 
     def measure(self, meter: str, case: Case, seconds: float) -> Figures | str:
@@ -71,7 +71,7 @@ class Worker:
         self._process.join()
 
 
-def _start(function: Callable[..., None], *arguments: object) -> BaseProcess:
+def start_process(function: Callable[..., None], *arguments: object) -> BaseProcess:
     process = _SPAWN.Process(target=_while_parent_lives, args=(function, *arguments), daemon=True)
     process.start()
     return process
