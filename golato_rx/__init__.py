@@ -18,6 +18,7 @@ from golato_rx.loop.on_tool_batch_complete import Decision, on_tool_batch_comple
 from golato_rx.loop.prepare import prepare
 from golato_rx.loop.reask import reask
 from golato_rx.loop.run_tools import run_tools
+from golato_rx.models.model import Model, NamedModel, custom_model
 from golato_rx.reactive.bridge import from_async
 from golato_rx.reactive.iterate import Iteration, iterate
 from golato_rx.reactive.loops import scheduler_for
@@ -132,7 +133,6 @@ from golato_rx.values.request import Named, Options, ProviderTool, Request, Thin
 from golato_rx.values.results import Err, Ok, Result
 from golato_rx.values.storage import dump_event, dump_messages, load_messages
 from golato_rx.values.usage import Usage
-from golato_rx.wires.model import Model, NamedModel, custom_model
 
 if TYPE_CHECKING:
     from golato_rx import testing, wire

@@ -1,5 +1,6 @@
 """All that it takes to write a wire, as `gx.wire`. The built-in wires are made of the same names."""
 
+from golato_rx.models.model import response
 from golato_rx.services.build import build_model
 from golato_rx.services.credentials import Renewable, Signature, Signer
 from golato_rx.services.wire_model import WireModel
@@ -16,7 +17,6 @@ from golato_rx.wires.anthropic.wire import ANTHROPIC
 from golato_rx.wires.bedrock.wire import BEDROCK
 from golato_rx.wires.chat.wire import CHAT
 from golato_rx.wires.gemini.wire import GEMINI
-from golato_rx.wires.model import response
 from golato_rx.wires.responses.wire import RESPONSES
 from golato_rx.wires.shared.attachments import inlined
 from golato_rx.wires.shared.cost import reported_cost

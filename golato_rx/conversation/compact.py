@@ -12,13 +12,13 @@ from reactivex import operators as ops
 from golato_rx.conversation.summary import Summary, clipped
 from golato_rx.loop.loop import Stage
 from golato_rx.loop.prepare import prepare
+from golato_rx.models.model import Model
 from golato_rx.state.estimate import estimate_tokens
 from golato_rx.values.checks import check_count, check_model, require
 from golato_rx.values.errors import ContextOverflow
 from golato_rx.values.events import Compacted, Event, Feedback, Spent, StepRequest
 from golato_rx.values.messages import AssistantMessage, Message, ToolMessage, UserMessage, user
 from golato_rx.values.request import Request
-from golato_rx.wires.model import Model
 
 _HEADING = "Summary of the earlier conversation:\n"
 _CUT = "\n[Cut short. The summary covers the rest.]"

@@ -21,13 +21,13 @@ from golato_rx.conversation.run_setup import Setup
 from golato_rx.conversation.store import Store, host_of
 from golato_rx.conversation.stores.database import Append, Head
 from golato_rx.conversation.stores.watches import Watch
+from golato_rx.models.model import Model
 from golato_rx.reactive.bridge import from_async
 from golato_rx.runs.params import Params
 from golato_rx.values.checks import check_count, require
 from golato_rx.values.errors import OptionsError
 from golato_rx.values.messages import UserMessage, user
 from golato_rx.values.results import Err, Ok, Result
-from golato_rx.wires.model import Model
 
 _MakeEntry = Callable[[Log, Head], Awaitable[Entry | None]]
 

@@ -15,12 +15,12 @@ from reactivex.disposable import CompositeDisposable, Disposable
 from golato_rx.conversation.inputs import Decisions, Input, OnBusy, Taken, check_on_busy
 from golato_rx.conversation.run_setup import Setup
 from golato_rx.conversation.turns import Output, Turns
+from golato_rx.models.model import Model
 from golato_rx.reactive.loops import scheduler_for
 from golato_rx.runs.params import Params
 from golato_rx.values.events import Event
 from golato_rx.values.messages import UserMessage, user
 from golato_rx.values.results import Err, Ok, Result
-from golato_rx.wires.model import Model
 
 
 def converse(

@@ -9,6 +9,7 @@ from reactivex import Observable
 
 from golato_rx.conversation.inputs import Decisions
 from golato_rx.loop.loop import Stage
+from golato_rx.models.model import Model
 from golato_rx.readers.parse import parse
 from golato_rx.runs.observe import observe
 from golato_rx.runs.params import Params
@@ -17,7 +18,6 @@ from golato_rx.values.errors import OptionsError
 from golato_rx.values.events import Event
 from golato_rx.values.messages import Message, UserMessage, user
 from golato_rx.values.results import Result
-from golato_rx.wires.model import Model
 
 
 @dataclass(frozen=True, slots=True)

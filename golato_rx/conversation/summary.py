@@ -6,6 +6,7 @@ import reactivex as rx
 from reactivex import Observable
 from reactivex import operators as ops
 
+from golato_rx.models.model import Model
 from golato_rx.runs.observe import observe
 from golato_rx.state.estimate import estimate_tokens
 from golato_rx.state.run_state import RunState
@@ -15,7 +16,6 @@ from golato_rx.values.events import Spent
 from golato_rx.values.files import File
 from golato_rx.values.messages import AssistantMessage, Message, ProviderToolCall, Text, ToolCall, UserMessage
 from golato_rx.values.request import Request
-from golato_rx.wires.model import Model
 
 _INSTRUCTION = "Summarise this transcript in at most {} words. Keep its facts, names, decisions and open tasks."
 _SO_FAR = "Summary so far: {}\n\n"

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from golato_rx.flows.flow import TRANSPARENT, Flow
+from golato_rx.models.model import Model, NamedModel
 from golato_rx.values.request import NO_OPTIONS, Options
-from golato_rx.wires.model import Model, NamedModel
 
 _CONCURRENCY = 16
 # Anthropic asks for a stream where a response may take over ten minutes, which its SDK puts at this many tokens.

@@ -15,6 +15,7 @@ from golato_rx.extraction.replay import Rule
 from golato_rx.extraction.rows import check_instruct
 from golato_rx.extraction.tally import JobTally
 from golato_rx.flows.resolve_files import resolve_files
+from golato_rx.models.model import Model
 from golato_rx.reactive.iterate import Iteration
 from golato_rx.runs.observe import DEFAULT_MAX_RETRIES, check_params
 from golato_rx.runs.params import Params
@@ -22,7 +23,6 @@ from golato_rx.structured.instruct import Instruct
 from golato_rx.values.checks import check_count, check_number, require
 from golato_rx.values.errors import OptionsError
 from golato_rx.values.usage import Usage
-from golato_rx.wires.model import Model
 
 R = TypeVar("R")
 T = TypeVar("T")

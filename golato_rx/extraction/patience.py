@@ -18,13 +18,13 @@ from reactivex.operators import do_action
 from golato_rx.extraction.route import Route
 from golato_rx.flows.caching.replay import REPLAYED
 from golato_rx.flows.retry import MAX_RETRY_AFTER, backoff_seconds
+from golato_rx.models.model import Model
 from golato_rx.reactive.bridge import deferred
 from golato_rx.reactive.link import CLOCK_TICK, Link, ignore, linked
 from golato_rx.state.spending import spending
 from golato_rx.values.errors import Aborted, ConnectionFailed, LeakedToolCall, ModelError, ProviderError, RateLimited
 from golato_rx.values.events import Allowance, AttemptDiscarded, AttemptStart, Failed, StepEvent
 from golato_rx.values.request import Request
-from golato_rx.wires.model import Model
 
 _FIRST_WAIT = 0.5
 _FREE_REFUSALS = 20  # A row that is refused this often, with successes in between, is at fault itself.

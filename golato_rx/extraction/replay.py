@@ -10,6 +10,7 @@ from typing import Any
 
 from golato_rx.flows.flow import models_in
 from golato_rx.flows.identity import Origin, origins_of
+from golato_rx.models.model import Model, NamedModel
 from golato_rx.runs.observe import DEFAULT_MAX_STEPS
 from golato_rx.runs.params import Params
 from golato_rx.state.estimate import estimate_tokens
@@ -20,7 +21,6 @@ from golato_rx.values.messages import AssistantMessage, Message, ToolMessage, Us
 from golato_rx.values.model_info import ModelInfo
 from golato_rx.values.request import NO_OPTIONS, ToolLike
 from golato_rx.values.results import Ok
-from golato_rx.wires.model import Model, NamedModel
 
 
 class Rule:

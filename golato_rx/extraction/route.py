@@ -7,8 +7,8 @@ requests go through it, and all of them from the first sign of a limit on.
 import math
 
 from golato_rx.flows.rate_limit import rate_limit
+from golato_rx.models.model import Model
 from golato_rx.values.events import Allowance
-from golato_rx.wires.model import Model
 
 _FIRST_REQUESTS = 32
 _LOW_SHARE = 0.5

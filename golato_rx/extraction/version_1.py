@@ -10,6 +10,7 @@ from typing import Any
 
 from golato_rx.extraction.replay import Rule, output_tokens, tools_of
 from golato_rx.flows.flow import Flow, models_in
+from golato_rx.models.model import Model, NamedModel
 from golato_rx.runs.params import Params
 from golato_rx.structured.output import output_for
 from golato_rx.tools.tool import tool_info
@@ -17,7 +18,6 @@ from golato_rx.values.jsontext import Json, dumps
 from golato_rx.values.messages import AssistantMessage, UserMessage
 from golato_rx.values.results import Ok
 from golato_rx.values.storage import FORMAT_VERSION, dump_messages
-from golato_rx.wires.model import Model, NamedModel
 
 
 class Version1:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from golato_rx.flows.flow import models_in, name_of
+from golato_rx.models.model import Model, NamedModel
 from golato_rx.reactive.bridge import link_to_call
 from golato_rx.reactive.link import Link, ignore
 from golato_rx.state.guard import Guard
@@ -21,7 +22,6 @@ from golato_rx.values.events import (
 )
 from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.request import Request
-from golato_rx.wires.model import Model, NamedModel
 
 _NOTHING: frozenset[type] = frozenset()
 

@@ -14,6 +14,7 @@ from golato_rx.flows.caching.replay import Kept
 from golato_rx.flows.caching.stores import FileStore, MemoryStore
 from golato_rx.flows.flow import TRANSPARENT, Flow
 from golato_rx.flows.identity import Origin, origins_of
+from golato_rx.models.model import Model
 from golato_rx.readers.parse import parse
 from golato_rx.state.run_state import RunState
 from golato_rx.values.checks import check_model, check_number, require
@@ -23,7 +24,6 @@ from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.request import Request
 from golato_rx.values.results import Ok, Result
 from golato_rx.values.storage import dump_messages, load_messages
-from golato_rx.wires.model import Model
 
 
 def cache(model: Model, path: str | os.PathLike[str] | None = None, *, ttl: float | None = None) -> Model:

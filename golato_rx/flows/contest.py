@@ -7,12 +7,12 @@ from reactivex import Observable
 
 from golato_rx.flows.attempt import Attempt
 from golato_rx.flows.flow import TRANSPARENT, Flow
+from golato_rx.models.model import Model
 from golato_rx.reactive.link import Link, linked
 from golato_rx.values.checks import check_model
 from golato_rx.values.errors import Aborted, GolatoError, ModelError, OptionsError
 from golato_rx.values.events import AttemptDiscarded, Failed, StepEvent, StepStart
 from golato_rx.values.request import Request
-from golato_rx.wires.model import Model
 from golato_rx.wires.shared.failures import is_bad_sample
 
 

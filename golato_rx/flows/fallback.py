@@ -1,7 +1,7 @@
 """The next model when one fails."""
 
 from golato_rx.flows.contest import Contest, checked_models
-from golato_rx.wires.model import Model
+from golato_rx.models.model import Model
 
 
 def fallback(*models: Model, midstream: bool = False) -> Model:

@@ -8,12 +8,12 @@ from typing import Final, TypeAlias
 
 from reactivex import Observable
 
+from golato_rx.models.model import Model
 from golato_rx.reactive.bridge import deferred
 from golato_rx.values.checks import check_callable, check_model, require
 from golato_rx.values.events import StepEvent
 from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.request import Request
-from golato_rx.wires.model import Model
 
 TRANSPARENT: Final = "transparent"
 

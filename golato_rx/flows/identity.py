@@ -11,13 +11,13 @@ from dataclasses import dataclass, fields
 
 from golato_rx.flows.flow import TRANSPARENT, Check, Flow
 from golato_rx.flows.validate import REFUSALS, is_answer, passes
+from golato_rx.models.model import Model, NamedModel
 from golato_rx.structured.output import output_for
 from golato_rx.tools.tool import tool_info
 from golato_rx.values.errors import OptionsError
 from golato_rx.values.jsontext import Json, dumps
 from golato_rx.values.messages import AssistantMessage, Content, Message, Part, Text, Thinking, ToolCall, UserMessage
 from golato_rx.values.request import NO_OPTIONS, Options, Request
-from golato_rx.wires.model import Model, NamedModel
 
 _SAME_ANSWER = ("stream", "cache")  # These options change only how an answer travels and is billed.
 

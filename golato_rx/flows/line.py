@@ -15,10 +15,10 @@ from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
 from reactivex.disposable import CompositeDisposable, Disposable, SerialDisposable
 
 from golato_rx.flows.shared import CONTENT, Subscriber, clear_after_fork
+from golato_rx.models.model import Model
 from golato_rx.values.errors import GolatoError
 from golato_rx.values.events import Failed, StepEvent
 from golato_rx.values.request import Request
-from golato_rx.wires.model import Model
 
 _CLOCK_TICK = 1e-6  # Virtual time is kept in whole microseconds.
 _NO_TIMER = Disposable()

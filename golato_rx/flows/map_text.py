@@ -14,6 +14,7 @@ from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
 from reactivex.disposable import CompositeDisposable, Disposable, SingleAssignmentDisposable
 
 from golato_rx.flows.flow import Flow, flow
+from golato_rx.models.model import Model
 from golato_rx.reactive.loops import scheduler_for
 from golato_rx.state.run_state import RunState
 from golato_rx.values import events as ev
@@ -21,7 +22,6 @@ from golato_rx.values.checks import check_callable, check_model, require
 from golato_rx.values.errors import GolatoError, OptionsError
 from golato_rx.values.messages import Citation, Part, Text
 from golato_rx.values.request import Request
-from golato_rx.wires.model import Model
 
 TextOperator = Callable[[Observable[str]], Observable[str]]
 

@@ -13,6 +13,7 @@ from reactivex import Observable
 from golato_rx.flows.budget import Amount, Budget, purse_of
 from golato_rx.flows.caching.replay import REPLAYED
 from golato_rx.flows.flow import TRANSPARENT, Flow, models_in
+from golato_rx.models.model import Model, NamedModel
 from golato_rx.state.estimate import estimate_tokens
 from golato_rx.state.run_state import RunState
 from golato_rx.values import events as ev
@@ -21,7 +22,6 @@ from golato_rx.values.errors import BudgetExceeded, OptionsError
 from golato_rx.values.model_info import ModelInfo
 from golato_rx.values.request import Request
 from golato_rx.values.usage import Usage
-from golato_rx.wires.model import Model, NamedModel
 
 OUTPUT_ALLOWANCE = 4_096
 _DELTAS = (ev.TextDelta, ev.ThinkingRawDelta, ev.ThinkingSummaryDelta, ev.ToolArgsDelta)

@@ -14,12 +14,12 @@ from reactivex.disposable import CompositeDisposable, Disposable
 from golato_rx.flows.fallback import fallback
 from golato_rx.flows.flow import TRANSPARENT, Flow, flow, models_in
 from golato_rx.flows.shared import CONTENT, Subscriber, clear_after_fork
+from golato_rx.models.model import Model, NamedModel
 from golato_rx.values import errors
 from golato_rx.values.checks import check_model, check_number
 from golato_rx.values.events import Failed, StepComplete, StepEvent
 from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.request import Request
-from golato_rx.wires.model import Model, NamedModel
 
 _REMEMBERED = 20_000  # Sessions and answers.
 _FAULTS_OF_THE_REQUEST = (errors.BadRequest, errors.ContextOverflow)

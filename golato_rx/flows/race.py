@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from golato_rx.flows.contest import Contest, checked_models
+from golato_rx.models.model import Model
 from golato_rx.values.checks import check_number
-from golato_rx.wires.model import Model
 
 
 def race(*models: Model, after: float = 0) -> Model:

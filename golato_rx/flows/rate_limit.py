@@ -10,13 +10,13 @@ from reactivex import Observable
 from golato_rx.flows.flow import TRANSPARENT, Flow, models_in
 from golato_rx.flows.line import Line
 from golato_rx.flows.pace import Pace
+from golato_rx.models.model import Model, NamedModel
 from golato_rx.state.estimate import estimate_tokens
 from golato_rx.state.run_state import RunState
 from golato_rx.values.checks import check_count, check_model, check_number
 from golato_rx.values.errors import RateLimited
 from golato_rx.values.events import Allowance, AttemptDiscarded, AttemptStart, StepEvent, StepStart
 from golato_rx.values.request import Request
-from golato_rx.wires.model import Model, NamedModel
 
 _MINUTE = 60.0
 _LONGEST_PAUSE = 120.0

@@ -10,6 +10,7 @@ from typing import TypeAlias
 from reactivex import Observable
 
 from golato_rx.flows.flow import TRANSPARENT, Flow
+from golato_rx.models.model import Model
 from golato_rx.reactive.listeners import log
 from golato_rx.reactive.threads import call_off_loop
 from golato_rx.values.checks import check_callable, check_model
@@ -18,7 +19,6 @@ from golato_rx.values.events import StepEvent
 from golato_rx.values.files import File
 from golato_rx.values.messages import Content, Message, ToolMessage, ToolResult, UserMessage
 from golato_rx.values.request import Request
-from golato_rx.wires.model import Model
 
 FileResolver: TypeAlias = Callable[[File], File | Awaitable[File]]
 

@@ -5,10 +5,10 @@ import random
 from collections.abc import Callable
 
 from golato_rx.flows.contest import Contest
+from golato_rx.models.model import Model
 from golato_rx.values.checks import check_count, check_model, check_number
 from golato_rx.values.errors import ModelError, ProviderError
 from golato_rx.values.events import Failed
-from golato_rx.wires.model import Model
 
 MAX_RETRY_AFTER = 120.0
 _MAX_DOUBLINGS = 4

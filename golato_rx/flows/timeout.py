@@ -7,6 +7,7 @@ from typing import Any
 from reactivex import Observable
 
 from golato_rx.flows.flow import TRANSPARENT, Flow
+from golato_rx.models.model import Model
 from golato_rx.reactive.bridge import deferred
 from golato_rx.reactive.link import CLOCK_TICK, linked
 from golato_rx.state.guard import Guard
@@ -14,7 +15,6 @@ from golato_rx.values.checks import check_limits, check_model
 from golato_rx.values.errors import TimedOut
 from golato_rx.values.events import PART_EVENTS, StepEvent
 from golato_rx.values.request import Request
-from golato_rx.wires.model import Model
 
 
 def timeout(

@@ -7,6 +7,7 @@ from reactivex import Observable
 
 from golato_rx.flows.attempt import Attempt
 from golato_rx.flows.flow import TRANSPARENT, Check, Flow
+from golato_rx.models.model import Model
 from golato_rx.reactive.bridge import from_call
 from golato_rx.reactive.link import Link, linked
 from golato_rx.values.checks import check_callable, check_model
@@ -14,7 +15,6 @@ from golato_rx.values.errors import ParseError, ValidationFailed
 from golato_rx.values.events import AttemptDiscarded, Failed, StepEvent
 from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.request import Request
-from golato_rx.wires.model import Model
 
 REFUSALS = (ValueError, ParseError, ValidationFailed)  # Anything else that a check raises is a bug.
 

@@ -11,6 +11,7 @@ from golato_rx.loop.edits import Edits
 from golato_rx.loop.offered import with_calls_marked
 from golato_rx.loop.requests import Requests, with_originals
 from golato_rx.loop.step import ForToolSteps, Preparing, SkipsDeltas, Step, preparing
+from golato_rx.models.model import Model
 from golato_rx.reactive.bridge import link_to_call
 from golato_rx.reactive.link import Link, inside_stock_subscribe, linked
 from golato_rx.state.guard import Guard
@@ -20,7 +21,6 @@ from golato_rx.values.decisions import Approval
 from golato_rx.values.errors import OptionsError, StreamClosedBeforeTerminal
 from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.request import Request
-from golato_rx.wires.model import Model
 
 Stage: TypeAlias = Callable[[Observable[ev.Event]], Observable[ev.Event]]
 

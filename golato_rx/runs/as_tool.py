@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any, Unpack
 
+from golato_rx.models.model import Model
 from golato_rx.runs.observe import observe
 from golato_rx.runs.params import Params
 from golato_rx.runs.stream import stream
@@ -12,7 +13,6 @@ from golato_rx.tools.tool import Settings, configured, describe
 from golato_rx.values.errors import ToolError
 from golato_rx.values.events import TextDelta
 from golato_rx.values.results import Err
-from golato_rx.wires.model import Model
 
 
 def as_tool(

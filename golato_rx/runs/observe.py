@@ -16,6 +16,7 @@ from golato_rx.loop.on_tool_batch_complete import on_tool_batch_complete
 from golato_rx.loop.reask import reask
 from golato_rx.loop.run_tools import run_tools
 from golato_rx.loop.step import ForToolSteps
+from golato_rx.models.model import Model
 from golato_rx.reactive.link import link_to, linked
 from golato_rx.runs.added_tools import with_added_tools
 from golato_rx.runs.params import Params, Prompt
@@ -28,7 +29,6 @@ from golato_rx.values.errors import OptionsError
 from golato_rx.values.events import Event, RunStart
 from golato_rx.values.messages import UserMessage, as_messages, user
 from golato_rx.values.request import NO_OPTIONS, Named, Request
-from golato_rx.wires.model import Model
 
 DEFAULT_MAX_STEPS = 50
 DEFAULT_MAX_RETRIES = 2

@@ -11,6 +11,7 @@ from reactivex import Observable
 from typing_extensions import TypeForm
 
 from golato_rx.loop.on_tool_batch_complete import on_tool_batch_complete
+from golato_rx.models.model import Model
 from golato_rx.reactive.cleanup import dispose_and_collect
 from golato_rx.reactive.link import either, ignore
 from golato_rx.reactive.loops import LoopScheduler, wait_for_tasks
@@ -25,7 +26,6 @@ from golato_rx.values.events import Event
 from golato_rx.values.jsontext import Json
 from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.results import Result
-from golato_rx.wires.model import Model
 
 T = TypeVar("T")
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from reactivex import Observable
 
+from golato_rx.models.model import NamedModel, response, with_options
 from golato_rx.services.caller import Caller
 from golato_rx.state.reply import Reply
 from golato_rx.transport.body import EventBody, PlainBody, WellShaped
@@ -19,7 +20,6 @@ from golato_rx.values.events import StepEvent
 from golato_rx.values.jsontext import WRONG_SHAPE, Json, dumps
 from golato_rx.values.model_info import ModelInfo
 from golato_rx.values.request import Request
-from golato_rx.wires.model import NamedModel, response, with_options
 from golato_rx.wires.shared.encoding import Target
 from golato_rx.wires.shared.wire import Wire
 

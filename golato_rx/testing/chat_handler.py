@@ -8,6 +8,7 @@ from typing import Any
 
 from aiohttp import web
 
+from golato_rx.models.model import Model
 from golato_rx.reactive.iterate import iterate
 from golato_rx.values import errors
 from golato_rx.values import events as ev
@@ -16,7 +17,6 @@ from golato_rx.values.jsontext import WRONG_SHAPE, Json, dumps, loads, read_argu
 from golato_rx.values.messages import AssistantMessage, Content, Message, Text, ToolCall, ToolMessage, ToolResult, user
 from golato_rx.values.request import Named, Options, Request, ToolDefinition
 from golato_rx.values.usage import Usage
-from golato_rx.wires.model import Model
 from golato_rx.wires.shared.encoding import present
 
 _FAILURES: dict[type, tuple[int, str]] = {

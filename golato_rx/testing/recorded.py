@@ -16,6 +16,7 @@ from golato_rx.flows.caching.cached import Cached, identity_of
 from golato_rx.flows.caching.replay import Kept
 from golato_rx.flows.flow import TRANSPARENT, Flow, models_in
 from golato_rx.flows.identity import Origin, origins_of
+from golato_rx.models.model import Model, NamedModel
 from golato_rx.state.run_state import RunState
 from golato_rx.values.checks import check_model, require
 from golato_rx.values.errors import OptionsError, ParseError
@@ -25,7 +26,6 @@ from golato_rx.values.messages import AssistantMessage, ToolCall
 from golato_rx.values.request import Request
 from golato_rx.values.storage import dump_messages, load_messages
 from golato_rx.values.usage import Usage
-from golato_rx.wires.model import Model, NamedModel
 
 FORMAT_VERSION = 1
 _MAY_HOLD_SECRETS = ("extra_body", "config", "url", "ref")

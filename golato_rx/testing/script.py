@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from reactivex import Observable
 
+from golato_rx.models.model import NamedModel
 from golato_rx.reactive.link import Link, linked
 from golato_rx.state.reply import Reply
 from golato_rx.values.checks import require
@@ -18,7 +19,6 @@ from golato_rx.values.model_info import ModelInfo
 from golato_rx.values.price import Price
 from golato_rx.values.request import Request
 from golato_rx.values.usage import Usage
-from golato_rx.wires.model import NamedModel
 
 _counting = threading.Lock()
 

@@ -5,8 +5,8 @@ import socket
 import threading
 from concurrent.futures import Future
 
+from golato_rx.models.model import Model
 from golato_rx.values.checks import check_model
-from golato_rx.wires.model import Model
 
 
 class Server:

@@ -17,6 +17,7 @@ from golato_rx.extraction.batches.openai import OpenAiBatches
 from golato_rx.extraction.batches.queue import Queue
 from golato_rx.extraction.batches.submission import Submissions
 from golato_rx.flows.flow import TRANSPARENT, Flow
+from golato_rx.models.model import Model, response
 from golato_rx.services.wire_model import WireModel
 from golato_rx.state.reply import Reply
 from golato_rx.transport.request import HttpRequest
@@ -28,7 +29,6 @@ from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.price import ListPrice
 from golato_rx.values.request import Request
 from golato_rx.values.usage import Usage
-from golato_rx.wires.model import Model, response
 
 _APIS: dict[tuple[str | None, str | None], type[BatchApi]] = {
     ("openai", "responses"): OpenAiBatches,

@@ -15,6 +15,7 @@ from golato_rx.extraction.documents.view import as_html
 from golato_rx.extraction.extract import extract
 from golato_rx.extraction.job import Extracted
 from golato_rx.extraction.keywords import JobKeywords
+from golato_rx.models.model import Model
 from golato_rx.readers.records import records
 from golato_rx.structured.instruct import Instruct
 from golato_rx.values.checks import check_count, require
@@ -23,7 +24,6 @@ from golato_rx.values.events import Event, StepComplete
 from golato_rx.values.records import Record, Rejected, Retracted
 from golato_rx.values.results import Err, Ok
 from golato_rx.values.usage import Usage
-from golato_rx.wires.model import Model
 
 T = TypeVar("T")
 

@@ -3,8 +3,8 @@
 from typing import TypeVar, Unpack
 
 from golato_rx.extraction.tables.keywords import RowInstruct, TableKeywords
+from golato_rx.models.model import Model
 from golato_rx.values.errors import Aborted
-from golato_rx.wires.model import Model
 
 Frame = TypeVar("Frame")
 

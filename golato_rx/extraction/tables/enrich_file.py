@@ -8,10 +8,10 @@ from typing import Unpack
 
 from golato_rx.extraction.tables.keywords import RowInstruct, TableKeywords
 from golato_rx.extraction.tables.names import wanted_by
+from golato_rx.models.model import Model
 from golato_rx.values.checks import require
 from golato_rx.values.errors import OptionsError
 from golato_rx.values.usage import Usage
-from golato_rx.wires.model import Model
 
 
 @dataclass(frozen=True, slots=True)

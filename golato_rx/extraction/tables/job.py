@@ -9,9 +9,9 @@ from golato_rx.extraction.tables.columns import AnswerColumns, ToCell
 from golato_rx.extraction.tables.keywords import RowInstruct, TableKeywords
 from golato_rx.extraction.tables.names import Wanted, wanted_by
 from golato_rx.extraction.tables.table import ABSENT, Cells, Table
+from golato_rx.models.model import Model
 from golato_rx.structured.instruct import Instruct
 from golato_rx.values.errors import OptionsError
-from golato_rx.wires.model import Model
 
 
 class _Row(dict[Any, Any]):

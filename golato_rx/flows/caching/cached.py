@@ -15,12 +15,12 @@ from golato_rx.flows.caching.replay import Kept, replay
 from golato_rx.flows.flow import flow
 from golato_rx.flows.identity import Origin, origins_of, request_identity
 from golato_rx.flows.shared import Subscriber
+from golato_rx.models.model import Model, NamedModel
 from golato_rx.state.run_state import RunState
 from golato_rx.values.events import StepEvent
 from golato_rx.values.jsontext import Json, digest
 from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.request import Request
-from golato_rx.wires.model import Model, NamedModel
 
 
 class Shelf(Protocol):

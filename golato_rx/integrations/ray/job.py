@@ -13,10 +13,10 @@ from golato_rx.extraction.tables.columns import AnswerColumns
 from golato_rx.extraction.tables.enrich import enrich
 from golato_rx.extraction.tables.keywords import RowInstruct, TableKeywords
 from golato_rx.integrations.ray.checkpoint import RemoteCheckpoint
+from golato_rx.models.model import Model
 from golato_rx.structured.instruct import Instruct
 from golato_rx.values.checks import check_count, require
 from golato_rx.values.errors import OptionsError
-from golato_rx.wires.model import Model
 
 _ONE_PROCESS_ONLY = {
     "ordered": "set ray.data.DataContext.get_current().execution_options.preserve_order instead",
