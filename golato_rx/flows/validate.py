@@ -70,7 +70,7 @@ class _Validating(Link[object, StepEvent]):
             )
 
     def on_next(self, verdict: object, /) -> None:
-        self.guard(self._pass_on if passes(verdict) else lambda: self._refuse("the check returned False"))
+        self.run_safely(self._pass_on if passes(verdict) else lambda: self._refuse("the check returned False"))
 
     def on_completed(self) -> None:
         """The verdict has already ended the response."""

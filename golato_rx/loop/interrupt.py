@@ -60,10 +60,10 @@ class _Interruptible(Guard[Event]):
 
     def _signal(self, error: object) -> None:
         if not isinstance(error, GolatoError):
-            self.guard(self._refuse, error)
+            self.run_safely(self._refuse, error)
         else:
             self._error = self._error or error
-            self.guard(self._act)
+            self.run_safely(self._act)
 
     def _refuse(self, error: object) -> None:
         require(isinstance(error, Exception), "an item of interrupt_on", "an error, such as gx.Aborted()", error)

@@ -178,7 +178,7 @@ class Loop(Guard[ev.Event]):
             if kind is not ev.Feedback:  # An inner stage is going on as if nothing had happened.
                 self.complete()
         elif kind in _ACTED_ON:
-            self.guard(self._act_on, event)
+            self.run_safely(self._act_on, event)
         elif kind is self._replayed:
             self._replayed = None
         else:
@@ -213,7 +213,7 @@ class Loop(Guard[ev.Event]):
         if proposed is not None and not self.disposed:
             self._sent, self._history_changed = event.request, False
             step.cancel_timer()
-            step.guard(self._call_model, step, event.request)
+            step.run_safely(self._call_model, step, event.request)
 
     def _call_model(self, step: Link[Any, ev.Event], request: Request) -> None:
         step.join(link_to_call(self._model, request), self._from_model)

@@ -52,7 +52,7 @@ class _Prepare(Link[Event, Event]):
         if self._asking is not None:
             self._behind.append(event)
         elif type(event) is StepRequest:
-            self.guard(self._ask, event)
+            self.run_safely(self._ask, event)
         else:
             self._is_after_a_run |= type(event) is RunStart
             self.emit(event)
@@ -76,8 +76,8 @@ class _Prepare(Link[Event, Event]):
             self._preparing.count += 1
         changes = answer if isinstance(answer, Observable) else from_call(lambda: answer, _listed)
         asking = self._asking = link_to(changes, stays_on_loop=True)
-        on_end = either(self.report, lambda: self.guard(self._apply))
-        return asking.attach(lambda change: self.guard(self._take, change), on_end, self.scheduler)
+        on_end = either(self.report, lambda: self.run_safely(self._apply))
+        return asking.attach(lambda change: self.run_safely(self._take, change), on_end, self.scheduler)
 
     def _take(self, change: object) -> None:
         wanted = "None, a Request, Stopped, Feedback, Compacted, Spent or a list of those"

@@ -161,7 +161,7 @@ class _Producer(Link[None, T]):
                 self.report(error)
         else:
             self._is_unwinding = True
-            self.guard(self.complete)
+            self.run_safely(self.complete)
             if self._task is not None and self._task.remove_done_callback(self._finished):
                 self._finished(self._task)  # Now, which saves the loop a callback.
 

@@ -135,11 +135,11 @@ class Link(DisposableBase, Generic[In, Out]):
 
     def _source_ended(self, error: Exception | None, then: Callable[[], None] | None = None) -> None:
         if error is None:
-            self.guard(then or self.on_completed)
+            self.run_safely(then or self.on_completed)
         else:
-            self.guard(self.on_error, error)
+            self.run_safely(self.on_error, error)
 
-    def guard(self, action: Callable[..., None], *args: object) -> None:
+    def run_safely(self, action: Callable[..., None], *args: object) -> None:
         """Run `action` unless this link has ended. What it raises ends the stream."""
         if not self.disposed:
             try:
@@ -162,9 +162,9 @@ class Link(DisposableBase, Generic[In, Out]):
     def when_subscribed(self, action: Callable[[], None]) -> None:
         """Run `action` after any stock subscription under way: disposal then works, and the stack stays flat."""
         if inside_stock_subscribe():
-            _trampoline.schedule(lambda *_: self.guard(action))
+            _trampoline.schedule(lambda *_: self.run_safely(action))
         else:
-            self.guard(action)
+            self.run_safely(action)
 
     @property
     def clock(self) -> Callable[[], float]:
@@ -177,13 +177,13 @@ class Link(DisposableBase, Generic[In, Out]):
         """Set this link's one timer. It runs on virtual time or on the event loop, never on a timer thread."""
         self.cancel_timer()
         if isinstance(self.scheduler, VirtualTimeScheduler):
-            self._timer = self.scheduler.schedule_relative(float(seconds), lambda *_: self.guard(action))
+            self._timer = self.scheduler.schedule_relative(float(seconds), lambda *_: self.run_safely(action))
         elif loop := running_loop():
             self._end_with_loop()
-            handle = loop.call_later(seconds, self.guard, action)
+            handle = loop.call_later(seconds, self.run_safely, action)
             self._timer = Disposable(lambda: call_on(loop, handle.cancel))
         else:
-            call_soon(home_loop(self.scheduler), lambda: self.guard(self.after, seconds, action))
+            call_soon(home_loop(self.scheduler), lambda: self.run_safely(self.after, seconds, action))
 
     def cancel_timer(self) -> None:
         timer, self._timer = self._timer, None
@@ -193,15 +193,15 @@ class Link(DisposableBase, Generic[In, Out]):
     def waker(self, action: Callable[[], None]) -> Callable[[], object]:
         """A function by which any thread can have `action` run soon, in this link's context. False if it never will."""
         if isinstance(scheduler := self.scheduler, VirtualTimeScheduler):
-            return lambda: scheduler.schedule(lambda *_: self.guard(action))
+            return lambda: scheduler.schedule(lambda *_: self.run_safely(action))
         self._end_with_loop()
         loop, context = home_loop(scheduler), contextvars.copy_context()
-        return lambda: call_soon(loop, lambda: self.guard(action), context)
+        return lambda: call_soon(loop, lambda: self.run_safely(action), context)
 
     def _end_with_loop(self) -> None:
         if self._aborts is None and not self.disposed and running_loop():
             self._aborts = lifetime().aborts
-            self._aborts[self] = lambda: self.guard(self.on_error, Aborted("the event loop has ended"))
+            self._aborts[self] = lambda: self.run_safely(self.on_error, Aborted("the event loop has ended"))
 
     def dispose(self) -> None:
         self.disposed = True
@@ -256,7 +256,7 @@ class _Stock(Link[Out, Out]):
     def _subscribe(self) -> None:
         observer: list[Callable[..., None]] = [self._pass, self.fail, self.complete]
         if self.stays_on_loop and (loop := running_loop()):
-            on_loop = OnLoop(loop, self.guard)
+            on_loop = OnLoop(loop, self.run_safely)
             observer = [functools.partial(on_loop.call, each) for each in observer]
         subscription = self.upstream = self._stock.subscribe(*observer, scheduler=self.scheduler)
         if self.disposed:

@@ -29,7 +29,7 @@ class AnswerText(Link[ev.Event, Any]):
     def on_next(self, event: ev.Event, /) -> None:
         if type(event) is ev.TextDelta:
             self._fed.append(event.delta)
-            self.guard(self.feed, event.delta)
+            self.run_safely(self.feed, event.delta)
         elif isinstance(event, ev.StepStart | ev.Feedback) or (isinstance(event, ev.AttemptDiscarded) and event.shown):
             self._forget()
         elif isinstance(event, ev.StepRequest):
@@ -40,11 +40,11 @@ class AnswerText(Link[ev.Event, Any]):
                 self._forget()
                 fed = ""
             self._fed = [text]
-            self.guard(self.feed, text[len(fed) :])
+            self.run_safely(self.feed, text[len(fed) :])
 
     def _forget(self) -> None:
         self._fed = []
-        self.guard(self.restart)
+        self.run_safely(self.restart)
 
     def on_completed(self) -> None:
         self.finish()

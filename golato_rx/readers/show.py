@@ -39,7 +39,7 @@ class _Show(Link[ev.Event, ev.Event]):
 
     def on_next(self, event: ev.Event, /) -> None:
         self._state.add(event)
-        self.guard(self._print, event)
+        self.run_safely(self._print, event)
         self.emit(event)
 
     def _print(self, event: ev.Event) -> None:

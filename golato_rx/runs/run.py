@@ -195,7 +195,7 @@ class Run(Readable[Event], Generic[T_co]):
 
     def _interrupt(self) -> None:
         if self._aborted and self._has_begun and self._accumulation and self._loop is running_loop():
-            self._accumulation.guard(self._accumulation.interrupt, self._aborted)
+            self._accumulation.run_safely(self._accumulation.interrupt, self._aborted)
 
     def _end(self, outcome: Result[T_co] | BaseException) -> None:
         failed = self._accumulation and self._accumulation.state.failed
