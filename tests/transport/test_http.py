@@ -214,7 +214,7 @@ async def test_a_large_request_arrives_whole(server):
     assert provider.requests[-1].body["messages"][0]["content"] == "é" * 1_500_000
 
 
-@pytest.mark.parametrize(("status", "error"), [(200, gx.TimedOut), (413, gx.BadRequest)])
+@pytest.mark.parametrize(("status", "error"), [(200, gx.TimedOut), (413, gx.ContextOverflow)])
 async def test_a_server_that_answers_early_and_stops_reading_is_not_waited_for(status, error):
     async def refuse(reader, writer):
         writers.append(writer)

@@ -50,7 +50,7 @@ ANTHROPIC = [
     (402, anthropic("billing_error"), gx.QuotaExceeded),
     (400, anthropic("invalid_request_error", "Your credit balance is too low"), gx.QuotaExceeded),
     (400, anthropic("invalid_request_error", "prompt is too long: 9 tokens > 8 maximum"), gx.ContextOverflow),
-    (413, anthropic("request_too_large"), gx.BadRequest),
+    (413, anthropic("request_too_large"), gx.ContextOverflow),
     (529, anthropic("overloaded_error"), gx.ServerError),
 ]
 GEMINI = [
@@ -181,6 +181,16 @@ async def test_a_wait_stated_only_in_the_message(message, seconds):
         "Range of input length should be [1, 30720]",
         "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 4096",
         "too many tokens: total number of tokens in the prompt cannot exceed 4081",
+        "Request payload size exceeds the limit: 20971520 bytes.",
+        "Exceeded limit on max bytes to request body : 6291456",
+        "Total image size is 61.2MB, which exceeds the allowed limit of 50.0MB.",
+        "too many images and documents: 21 + 0 > 20",
+        "Too much media: 0 document pages + 101 images > 100",
+        "At most 5 image(s) may be provided in one request.",
+        "Request contains 52 images, exceeding the maximum of 50 allowed per request",
+        "Exceeded maximum number of images (50) allowed in the request.",
+        "You can't include more than 5 documents in a request.",
+        "At least one of the image dimensions exceed max allowed size for many-image requests: 2000 pixels",
     ],
 )
 async def test_wordings_of_an_overflow(message):
@@ -203,6 +213,12 @@ async def test_wordings_of_an_overflow(message):
 )
 async def test_what_a_shorter_history_would_not_cure_is_no_overflow(message):
     assert type(await failure(400, json=openai(None, message))) is gx.BadRequest
+
+
+@pytest.mark.parametrize("name", [*WIRES, "bedrock:amazon.nova-pro-v1:0", "vertex:claude-haiku-4-5"])
+async def test_a_proxys_page_for_a_body_that_is_too_large_is_an_overflow(name):
+    provider = Provider(name, httpx.Response(413, text="<html>nginx</html>"))
+    assert type((await provider.ask()).error) is gx.ContextOverflow
 
 
 async def test_retry_after_as_a_date():

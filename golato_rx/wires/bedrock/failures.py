@@ -1,10 +1,9 @@
 """From AWS's exceptions, before a stream or inside one, to the error tree."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
-from golato_rx.values.errors import BadRequest, ContextOverflow, ProviderError, QuotaExceeded, RateLimited, ServerError
+from golato_rx.values.errors import BadRequest, ProviderError, QuotaExceeded, RateLimited, ServerError
 from golato_rx.wires.shared.failures import provider_error
 
 REQUEST_ID = "x-amzn-requestid"
@@ -20,9 +19,6 @@ _STATUSES = {
     "unrecognizedclient": 403,
     "validation": 400,
 }
-_OVERFLOW = re.compile(
-    r"input tokens exceeded|input is too long|too many (input tokens|total text bytes)", re.IGNORECASE
-)
 _MODEL_FAILED = 424
 
 
@@ -33,9 +29,7 @@ def converse_error(body: Any, status: int | None = None, headers: Mapping[str, s
         body = {"message": message, "code": name or None}
     error = provider_error(body, status or _STATUSES.get(name.lower().removesuffix("exception")), headers)
     kind: type[ProviderError] = type(error)
-    if kind is BadRequest and _OVERFLOW.search(str(error)):
-        kind = ContextOverflow
-    elif kind is BadRequest and status == _MODEL_FAILED:
+    if kind is BadRequest and status == _MODEL_FAILED:
         kind = ServerError
     elif kind is RateLimited and "per day" in str(error):
         kind = QuotaExceeded

@@ -89,7 +89,7 @@ def _class_for(status: int, text: str) -> type[errors.ProviderError]:
         return errors.AuthenticationFailed
     if status == 429:  # Before overflow, since a per-minute limit can also say "reduce the length".
         return errors.RateLimited
-    if OVERFLOW.search(text):
+    if status == 413 or OVERFLOW.search(text):
         return errors.ContextOverflow
     return errors.ServerError if status >= 500 or status in (408, 409) else errors.BadRequest
 
