@@ -20,8 +20,10 @@ from golato_rx.loop.reask import reask
 from golato_rx.loop.run_tools import run_tools
 from golato_rx.models.model import Model, NamedModel, custom_model
 from golato_rx.reactive.bridge import from_async
+from golato_rx.reactive.dispatcher import Dispatcher
 from golato_rx.reactive.iterate import Iteration, iterate
 from golato_rx.reactive.loops import scheduler_for
+from golato_rx.reactive.threads import call_off_loop
 from golato_rx.readers.accumulate import accumulate, with_result
 from golato_rx.readers.only import only
 from golato_rx.readers.parse import parse
@@ -161,6 +163,7 @@ if TYPE_CHECKING:
     from golato_rx.readers.records import records
     from golato_rx.readers.sentences import sentences
     from golato_rx.readers.show import show
+    from golato_rx.readers.stored.dump import EventDumper, EventLoader
     from golato_rx.readers.stored.operators import dump_events, load_events
 else:
     # These features are imported on first use: together they take nearly as long to import as the core.
@@ -200,6 +203,8 @@ else:
         "records": "readers.records",
         "sentences": "readers.sentences",
         "show": "readers.show",
+        "EventDumper": "readers.stored.dump",
+        "EventLoader": "readers.stored.dump",
         "dump_events": "readers.stored.operators",
         "load_events": "readers.stored.operators",
     }
@@ -242,9 +247,12 @@ __all__ = [
     "ConversationStatus",
     "Decision",
     "Deny",
+    "Dispatcher",
     "Edit",
     "Err",
     "Event",
+    "EventDumper",
+    "EventLoader",
     "Extracted",
     "Extraction",
     "Failed",
@@ -354,6 +362,7 @@ __all__ = [
     "as_tool",
     "batched",
     "cache",
+    "call_off_loop",
     "chat",
     "compact",
     "converse",

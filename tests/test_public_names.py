@@ -8,13 +8,13 @@ import pytest
 import golato_rx as gx
 
 PACKAGE = Path(gx.__file__).parent
-PUBLIC = {*gx.__all__, *gx.wire.__all__}
+PUBLIC = {*gx.__all__, *gx.wire.__all__, "PART_EVENTS"}  # That is `gx.PartEvent` as a set, which is faster.
 FEATURES = {
     "conversations": ["conversation"],
     "tables, documents and batches": ["extraction/tables", "extraction/documents", "extraction/batches"],
     "money and load": [
         *["flows/budget.py", "flows/metered.py", "flows/pool.py", "flows/cache.py", "flows/caching"],
-        *["flows/rate_limit.py", "flows/pace.py", "flows/line.py", "flows/shared.py", "testing/recorded.py"],
+        *["flows/rate_limit.py", "flows/pace.py", "flows/line.py", "testing/recorded.py"],
     ],
     "map_text": ["flows/map_text.py"],
     "bedrock": ["wires/bedrock"],
@@ -22,7 +22,7 @@ FEATURES = {
 # They check arguments, and read, write or search data. None knows anything of a run.
 HELPERS = [
     *["values.checks", "values.extras", "values.jsontext", "values.plain", "values.short_repr", "values.price"],
-    *["values.tally", "values.sqlite_file", "structured.source"],
+    *["values.tally", "values.lru", "values.forks", "values.sqlite_file", "structured.source"],
 ]
 
 

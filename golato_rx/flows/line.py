@@ -14,10 +14,11 @@ from reactivex import Observable, Observer
 from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
 from reactivex.disposable import CompositeDisposable, Disposable, SerialDisposable
 
-from golato_rx.flows.shared import CONTENT, Subscriber, clear_after_fork
 from golato_rx.models.model import Model
+from golato_rx.reactive.dispatcher import Dispatcher
 from golato_rx.values.errors import GolatoError
-from golato_rx.values.events import Failed, StepEvent
+from golato_rx.values.events import PART_EVENTS, Failed, StepEvent
+from golato_rx.values.forks import watch_forks
 from golato_rx.values.request import Request
 
 _CLOCK_TICK = 1e-6  # Virtual time is kept in whole microseconds.
@@ -48,10 +49,10 @@ class Claim(Protocol):
 
 class Line:
     def __init__(self) -> None:
-        self.clear()
-        clear_after_fork(self)
+        self.after_fork()
+        watch_forks(self)
 
-    def clear(self) -> None:
+    def after_fork(self) -> None:
         self.lock = threading.RLock()
         self.in_flight: set[Claim] = set()
         self.waiting: OrderedDict[_Turn, None] = OrderedDict()
@@ -70,7 +71,7 @@ class Line:
     def advance(self, now: float, newcomer: "_Turn | None" = None) -> None:
         """Let go all who may. Each goes on its own loop, but for the newcomer, who is there already."""
         while first := next(iter(self.waiting), None):
-            is_gone = first.is_gone
+            is_gone = first.is_closed
             try:
                 wait = 0 if is_gone else first.claim.wait(now)
             except GolatoError as error:
@@ -87,7 +88,7 @@ class Line:
         self._timer.disposable = _NO_TIMER
 
 
-class _Turn(Subscriber):
+class _Turn(Dispatcher):
     refusal: GolatoError | None = None
 
     def __init__(
@@ -142,7 +143,7 @@ class _Turn(Subscriber):
             _enclosing.reset(token)
 
     def _pass(self, event: StepEvent) -> None:
-        if type(event) in CONTENT:
+        if type(event) in PART_EVENTS:
             self.claim.show(event)
         else:
             with self._line.lock:

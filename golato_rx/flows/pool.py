@@ -2,7 +2,6 @@
 
 import math
 import threading
-from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,11 +12,13 @@ from reactivex.disposable import CompositeDisposable, Disposable
 
 from golato_rx.flows.fallback import fallback
 from golato_rx.flows.flow import TRANSPARENT, Flow, flow, models_in
-from golato_rx.flows.shared import CONTENT, Subscriber, clear_after_fork
 from golato_rx.models.model import Model, NamedModel
+from golato_rx.reactive.dispatcher import Dispatcher
 from golato_rx.values import errors
 from golato_rx.values.checks import check_model, check_number
-from golato_rx.values.events import Failed, StepComplete, StepEvent
+from golato_rx.values.events import PART_EVENTS, Failed, StepComplete, StepEvent
+from golato_rx.values.forks import watch_forks
+from golato_rx.values.lru import LruCache
 from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.request import Request
 
@@ -57,17 +58,17 @@ class _Pool:
     def __init__(self, models: tuple[Model, ...], cooldown: float) -> None:
         self.cooldown = cooldown
         self._members = [_Member(each) for each in models]
-        self._homes: OrderedDict[tuple[str, str], _Member] = OrderedDict()
+        self._homes: LruCache[tuple[str, str], _Member] = LruCache(_REMEMBERED)
         self._turn = 0
         self._by_name: dict[str, set[_Member]] = {}
         for member in self._members:
             for leaf in models_in(member.model):
                 if isinstance(leaf, NamedModel):
                     self._by_name.setdefault(leaf.name, set()).add(member)
-        self.clear()
-        clear_after_fork(self)
+        self.after_fork()
+        watch_forks(self)
 
-    def clear(self) -> None:
+    def after_fork(self) -> None:
         self.lock = threading.RLock()
         for member in self._members:
             member.in_flight, member.trial = 0, None
@@ -93,10 +94,7 @@ class _Pool:
         return member
 
     def remember(self, kind: str, id: str, member: _Member) -> None:
-        self._homes[kind, id] = member
-        self._homes.move_to_end((kind, id))
-        if len(self._homes) > _REMEMBERED:
-            self._homes.popitem(last=False)
+        self._homes.put((kind, id), member)
 
     def _home_of(self, request: Request) -> _Member | None:
         """The member whose prompt cache holds the start of this request."""
@@ -109,7 +107,7 @@ class _Pool:
         return self._homes.get(("answer", last.id)) or (next(iter(namesakes)) if len(namesakes) == 1 else None)
 
 
-class _Routing(Subscriber):
+class _Routing(Dispatcher):
     """One request, on its way from member to member."""
 
     def __init__(
@@ -148,7 +146,7 @@ class _Routing(Subscriber):
             self._work.add(response.subscribe(self._pass, self._failed, self._complete, scheduler=self.scheduler))
 
     def _pass(self, event: StepEvent) -> None:
-        if type(event) in CONTENT:
+        if type(event) in PART_EVENTS:
             if not self._has_shown:
                 self._has_shown = True
                 self._is_well()

@@ -139,7 +139,7 @@ class Link(DisposableBase, Generic[In, Out]):
         else:
             self.run_safely(self.on_error, error)
 
-    def run_safely(self, action: Callable[..., None], *args: object) -> None:
+    def run_safely(self, action: Callable[..., object], *args: object) -> None:
         """Run `action` unless this link has ended. What it raises ends the stream."""
         if not self.disposed:
             try:

@@ -16,7 +16,7 @@ _idle: "list[queue.SimpleQueue[_Work]]" = []
 
 
 async def call_off_loop(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
-    """Await a user's function, which gets a thread to itself unless it is async."""
+    """Call a function, sync or async, without blocking the event loop. A sync one gets a thread to itself."""
     if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
         return await function(*args, **keywords)
     value = await call_in_thread(lambda: function(*args, **keywords))

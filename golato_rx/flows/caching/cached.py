@@ -14,8 +14,8 @@ from golato_rx.flows.caching.flight import Flight, Flights
 from golato_rx.flows.caching.replay import Kept, replay
 from golato_rx.flows.flow import flow
 from golato_rx.flows.identity import Origin, origins_of, request_identity
-from golato_rx.flows.shared import Subscriber
 from golato_rx.models.model import Model, NamedModel
+from golato_rx.reactive.dispatcher import Dispatcher
 from golato_rx.state.run_state import RunState
 from golato_rx.values.events import StepEvent
 from golato_rx.values.jsontext import Json, digest
@@ -62,7 +62,7 @@ class Cached:
 
     def _response(self, key: str, request: Request, may_replay: bool = True) -> Observable[StepEvent]:
         def subscribe(observer: ObserverBase[StepEvent], scheduler: SchedulerBase | None) -> DisposableBase:
-            home = Subscriber(scheduler)
+            home = Dispatcher(scheduler)
             with self._flights.lock:  # Or a response that lands between the two looks would be paid for again.
                 if shared := self._flights.by_key.get(key):
                     return shared.follow(observer, self._response(key, request), scheduler)

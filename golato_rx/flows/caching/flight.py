@@ -11,11 +11,13 @@ from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
 from reactivex.disposable import CompositeDisposable, Disposable, SerialDisposable, SingleAssignmentDisposable
 
 from golato_rx.flows.caching.replay import replayed_info
-from golato_rx.flows.shared import CONTENT, Subscriber, clear_after_fork
+from golato_rx.reactive.dispatcher import Dispatcher
 from golato_rx.state.run_state import RunState
 from golato_rx.state.spending import spending
 from golato_rx.values import events as ev
 from golato_rx.values.errors import Aborted, ModelError
+from golato_rx.values.events import PART_EVENTS
+from golato_rx.values.forks import watch_forks
 from golato_rx.values.messages import AssistantMessage, ToolCall, new_id
 
 _Item = ev.StepEvent | Exception | None  # An event, or how the events ended.
@@ -24,10 +26,10 @@ _CHECK_SECONDS = 2.0
 
 class Flights:
     def __init__(self) -> None:
-        self.clear()
-        clear_after_fork(self)
+        self.after_fork()
+        watch_forks(self)
 
-    def clear(self) -> None:
+    def after_fork(self) -> None:
         self.lock = threading.RLock()
         self.by_key: dict[str, Flight] = {}
 
@@ -38,7 +40,7 @@ class Flight:
     If the leader leaves, the response goes on, and the first follower is told of what it uses from then on.
     """
 
-    def __init__(self, flights: Flights, key: str, leader: ObserverBase[ev.StepEvent], home: Subscriber) -> None:
+    def __init__(self, flights: Flights, key: str, leader: ObserverBase[ev.StepEvent], home: Dispatcher) -> None:
         self._flights, self._key, self._home = flights, key, home
         self._leader: ObserverBase[ev.StepEvent] | None = leader
         self._followers: dict[_Follower, None] = {}
@@ -81,7 +83,7 @@ class Flight:
         follower.timer.disposable = follower.after(_CHECK_SECONDS, check)
 
     def _pass(self, event: ev.StepEvent) -> None:
-        if type(event) not in CONTENT:
+        if type(event) not in PART_EVENTS:
             self._state.add(event)
             self._reports.on_next(event)
             if type(event) is ev.StepComplete:
@@ -127,7 +129,7 @@ class Flight:
                 del self._flights.by_key[self._key]
 
 
-class _Follower(Subscriber):
+class _Follower(Dispatcher):
     def __init__(
         self, observer: ObserverBase[ev.StepEvent], again: Observable[ev.StepEvent], scheduler: SchedulerBase | None
     ) -> None:
@@ -170,7 +172,7 @@ class _Follower(Subscriber):
             self.work.add(self._again.subscribe(self._observer, scheduler=self.scheduler))
 
     def _own_copy(self, event: ev.StepEvent) -> Iterator[ev.StepEvent]:
-        self._has_shown |= type(event) in CONTENT
+        self._has_shown |= type(event) in PART_EVENTS
         match event:
             case ev.StepStart():
                 self._start, self._has_shown = ev.StepStart(new_id("msg"), event.model), False
@@ -188,7 +190,7 @@ class _Follower(Subscriber):
             case ev.AttemptDiscarded() if start := self._start:
                 self._start = None
                 yield ev.AttemptDiscarded(start.model, event.error, shown=self._has_shown, id=start.id)
-            case _ if type(event) in CONTENT or type(event) is ev.Spent:
+            case _ if type(event) in PART_EVENTS or type(event) is ev.Spent:
                 yield event
 
     def _own_message(self, message: AssistantMessage) -> AssistantMessage:

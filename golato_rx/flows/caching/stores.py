@@ -7,12 +7,12 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections import OrderedDict
 from pathlib import Path
 from typing import Any
 
-from golato_rx.flows.shared import clear_after_fork
 from golato_rx.values.errors import OptionsError
+from golato_rx.values.forks import watch_forks
+from golato_rx.values.lru import LruCache
 from golato_rx.values.sqlite_file import SqliteFormat
 
 _FORMAT = SqliteFormat(
@@ -28,32 +28,16 @@ _log = logging.getLogger("golato_rx")
 
 
 class MemoryStore:
-    """It drops the entry that was used longest ago."""
+    """Keeps entries in this process, and drops those that were used longest ago."""
 
     def __init__(self) -> None:
-        self._entries: OrderedDict[str, tuple[str, float]] = OrderedDict()
-        self._size = 0
-        self.clear()
-        clear_after_fork(self)
-
-    def clear(self) -> None:
-        self._lock = threading.Lock()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return MemoryStore, ()
+        self._entries: LruCache[str, tuple[str, float]] = LruCache(_MOST_ENTRIES, _MOST_CHARACTERS)
 
     def get(self, key: str) -> tuple[str, float] | None:
-        with self._lock:
-            if key in self._entries:
-                self._entries.move_to_end(key)
-            return self._entries.get(key)
+        return self._entries.get(key)
 
     def put(self, key: str, text: str, now: float) -> None:
-        with self._lock:
-            self._size += len(text) - len(self._entries.pop(key, ("",))[0])
-            self._entries[key] = text, now
-            while len(self._entries) > _MOST_ENTRIES or self._size > _MOST_CHARACTERS:
-                self._size -= len(self._entries.popitem(last=False)[1][0])
+        self._entries.put(key, (text, now), len(text))
 
 
 class FileStore:
@@ -64,8 +48,8 @@ class FileStore:
         self._connections: list[sqlite3.Connection] = []  # One, while it is open.
         self._inode: int | None = None
         weakref.finalize(self, _close, self._connections)
-        self.clear()
-        clear_after_fork(self)
+        self._unwritten: dict[str, tuple[str, float]] = {}
+        watch_forks(self)
         with _file_lock:
             _files.add(self)
             try:
@@ -73,8 +57,8 @@ class FileStore:
             except _FAILURES as error:
                 raise OptionsError(f"{path} cannot be used as a cache: {error}") from None
 
-    def clear(self) -> None:
-        self._unwritten: dict[str, tuple[str, float]] = {}
+    def after_fork(self) -> None:
+        self._unwritten = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FileStore, (self._path,)
@@ -127,7 +111,7 @@ class FileStore:
                 if may_wait and getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
                     return False
                 self._pass_over(error)
-            self.clear()
+            self._unwritten = {}
             return True
 
     def _pass_over(self, error: Exception) -> None:

@@ -1,0 +1,93 @@
+"""Events to JSON data and back, one at a time and with no observables.
+
+There is one item for each event. The first also has the format's `version`, and the length of any given `history` as
+`known`. An item of the type `end` is no event: it says how the stream ended, where the events do not.
+"""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from pydantic_core import ValidationError
+
+from golato_rx.readers.stored.codec import EventReader, EventWriter
+from golato_rx.readers.stored.data import error_from_data, error_to_data
+from golato_rx.values.errors import GolatoError, ParseError
+from golato_rx.values.events import Event
+from golato_rx.values.jsontext import WRONG_SHAPE, Json
+from golato_rx.values.messages import Message, as_messages
+from golato_rx.values.schema import describe_faults
+
+FORMAT_VERSION = 1
+
+
+class EventDumper:
+    """Turns the events of one stream into JSON data, as `dump_events` does, but by plain calls.
+
+    Items refer to earlier ones and to `history`, so they must be loaded in order and with the same history.
+    """
+
+    def __init__(self, history: Sequence[Message] = ()) -> None:
+        known = as_messages(history)
+        self._writer = EventWriter(known)
+        self._header: Json = {"version": FORMAT_VERSION} | ({"known": len(known)} if known else {})
+
+    def dump(self, event: Event) -> Json:
+        """The item for the next event. An event that cannot be stored is an `OptionsError`."""
+        return self._with_header(self._writer.write(event))
+
+    def dump_end(self, error: GolatoError | None) -> Json:
+        """The item that says that the stream completed, or failed with `error`."""
+        return self._with_header({"type": "end", "error": None if error is None else error_to_data(error)})
+
+    def _with_header(self, item: Json) -> Json:
+        header, self._header = self._header, {}
+        return header | item if header else item
+
+
+class EventLoader:
+    """Turns the items of an `EventDumper` back into events, as `load_events` does. Bad data is a `ParseError`."""
+
+    def __init__(self, history: Sequence[Message] = ()) -> None:
+        self._history = as_messages(history)
+        self._reader: EventReader | None = None
+        self._count = 0
+
+    def load(self, item: Json) -> Event:
+        """The event of the next item."""
+        with self._reading():
+            reader, fields = self._open(item)
+            return reader.read(fields.pop("type"), fields)
+
+    def load_end(self, item: Json) -> GolatoError | None:
+        """The error in an item of the type `end`, or `None` if the stream completed."""
+        with self._reading():
+            error = self._open(item)[1]["error"]
+            return None if error is None else error_from_data(error)
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        self._count += 1
+        try:
+            yield
+        except (*WRONG_SHAPE, RecursionError) as error:
+            why = describe_faults(error) if isinstance(error, ValidationError) else str(error)
+            why = f"{why} is missing or unknown" if isinstance(error, KeyError) else why
+            raise ParseError(f"cannot load item {self._count} of the events: {why}") from None
+
+    def _open(self, item: Json) -> tuple[EventReader, Json]:
+        """The reader of the dump that `item` belongs to, and the item's fields without the header."""
+        if not isinstance(item, dict):
+            raise ValueError(f"it is a {type(item).__name__}, and not a JSON object")
+        fields = dict(item)
+        if "version" in fields:
+            self._reader = self._begin(fields.pop("version"), fields.pop("known", 0))
+        if self._reader is None:
+            raise ValueError("it has no version, so it is not the first item of a dump")
+        return self._reader, fields
+
+    def _begin(self, version: object, known: object) -> EventReader:
+        if version != FORMAT_VERSION:
+            raise ValueError(f"it has format version {version!r}, and this golato_rx reads only {FORMAT_VERSION}")
+        if known not in (0, len(self._history)):
+            raise ValueError(f"it was dumped with a history of {known} messages, and {len(self._history)} are given")
+        return EventReader(self._history if known else ())
