@@ -14,7 +14,7 @@ from golato_rx.values.usage import Usage
 Attributes: TypeAlias = dict[str, AttributeValue]
 
 SCHEMA_URL = "https://opentelemetry.io/schemas/1.41.0"
-# The presets that the conventions know by another name.
+# The conventions know these presets by other names.
 _PROVIDER_NAMES = {
     "azure": "azure.ai.openai",
     "bedrock": "aws.bedrock",
@@ -23,6 +23,10 @@ _PROVIDER_NAMES = {
     "vertex": "gcp.vertex_ai",
     "xai": "x_ai",
 }
+
+
+def of_operation(name: str, conversation_id: str | None) -> Attributes:
+    return known({"gen_ai.operation.name": name, "gen_ai.conversation.id": conversation_id})
 
 
 def of_model(name: str, service: str | None) -> Attributes:
@@ -93,4 +97,5 @@ def of_call(start: ToolExecStart) -> Attributes:
 
 
 def known(attributes: dict[str, AttributeValue | None]) -> Attributes:
+    """Leave out the attributes that are `None`."""
     return {name: value for name, value in attributes.items() if value is not None}

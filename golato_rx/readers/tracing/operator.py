@@ -1,15 +1,15 @@
-"""The operator, and how several of them on one run leave the recording to the innermost."""
+"""The operator that traces a run. Where a run passes through several of them, only the innermost records it."""
 
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from opentelemetry import context, trace
+from opentelemetry import context
 from reactivex import Observable
 from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
 from reactivex.disposable import CompositeDisposable, Disposable
 
+from golato_rx.readers.tracing.parents import as_context
 from golato_rx.readers.tracing.recorder import Recorder
-from golato_rx.values.checks import require
 from golato_rx.values.errors import Aborted
 from golato_rx.values.events import AttemptStart, Event, RunStart, StepRequest, StepStart
 
@@ -17,56 +17,55 @@ _OPENINGS = frozenset({RunStart, StepRequest, AttemptStart, StepStart})
 
 
 @dataclass(slots=True)
-class _Role:
-    """What one subscription lets another on the same run see. `passing` is the event that it is emitting."""
+class _Subscription:
+    """The state that a subscription shares with others on its run. `passing` is the event that it is emitting."""
 
     content: bool
     has_begun: bool = False
     records: bool = True
     passing: Event | None = None
 
-    def leave_to(self, inner: "_Role") -> None:
+    def leave_recording_to(self, inner: "_Subscription") -> None:
         self.records = False
         inner.content |= self.content
 
 
-# Set while a subscription subscribes to its source, and while it emits an opening event. Two meet in the first way
-# through any delay between them, and in the second when the run is already live.
-_caller: ContextVar[_Role | None] = ContextVar("tracing role", default=None)
+# This is set while a subscription subscribes to its source, and while it emits an opening event. The first lets two of
+# them find each other whatever operators lie between, and the second does so when the run is already live.
+_caller: ContextVar[_Subscription | None] = ContextVar("tracing subscription", default=None)
 
 
 def trace_run(
     run: Observable[Event], *, content: bool = False, parent: object = None, replayed: int = 0
 ) -> Observable[Event]:
-    """`replayed` counts the first events, of a resumed run, whose attempts and calls have been recorded before."""
-    given = trace.set_span_in_context(parent) if isinstance(parent, trace.Span) else parent
-    require(isinstance(given, context.Context | None), "span", "an OpenTelemetry Span or Context", parent)
+    """Pass a run's events on, and record them as spans. The first `replayed` events were recorded before."""
+    given = as_context(parent)
 
     def subscribe(observer: ObserverBase[Event], scheduler: SchedulerBase | None) -> DisposableBase:
-        role = _Role(content)
-        under = given if isinstance(given, context.Context) else context.get_current()
-        recorder = Recorder(under, lambda: role.content, replayed)
+        own = _Subscription(content)
+        under = context.get_current() if given is None else given
+        recorder = Recorder(under, lambda: own.content, replayed)
 
         def on_opening(event: Event) -> None:
-            # In the middle of its own run, what this hears from another is only a traced model's part of it.
+            # Once this run has begun, an inner operator can only be a traced model's, which records just a part of it.
             inner = _caller.get()
-            if inner and inner.passing is event and (isinstance(event, RunStart) or not role.has_begun):
-                role.leave_to(inner)
-            role.has_begun = True
-            if not role.records:
+            if inner and inner.passing is event and (isinstance(event, RunStart) or not own.has_begun):
+                own.leave_recording_to(inner)
+            own.has_begun = True
+            if not own.records:
                 return observer.on_next(event)
             recorder.add(event)
-            token, role.passing = _caller.set(role), event
+            token, own.passing = _caller.set(own), event
             try:
                 return observer.on_next(event)
             finally:
-                role.passing = None
+                own.passing = None
                 _caller.reset(token)
 
         def on_next(event: Event) -> None:
             if type(event) in _OPENINGS:
                 return on_opening(event)
-            if role.has_begun and role.records:
+            if own.has_begun and own.records:
                 recorder.add(event)
             return observer.on_next(event)
 
@@ -79,8 +78,8 @@ def trace_run(
             observer.on_completed()
 
         if (outer := _caller.get()) and not outer.has_begun:
-            outer.leave_to(role)
-        token = _caller.set(role)
+            outer.leave_recording_to(own)
+        token = _caller.set(own)
         try:
             subscription = run.subscribe(on_next, on_error, on_completed, scheduler=scheduler)
         finally:

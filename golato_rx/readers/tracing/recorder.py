@@ -1,4 +1,4 @@
-"""From one run's events to its spans."""
+"""The recorder, which turns one run's events into spans."""
 
 import asyncio
 import threading
@@ -12,6 +12,7 @@ from opentelemetry.trace import Span, SpanKind, StatusCode
 
 from golato_rx.readers.tracing import attributes, content
 from golato_rx.readers.tracing.attributes import Attributes
+from golato_rx.readers.tracing.parents import conversation_of, in_conversation
 from golato_rx.state.run_state import RunState
 from golato_rx.values import events as ev
 from golato_rx.values.errors import Aborted, ProviderError, ToolError
@@ -23,19 +24,25 @@ from golato_rx.values.usage import Usage
 
 @dataclass(slots=True)
 class _Attempt:
+    """An attempt whose span is open."""
+
     span: Span
     info: ModelInfo
-    began: int  # In nanoseconds since the epoch, as is `first_chunk`.
+    began: int  # This and `first_chunk` are in nanoseconds since the epoch.
     first_chunk: int | None = None
     usage: Usage | None = None
     cost: Decimal | None = None
 
 
 class Recorder:
-    """Starts with the first event. `has_content` is asked as each span ends, so it can be switched on after that."""
+    """Makes the spans of one run, from its first event on.
+
+    `has_content` is asked as each span ends, since a later operator on the same run can still switch it on.
+    """
 
     def __init__(self, parent: context.Context, has_content: Callable[[], bool], replayed: int) -> None:
         self._parent = parent
+        self._conversation_id = conversation_of(parent)
         self._has_content = has_content
         self._replayed = replayed
         self._tracer = trace.get_tracer("golato_rx", schema_url=attributes.SCHEMA_URL)
@@ -46,13 +53,13 @@ class Recorder:
         self._request: Request | None = None
         self._subscriber = _current_task()
         self._began = time.time_ns()
-        self._idle_since = self._began  # When an attempt that nothing announced is taken to have begun.
+        self._idle_since = self._began  # An attempt with no `AttemptStart` is taken to have begun at this time.
         self._models: set[tuple[str, str | None]] = set()
         self._attempts: dict[str | None, _Attempt] = {}
         self._answering: str | None = None
         self._awaits_content = False
         self._tools: dict[str, tuple[Span, ev.ToolExecStart]] = {}
-        self._current: dict[Span, context.Context] = {}  # The spans that were made current, and what was before.
+        self._current: dict[Span, context.Context] = {}  # For each span that was made current, the context before it.
 
     def add(self, event: ev.Event) -> None:
         with self._lock:
@@ -99,7 +106,7 @@ class Recorder:
                 self._end_tool(event.id, Aborted(error) if error.type == "aborted" else error)
 
     def end(self, error: Exception | None) -> None:
-        """End every span."""
+        """End every span that is still open."""
         with self._lock:
             has_ended, self._has_ended = self._has_ended, True
             if has_ended or self._run is None:
@@ -118,7 +125,10 @@ class Recorder:
         self._attempts[id] = _Attempt(self._start("chat", info.name, SpanKind.CLIENT, facts, began), info, began)
 
     def _attempt_id(self, id: str | None, model: str) -> str | None:
-        """A flow may have given the response another id, and a hand-written model may have announced no attempt."""
+        """Find the attempt that a response belongs to, or begin one.
+
+        A flow may have given the response another id, and a hand-written model may have announced no attempt.
+        """
         if id not in self._attempts:
             for known, attempt in self._attempts.items():
                 if attempt.info.name == model:
@@ -167,20 +177,20 @@ class Recorder:
             self._close(span, content.of_call(start, result) if self._has_content() else {}, error)
 
     def _make_current(self, span: Span) -> None:
-        """An attempt or a call announces itself from the task that then does its work, whose spans go under it."""
+        """Make `span` the parent of the spans that this task opens. An attempt or a call starts in its own task."""
         if _current_task() not in (None, self._subscriber) and trace.get_current_span() not in self._current:
             self._current[span] = context.get_current()
-            context.attach(trace.set_span_in_context(span))
+            context.attach(in_conversation(self._conversation_id, span))
 
     def _start(self, operation: str, subject: object, kind: SpanKind, facts: Attributes, at: int | None = None) -> Span:
         name = f"{operation} {subject}" if subject else operation
-        facts = {"gen_ai.operation.name": operation, **facts}
+        facts = attributes.of_operation(operation, self._conversation_id) | facts
         return self._tracer.start_span(name, self._parent, kind, facts, start_time=at)
 
     def _close(self, span: Span, facts: Attributes, error: Exception | None) -> None:
         before = self._current.pop(span, None)
         if before is not None and trace.get_current_span() is span:
-            context.attach(before)  # No token would do, since this may be a task that inherited the span.
+            context.attach(before)  # `detach` would fail in a task that only inherited the span.
         span.set_attributes(facts)
         if isinstance(error, Aborted):
             span.set_attribute("golato_rx.cancelled", True)
