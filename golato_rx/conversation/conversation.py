@@ -9,18 +9,18 @@ from typing import Any, Unpack
 
 from reactivex import Observable
 
-from golato_rx.conversation.entries import Entry, Standing, dump_entry
-from golato_rx.conversation.host import Host
+from golato_rx.conversation.controls import ChatState, Control, dump_control
 from golato_rx.conversation.inputs import Decisions, Input, OnBusy, Stop, check_on_busy
-from golato_rx.conversation.keeper import Keeper
 from golato_rx.conversation.log import END, Deleted, Log
 from golato_rx.conversation.logged import ConversationStatus, History, Logged
+from golato_rx.conversation.open_store import OpenStore
 from golato_rx.conversation.pages import as_logged, as_received
 from golato_rx.conversation.queries import history_until, result_of
-from golato_rx.conversation.run_setup import Setup
-from golato_rx.conversation.store import Store, host_of
+from golato_rx.conversation.run_setup import RunSetup
+from golato_rx.conversation.store import Store, opened
 from golato_rx.conversation.stores.database import Append, Head
 from golato_rx.conversation.stores.watches import Watch
+from golato_rx.conversation.supervisor import Supervisor
 from golato_rx.models.model import Model
 from golato_rx.reactive.bridge import from_async
 from golato_rx.runs.params import Params
@@ -29,7 +29,7 @@ from golato_rx.values.errors import OptionsError
 from golato_rx.values.messages import UserMessage, user
 from golato_rx.values.results import Err, Ok, Result
 
-_MakeEntry = Callable[[Log, Head], Awaitable[Entry | None]]
+_MakeControl = Callable[[Log, Head], Awaitable[Control | None]]
 
 
 class Conversation:
@@ -42,7 +42,7 @@ class Conversation:
     def __init__(self, model: Model, id: str, *, store: Store, output: Any = None, **params: Unpack[Params]) -> None:
         require(isinstance(id, str) and id, "a conversation's id", "text", id)
         require(isinstance(store, Store), "store", "a gx.Store", store)
-        self.id, self._store, self._setup = id, store, Setup.checked(model, output, params)
+        self.id, self._store, self._setup = id, store, RunSetup.checked(model, output, params)
 
     async def send(self, prompt: str | UserMessage, *, on_busy: OnBusy = "queue", id: str | None = None) -> int:
         """Store a message, and give its position. With an `id` that was sent before, give that message's instead."""
@@ -66,10 +66,10 @@ class Conversation:
         decisions = dict(decisions)
 
         async def entry(log: Log, head: Head) -> Input:
-            standing = (await log.latest(head))[1].place.standing if head.number else Standing(self._setup.seed)
-            if not standing.can_take_decisions:
+            state = (await log.latest(head))[1].cursor.state if head.number else ChatState(self._setup.seed)
+            if not state.can_take_decisions:
                 raise OptionsError("no approval waits: the conversation has gone on")
-            self._setup.run(standing.history, decisions)  # Refuses a decision for a call that does not wait.
+            self._setup.run(state.history, decisions)  # Refuses a decision for a call that does not wait.
             return Input(decisions, page=head.number + 1)
 
         await self._accept(entry)
@@ -95,22 +95,24 @@ class Conversation:
 
         With `of`, a position that `send` gave, wait only for the run that takes that message.
         """
-        host = host_of(self._store)
-        log = host.log(self.id)
+        store = opened(self._store)
+        log = store.log(self.id)
         with log.watch() as watch, contextlib.suppress(Deleted):
             if of is not None:
                 check_count("of", of)
-                return self._setup.parsed(await result_of(log, of, watch, lambda: self._keep(host, watch)))
+                return self._setup.parsed(await result_of(log, of, watch, lambda: self._keep(store, watch)))
             watch.wants_news = False
             while True:
-                if (keeper := host.keeper_of(self.id)) is not None:
-                    keeper.waiters.add(watch)
+                if (supervisor := store.supervisor_of(self.id)) is not None:
+                    supervisor.waiters.add(watch)
                 elif (head := await log.head()).owner is None:
                     head, reader = await log.latest(head)
                     if head.owner is None:
-                        return (last := reader.place.standing.result) and self._setup.parsed(last)
-                keeper = keeper or self._keep(host, watch)
-                while keeper is None or not keeper.task.done():  # With none, the store is closing, and `wait` raises.
+                        return (last := reader.cursor.state.result) and self._setup.parsed(last)
+                supervisor = supervisor or self._keep(store, watch)
+                while (
+                    supervisor is None or not supervisor.task.done()
+                ):  # With none, the store is closing, and `wait` raises.
                     await watch.wait()
         return None
 
@@ -118,13 +120,13 @@ class Conversation:
         """Every message that runs have taken or added, whatever was compacted. With `until`, as of that position."""
         if until is not None:
             check_count("until", until, minimum=0)
-        messages = await history_until(host_of(self._store).log(self.id), END if until is None else until)
+        messages = await history_until(opened(self._store).log(self.id), END if until is None else until)
         return History(self._setup.seed) if messages is None else messages
 
     async def status(self) -> ConversationStatus:
         """Whether a run is under way, where in the log it began, and which messages wait."""
-        head, reader = await host_of(self._store).log(self.id).latest()
-        queued = tuple([as_received(each) for each in reader.place.standing.inputs if each.is_message])
+        head, reader = await opened(self._store).log(self.id).latest()
+        queued = tuple([as_received(each) for each in reader.cursor.state.inputs if each.is_message])
         run_after = head.position if reader.run_after is None else reader.run_after
         return ConversationStatus(head.position, head.owner is not None, run_after, queued)
 
@@ -133,7 +135,7 @@ class Conversation:
         check_count("after", after, minimum=0)
 
         async def entries() -> AsyncIterator[Logged]:
-            log = host_of(self._store).log(self.id)
+            log = opened(self._store).log(self.id)
             with log.watch() as watch, contextlib.suppress(Deleted):
                 watch.shows_events = True
                 async for _, page, items in log.follow(*await log.open(after), watch):
@@ -145,29 +147,29 @@ class Conversation:
 
     async def delete(self) -> None:
         """Stop the run, complete the watchers, and remove all of the conversation."""
-        host = host_of(self._store)
-        log = host.log(self.id)
+        store = opened(self._store)
+        log = store.log(self.id)
         async with log.lock:
-            await host.client.delete(log.key)
-            await host.leave(0, only=self.id)
+            await store.client.delete(log.key)
+            await store.leave(0, only=self.id)
             log.remember(None)
 
     def _parsed(self, entry: Logged) -> Logged:
         return replace(entry, event=self._setup.parsed(entry.event)) if isinstance(entry.event, (Ok, Err)) else entry
 
-    def _keep(self, host: Host, waiter: Watch) -> Keeper | None:
-        if (keeper := host.keep(self.id, self._setup)) is not None:
-            keeper.waiters.add(waiter)
-        return keeper
+    def _keep(self, store: OpenStore, waiter: Watch) -> Supervisor | None:
+        if (supervisor := store.keep(self.id, self._setup)) is not None:
+            supervisor.waiters.add(waiter)
+        return supervisor
 
-    async def _accept(self, entry: _MakeEntry, id: str | None = None, may_guess: bool = False) -> None:
+    async def _accept(self, entry: _MakeControl, id: str | None = None, may_guess: bool = False) -> None:
         """`may_guess` if `entry` always makes one, so that the store will say when the head was out of date."""
-        host = host_of(self._store)
-        await host.to_the_end(self._append(host, entry, id, may_guess))
+        store = opened(self._store)
+        await store.to_the_end(self._append(store, entry, id, may_guess))
 
-    async def _append(self, host: Host, entry: _MakeEntry, id: str | None, may_guess: bool) -> None:
+    async def _append(self, store: OpenStore, entry: _MakeControl, id: str | None, may_guess: bool) -> None:
         """Add to the log what `entry` makes of its head, and see to it that any work gets done."""
-        log, has_work, claimed = host.log(self.id), False, None
+        log, has_work, claimed = store.log(self.id), False, None
         try:
             async with log.lock:
                 guess = log.idle_head() if may_guess else None
@@ -177,18 +179,18 @@ class Conversation:
                     new = await entry(log, head)
                     if new is None and (head.is_held or not has_work):
                         return
-                    entries = [] if new is None else [new] if head.number else [Standing(self._setup.seed), new]
-                    if await log.append(page := self._page(host, log, head, entries, id)):
+                    entries = [] if new is None else [new] if head.number else [ChatState(self._setup.seed), new]
+                    if await log.append(page := self._page(store, log, head, entries, id)):
                         log.note(head, page, entries)
                         claimed, has_work = None if has_work else page.head_after(head), True
                         return
         finally:
             if has_work:
-                host.keep(self.id, self._setup, claimed)
+                store.keep(self.id, self._setup, claimed)
 
-    def _page(self, host: Host, log: Log, head: Head, entries: list[Entry], id: str | None) -> Append:
+    def _page(self, store: OpenStore, log: Log, head: Head, entries: list[Control], id: str | None) -> Append:
         """It takes the lease too, unless that is held."""
-        written = [(each, dump_entry(each)) for each in entries]
+        written = [(each, dump_control(each)) for each in entries]
         if head.is_held:
             return log.page(head, written, head.owner, None, id)
-        return log.page(head, written, head.owner_for(host.name), 0 if host.is_closing else log.lease, id)
+        return log.page(head, written, head.owner_for(store.owner_id), 0 if store.is_closing else log.lease, id)

@@ -13,7 +13,7 @@ from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
 from reactivex.disposable import CompositeDisposable, Disposable
 
 from golato_rx.conversation.inputs import Decisions, Input, OnBusy, Taken, check_on_busy
-from golato_rx.conversation.run_setup import Setup
+from golato_rx.conversation.run_setup import RunSetup
 from golato_rx.conversation.turns import Output, Turns
 from golato_rx.models.model import Model
 from golato_rx.reactive.loops import scheduler_for
@@ -33,7 +33,7 @@ def converse(
     `Err`, and the stream goes on. With `output`, each answer is parsed as that type.
     """
     check_on_busy(on_busy)
-    setup = Setup.checked(model, output, params)
+    setup = RunSetup.checked(model, output, params)
 
     def as_input(value: str | UserMessage | Decisions) -> Input:
         if isinstance(value, str | UserMessage):

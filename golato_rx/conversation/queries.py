@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from golato_rx.conversation.entries import Standing, is_entry
+from golato_rx.conversation.controls import ChatState, is_control
 from golato_rx.conversation.inputs import Input, Taken
 from golato_rx.conversation.log import Deleted, Log
 from golato_rx.conversation.logged import History
-from golato_rx.conversation.pages import Place, Reader, has_position
+from golato_rx.conversation.pages import LogCursor, PageReader, has_position
 from golato_rx.conversation.stores.watches import Watch
 from golato_rx.state.run_state import RunState
 from golato_rx.values.checks import require
@@ -22,8 +22,8 @@ async def result_of(log: Log, position: int, watch: Watch, keep: Callable[[], ob
     wanted = "a position that send gave"
     reader, first = await log.open(position)
     require(position <= first[0].position, "of", wanted, position)
-    page_of_message = next((each.page for each in reader.place.standing.inputs if each.position == position), 0)
-    if not page_of_message and reader.place.position == position:
+    page_of_message = next((each.page for each in reader.cursor.state.inputs if each.position == position), 0)
+    if not page_of_message and reader.cursor.position == position:
         reader, first = await log.open(position - 1)
     is_taken = False
     if first[0].owner is not None:
@@ -46,22 +46,22 @@ async def result_of(log: Log, position: int, watch: Watch, keep: Callable[[], ob
 async def history_until(log: Log, until: int) -> History | None:
     """`None` for a conversation that has no log."""
     history, events = History(), list[Event]()  # Those of the run under way.
-    reader, position = Reader(Place()), 0
+    reader, position = PageReader(LogCursor()), 0
     try:
         async with contextlib.aclosing(log.follow(reader)) as pages:
             async for _, page, items in pages:
                 for item in items:
                     if (position := position + has_position(item)) > until:
                         return _extended(history, events)
-                    if isinstance(item, Standing) and page.number == 1:
+                    if isinstance(item, ChatState) and page.number == 1:
                         history += item.history
                     elif isinstance(item, (Ok, Err)):
                         history, events = _extended(history, events, item), []
-                    elif not is_entry(item):
+                    elif not is_control(item):
                         events.append(item)
     except Deleted:
         return None
-    return _extended(history, events) if reader.place.number else None
+    return _extended(history, events) if reader.cursor.number else None
 
 
 def _extended(history: History, events: Sequence[Event], result: Result[Any] | None = None) -> History:

@@ -21,14 +21,14 @@ from golato_rx.values.results import Result
 
 
 @dataclass(frozen=True, slots=True)
-class Setup:
+class RunSetup:
     model: Model
     output: Any
     params: Params
     seed: tuple[Message, ...]
 
     @staticmethod
-    def checked(model: Model, output: Any, params: Params) -> "Setup":
+    def checked(model: Model, output: Any, params: Params) -> "RunSetup":
         """A wrong parameter is refused now, though the prompts come later. Nothing is sent."""
         if params.get("approvals") is not None or params.get("resume"):
             raise OptionsError("a conversation takes neither approvals nor resume: give it decisions as an input")
@@ -36,7 +36,7 @@ class Setup:
             as_tuple("messages", params.get("messages") or ()),
             as_tuple("stages", params.get("stages") or ()),
         )
-        setup = Setup(model, output, params | {"messages": (), "stages": stages}, seed)
+        setup = RunSetup(model, output, params | {"messages": (), "stages": stages}, seed)
         setup.run(seed, user("A stand-in prompt"))
         return setup
 

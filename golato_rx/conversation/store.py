@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable
 
-from golato_rx.conversation.host import Host
+from golato_rx.conversation.open_store import OpenStore
 from golato_rx.conversation.stores.database import Database
 from golato_rx.values.checks import check_number, require
 from golato_rx.values.errors import OptionsError
@@ -22,11 +22,11 @@ class Store:
         self.lease = lease
         self._open = _opener(address)
         # By process id. A forked child keeps its parent's, which it must neither use nor let be collected and closed.
-        self._hosts: dict[int, Host] = {}
+        self._open_in: dict[int, OpenStore] = {}
 
     async def ids(self) -> list[str]:
         """Those of all its conversations, sorted."""
-        return sorted(map(json.loads, await host_of(self).client.names()))
+        return sorted(map(json.loads, await opened(self).client.names()))
 
     async def aclose(self, grace: float = 5) -> None:
         """Give running tools `grace` seconds, and hand this process's runs back for another to go on with at once.
@@ -34,15 +34,15 @@ class Store:
         Calls that are waiting on the store raise `StoreError`. A later call connects again.
         """
         check_number("grace", grace, zero=True)
-        if (host := self._hosts.get(os.getpid())) is not None:
-            await host.aclose(grace)
-            if self._hosts.get(os.getpid()) is host:
-                del self._hosts[os.getpid()]
+        if (open_store := self._open_in.get(os.getpid())) is not None:
+            await open_store.aclose(grace)
+            if self._open_in.get(os.getpid()) is open_store:
+                del self._open_in[os.getpid()]
 
 
-def host_of(store: Store) -> Host:
+def opened(store: Store) -> OpenStore:
     pid = os.getpid()
-    return store._hosts.get(pid) or store._hosts.setdefault(pid, Host(store._open(), store.lease))
+    return store._open_in.get(pid) or store._open_in.setdefault(pid, OpenStore(store._open(), store.lease))
 
 
 def _opener(address: str | os.PathLike[str]) -> Callable[[], Database]:

@@ -13,7 +13,7 @@ from reactivex.disposable import SingleAssignmentDisposable
 from reactivex.subject import AsyncSubject
 
 from golato_rx.conversation.inputs import Input, Stop, Taken
-from golato_rx.conversation.run_setup import Setup
+from golato_rx.conversation.run_setup import RunSetup
 from golato_rx.conversation.steering import Settle, Steering
 from golato_rx.loop.interrupt import interrupt_on
 from golato_rx.loop.loop import Stage
@@ -46,7 +46,7 @@ class Turns:
 
     def __init__(
         self,
-        setup: Setup,
+        setup: RunSetup,
         history: tuple[Message, ...],
         scheduler: SchedulerBase,
         emit: Callable[[Output], None],

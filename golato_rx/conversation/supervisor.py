@@ -6,11 +6,11 @@ import logging
 import weakref
 from collections.abc import Callable
 
-from golato_rx.conversation.entries import dump_entry
+from golato_rx.conversation.controls import dump_control
 from golato_rx.conversation.inputs import Stop
 from golato_rx.conversation.log import Deleted, Log
-from golato_rx.conversation.owner import Owner
-from golato_rx.conversation.run_setup import Setup
+from golato_rx.conversation.run_setup import RunSetup
+from golato_rx.conversation.runner import Runner
 from golato_rx.conversation.stores.database import Head, StoreError
 from golato_rx.conversation.stores.watches import Watch
 from golato_rx.values.errors import OptionsError
@@ -20,16 +20,16 @@ _RETRY_SECONDS = 0.25
 logger = logging.getLogger("golato_rx")
 
 
-class Keeper:
+class Supervisor:
     """It ends when nothing is left to run. Cancelled, as when its event loop ends, it hands its lease back.
 
     While the store fails, it tells `waiters` and tries again. The run pauses meanwhile, and nothing of it is lost.
     """
 
-    def __init__(self, log: Log, name: str, setup: Setup, tick: Callable[[], float], claimed: Head | None) -> None:
+    def __init__(self, log: Log, name: str, setup: RunSetup, tick: Callable[[], float], claimed: Head | None) -> None:
         self.waiters: weakref.WeakSet[Watch] = weakref.WeakSet()  # Woken at its end.
         self._log, self._name, self._setup, self._tick = log, name, setup, tick
-        self._owner: Owner | None = None
+        self._runner: Runner | None = None
         self._has_news = True
         self._last_fault = ""
         self._is_ending = False
@@ -40,12 +40,12 @@ class Keeper:
     def is_ending(self) -> bool:
         return self._is_ending or self.task.cancelling() > 0
 
-    def look_again(self, setup: Setup) -> None:
+    def look_again(self, setup: RunSetup) -> None:
         self._setup, self._has_news = setup, True
 
     async def leave(self, grace: float) -> None:
-        if self._owner is not None and grace:
-            finishing = asyncio.ensure_future(self._owner.gate.close())
+        if self._runner is not None and grace:
+            finishing = asyncio.ensure_future(self._runner.barrier.close())
             await asyncio.wait([finishing, self.task], timeout=grace, return_when=asyncio.FIRST_COMPLETED)
             finishing.cancel()
         await asyncio.sleep(0)  # A task that is cancelled before it has begun would hand nothing back.
@@ -92,17 +92,17 @@ class Keeper:
         head, reader = await self._log.latest(head)
         if not (head.is_held and self._is_ours(head)):
             return False
-        self._owner = Owner(self._setup, self._log, watch, head, reader, self._tick)
+        self._runner = Runner(self._setup, self._log, watch, head, reader, self._tick)
         try:
-            return await self._owner.run()
+            return await self._runner.run()
         finally:
-            self._owner = None
+            self._runner = None
 
     def _is_ours(self, head: Head) -> bool:
         return head.owner == head.owner_for(self._name)
 
     async def _hand_back(self, stops: list[Stop]) -> None:
-        self._log.on_fault, written = None, [(each, dump_entry(each)) for each in stops]
+        self._log.on_fault, written = None, [(each, dump_control(each)) for each in stops]
         with contextlib.suppress(StoreError):  # Then the lease runs out by itself.
             while self._is_ours(head := await self._log.head()):
                 if await self._log.append(self._log.page(head, written, head.owner, lease=0)):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from golato_rx.conversation.outbox import Outbox
+from golato_rx.conversation.write_buffer import WriteBuffer
 from golato_rx.tools.context import ToolContext
 from golato_rx.values import events as ev
 from golato_rx.values.errors import ToolError
@@ -15,24 +15,24 @@ from golato_rx.values.jsontext import Json
 TOOL_EVENTS = frozenset({ev.ToolExecStart, ev.ToolExecComplete, ev.ToolExecError, ev.ToolResultsComplete})
 
 
-class Gate:
-    """`write_now` asks for the outbox to be stored, and `read_now` for the log to be read.
+class WriteBarrier:
+    """`write_now` asks for the buffer to be stored, and `read_now` for the log to be read.
 
     `hook` is the user's own `on_tool_call`. A stage may delay a call's `ToolExecStart` by `patience` seconds.
     """
 
     def __init__(
         self,
-        outbox: Outbox,
+        buffer: WriteBuffer,
         write_now: Callable[[], None],
         read_now: Callable[[], None],
         hook: Callable[..., object] | None,
         patience: float,
     ) -> None:
-        self._outbox, self._hook, self._patience = outbox, hook, patience
+        self._buffer, self._hook, self._patience = buffer, hook, patience
         self._write_now, self._read_now = write_now, read_now
         self._stored = self.reads_begun = self._reads_done = 0
-        self._calls: dict[str, int] = {}  # Those running or about to, with how much of the outbox must be stored first.
+        self._calls: dict[str, int] = {}  # Those running or about to, with how much of the buffer must be stored first.
         self._left_to_another: set[str] = set()
         self._is_closed = False
         self._changed = asyncio.Event()
@@ -46,7 +46,7 @@ class Gate:
         return {id for id, count in self._calls.items() if count > self._stored}
 
     def admits(self, event: Any) -> bool:
-        """Note one of `TOOL_EVENTS`, before it goes in the outbox. False if its call is left to the next owner."""
+        """Note one of `TOOL_EVENTS`, before it goes in the buffer. False if its call is left to the next owner."""
         self._announce()
         if type(event) is ev.ToolResultsComplete:
             self._calls.clear()
@@ -56,12 +56,12 @@ class Gate:
         elif self._is_closed:
             self._left_to_another.add(event.id)
         else:
-            self._calls[event.id] = self._outbox.added + 1
+            self._calls[event.id] = self._buffer.added + 1
         return event.id not in self._left_to_another
 
-    def open(self) -> None:
+    def release(self) -> None:
         """To what has been stored and read by now."""
-        self._stored, self._reads_done = self._outbox.stored, self.reads_begun
+        self._stored, self._reads_done = self._buffer.stored, self.reads_begun
         self._announce()
 
     async def close(self) -> None:
@@ -88,7 +88,7 @@ class Gate:
             while self._reads_done < wanted:
                 await self._changed.wait()
         else:
-            await self._until_stored(self._outbox.added)  # A page is stored only after all earlier ones were read.
+            await self._until_stored(self._buffer.added)  # A page is stored only after all earlier ones were read.
         while self._is_closed:
             await self._changed.wait()
 

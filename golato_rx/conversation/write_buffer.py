@@ -3,16 +3,16 @@
 from collections import deque
 from typing import Any
 
-from golato_rx.conversation.entries import dump_entry
+from golato_rx.conversation.controls import dump_control
 from golato_rx.conversation.inputs import Taken
-from golato_rx.conversation.pages import Item, Place, RunWriter
+from golato_rx.conversation.pages import Item, LogCursor, PageWriter
 from golato_rx.values import events as ev
 from golato_rx.values.results import Err, Ok
 
 _DELTAS = frozenset({ev.TextDelta, ev.ThinkingRawDelta, ev.ThinkingSummaryDelta, ev.ToolArgsDelta})
 
 
-class Outbox:
+class WriteBuffer:
     """Neighbouring deltas are joined. A page never holds two runs, and never only half of a run's end."""
 
     def __init__(self) -> None:
@@ -22,7 +22,7 @@ class Outbox:
         self._pieces: list[str] = []
         self._is_ending = False
         self._results = 0
-        self._writer: RunWriter | None = None
+        self._writer: PageWriter | None = None
         self._page: list[tuple[Item, object]] = []
         self._on_page = 0
 
@@ -62,16 +62,16 @@ class Outbox:
         self.stored += len(self._items) - len(kept)
         self._items = kept
 
-    def next_page(self, place: Place) -> list[tuple[Item, object]]:
-        """The items to store after `place`, each with its stored form. They stay here until `page_was_stored`."""
+    def next_page(self, cursor: LogCursor) -> list[tuple[Item, object]]:
+        """The items to store after `cursor`, each with its stored form. They stay here until `page_was_stored`."""
         self._join_deltas()
-        self._writer = self._writer or RunWriter(place.standing)
+        self._writer = self._writer or PageWriter(cursor.state)
         while self._items and not self._page_ends_a_run():
             self._page += self._writer.write(self._items.popleft())
             self._on_page += 1
-        standing = place.standing
-        if place.needs_snapshot and not standing.is_running and isinstance(self._page[0][0], Taken):
-            return [(standing, dump_entry(standing)), *self._page]
+        state = cursor.state
+        if cursor.needs_snapshot and not state.is_running and isinstance(self._page[0][0], Taken):
+            return [(state, dump_control(state)), *self._page]
         return self._page
 
     @property

@@ -26,7 +26,7 @@ class Settings:
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class ChatState:
     """The state of a conversation, but for the events of a run under way. Stored, it lets a reader start from there."""
 
     history: tuple[Message, ...] = ()
@@ -47,9 +47,9 @@ class Standing:
         is_queue_waiting = self.awaits_decision and all(each.is_message for each in self.queue)
         return not self.is_running and self.inputs == (self.queue if is_queue_waiting else ())
 
-    def after(self, entry: "Entry") -> "Standing":
+    def after(self, entry: "Control") -> "ChatState":
         match entry:
-            case Standing():
+            case ChatState():
                 return replace(entry, result=self.result)
             case Settings(data):
                 return replace(self, settings=data)
@@ -60,16 +60,16 @@ class Standing:
                 arrivals = [each for each in self.arrivals if isinstance(each, Stop) or each.page != page]
                 return replace(self, queue=tuple(queue), arrivals=tuple(arrivals), is_running=True)
         awaits_decision = self.awaits_decision if is_refusal(entry) else entry.stopped == "approval"
-        return Standing(entry.history, self.inputs, (), awaits_decision, self.settings, entry)
+        return ChatState(entry.history, self.inputs, (), awaits_decision, self.settings, entry)
 
 
-Entry: TypeAlias = Standing | Settings | Input | Stop | Taken | Result[Any]
-_ENTRY_TYPES = frozenset({Standing, Settings, Input, Stop, Taken, Ok, Err})
+Control: TypeAlias = ChatState | Settings | Input | Stop | Taken | Result[Any]
+_CONTROL_TYPES = frozenset({ChatState, Settings, Input, Stop, Taken, Ok, Err})
 
 
-def is_entry(item: object) -> TypeIs[Entry]:
+def is_control(item: object) -> TypeIs[Control]:
     """As opposed to an event."""
-    return type(item) in _ENTRY_TYPES
+    return type(item) in _CONTROL_TYPES
 
 
 def is_refusal(result: Result[Any]) -> bool:
@@ -77,10 +77,10 @@ def is_refusal(result: Result[Any]) -> bool:
     return not result.ok and isinstance(result.error, OptionsError) and not result.messages and not result.final
 
 
-def dump_entry(entry: Entry) -> list[Any]:
+def dump_control(entry: Control) -> list[Any]:
     match entry:
-        case Standing():
-            queue, arrivals = [list(map(dump_entry, each)) for each in (entry.queue, entry.arrivals)]
+        case ChatState():
+            queue, arrivals = [list(map(dump_control, each)) for each in (entry.queue, entry.arrivals)]
             return ["standing", dump_messages(entry.history), queue, arrivals, entry.awaits_decision, entry.settings]
         case Settings(data):
             return ["settings", data]
@@ -95,12 +95,12 @@ def dump_entry(entry: Entry) -> list[Any]:
     return ["stop"] if isinstance(entry, Stop) else ["result"]
 
 
-def load_entry(data: list[Any], standing: Standing) -> Any:
+def load_control(data: list[Any], state: ChatState) -> Any:
     """Any but a run's result."""
     match data:
         case ["standing", history, queue, arrivals, *rest]:
-            queue, arrivals = [tuple([load_entry(item, standing) for item in each]) for each in (queue, arrivals)]
-            return Standing(tuple(load_messages(history)), queue, arrivals, *rest)
+            queue, arrivals = [tuple([load_control(item, state) for item in each]) for each in (queue, arrivals)]
+            return ChatState(tuple(load_messages(history)), queue, arrivals, *rest)
         case ["settings", settings]:
             return Settings(settings)
         case ["message", text, *rest] if isinstance(message := load_messages(text)[0], UserMessage):
@@ -112,7 +112,7 @@ def load_entry(data: list[Any], standing: Standing) -> Any:
         case ["taken", page]:
             return Taken(page)
         case ["refused", why]:
-            return Err(OptionsError(why), history=standing.history)
+            return Err(OptionsError(why), history=state.history)
     raise ValueError(f"unknown entry {data[:1]}")
 
 
