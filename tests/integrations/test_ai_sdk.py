@@ -189,7 +189,20 @@ BOTH = [("look", "sky"), ("pay", 1)]
 def test_a_batch_that_is_posted_again_runs_nothing_and_the_client_is_told():
     paused = Paused()
     assert paused.resume() == paused.resume() == BOTH
-    assert ["not run" in each["errorText"] for each in paused.chunks[1:3]] == [True, True]
+    assert ["may have taken effect" in each["errorText"] for each in paused.chunks[1:3]] == [True, True]
+
+
+@pytest.mark.parametrize(("first", "second"), [(True, True), (True, False), (False, True), (False, False)])
+def test_after_a_repeat_the_model_hears_what_the_first_decision_allowed(first, second):
+    paused = Paused()
+    paused.pay["approval"]["approved"] = first
+    paused.resume()
+    paused.pay["approval"]["approved"] = second
+    pay, look = from_ui(paused.messages)["messages"][-1].results
+    assert (pay.denied, "may have taken effect" in pay.text) == (not first, first)
+    assert "may have taken effect" in look.text
+    assert paused.resume() == (BOTH if first else [("look", "sky")])
+    assert types_of(paused.chunks)[1] == ("tool-output-error" if first else "tool-output-denied")
 
 
 async def test_posts_that_race_run_each_call_once_through_any_entry_point():

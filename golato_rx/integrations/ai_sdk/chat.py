@@ -12,11 +12,11 @@ from golato_rx.conversation.conversation import Conversation
 from golato_rx.conversation.logged import ConversationStatus, Received
 from golato_rx.integrations.ai_sdk.entries import Entry, entries
 from golato_rx.integrations.ai_sdk.fields import as_json, expect, malformed, optional_string, parts_in
-from golato_rx.integrations.ai_sdk.posted import Decided, decisions_in, prompt_in
+from golato_rx.integrations.ai_sdk.message_writer import MessageWriter
+from golato_rx.integrations.ai_sdk.posted import PostedDecision, decisions_in, prompt_in
 from golato_rx.integrations.ai_sdk.signing import UNSIGNED
 from golato_rx.integrations.ai_sdk.stream import log_failure
 from golato_rx.integrations.ai_sdk.transcript import Transcript, answer_id, user_message
-from golato_rx.integrations.ai_sdk.writer import Writer
 from golato_rx.reactive.bridge import from_async
 from golato_rx.values import events as ev
 from golato_rx.values.checks import require
@@ -120,7 +120,7 @@ class UIChat:
                     raise OptionsError("a stored message cannot be edited: send a new one, with a new id")
         return position
 
-    async def _decide(self, answers: list[Decided]) -> Observable[str]:
+    async def _decide(self, answers: list[PostedDecision]) -> Observable[str]:
         pause = await self._pause_for(answers)
         if await self._next_run(pause.position) is None:
             try:
@@ -131,7 +131,7 @@ class UIChat:
         end = pause.position
         return _frames(lambda: entries(self.chat, pause.after), _begins_run, client_has=end, goes_on_until=end + 1)
 
-    async def _pause_for(self, answers: list[Decided]) -> _Pause:
+    async def _pause_for(self, answers: list[PostedDecision]) -> _Pause:
         pause, after, response, decisions = None, 0, AssistantMessage(), dict[str, Approval]()
         async for entry in entries(self.chat, 0, (await self.chat.status()).position):
             if entry.prompt is not None:
@@ -165,7 +165,7 @@ def _last_message(body: object) -> Json:
     return expect(as_json(last[0]), dict, "a message")
 
 
-def _decisions_on(response: AssistantMessage, pause: ev.Stopped, answers: list[Decided]) -> dict[str, Approval]:
+def _decisions_on(response: AssistantMessage, pause: ev.Stopped, answers: list[PostedDecision]) -> dict[str, Approval]:
     """An approval's id begins with its response's, so an old answer never decides a later call with the same id."""
     calls, asked = {call.id for call in response.tool_calls}, {call.id for call in pause.pending}
     return {
@@ -187,7 +187,7 @@ def _answer_id(entry: Entry) -> str:
     return answer_id((*entry.event.history, *entry.event.messages))
 
 
-def _write(entry: Entry, writer: Writer) -> None:
+def _write(entry: Entry, writer: MessageWriter) -> None:
     if isinstance(entry.event, ev.Feedback):
         writer.steer(entry.event.message, entry.sent.id or f"steering-{entry.position}")
     elif not isinstance(entry.event, Received | Ok | Err):
@@ -204,7 +204,7 @@ def _frames(
 
     async def frames() -> AsyncIterator[str]:
         written: list[str] = []
-        writer, has_started = Writer(written.append, UNSIGNED), False
+        writer, has_started = MessageWriter(written.append, UNSIGNED), False
         error: Exception | None = Aborted("the conversation was deleted")
         try:
             async with aclosing(log()) as source:

@@ -1,4 +1,4 @@
-"""Text and files as UI parts, both ways: for what a user sends, and for tool results."""
+"""Converts between our text and files and UI parts, for what a user sends and for tool results."""
 
 import base64
 import contextlib
@@ -15,7 +15,7 @@ from golato_rx.wires.shared.inline import url_of
 
 
 def read_contents(parts: list[Json]) -> tuple[Content, ...]:
-    """The text and file parts. Those of other types say nothing to a model."""
+    """Read the text and file parts. Parts of other types say nothing to a model, and are left out."""
     wanted = [part for part in parts if part["type"] in ("text", "file")]
     return tuple([string(part, "text") if part["type"] == "text" else _read_file(part) for part in wanted])
 
@@ -58,7 +58,7 @@ def _part(content: Content) -> Json:
 
 
 def read_output(output: object) -> str | tuple[Content, ...]:
-    """The reverse of `output_of`. Anything else, as from a tool that runs in the browser, becomes JSON text."""
+    """Read what `output_of` gave. Any other value, as from a tool that runs in the browser, becomes JSON text."""
     if isinstance(output, str):
         return output
     with contextlib.suppress(ParseError):

@@ -1,4 +1,4 @@
-"""Reading JSON that may have any shape."""
+"""Reads fields of JSON from a browser, which may have any shape."""
 
 from typing import TypeVar
 
@@ -15,7 +15,7 @@ def malformed(why: str) -> ParseError:
 
 
 def as_json(value: object) -> object:
-    """A copy that has only JSON's types, bounded depth and well-formed text."""
+    """Give a copy that has only JSON's types, bounded depth and well-formed text."""
     try:
         return loads(dumps(value))
     except (TypeError, ValueError, RecursionError):
@@ -37,7 +37,7 @@ def optional_string(holder: Json, name: str) -> str | None:
 
 
 def parts_in(value: object) -> list[Json]:
-    """A list of objects, each with a `type`."""
+    """Check that the value is a list of objects, each with a `type`."""
     parts = expect(value, list, '"parts"')
     for part in parts:
         string(expect(part, dict, "a part"), "type")

@@ -1,4 +1,4 @@
-"""Chunks as server-sent events. Frames are ASCII, so no text can break a line or fail to encode."""
+"""Encodes chunks as server-sent events. Frames are ASCII, so no text can break a line or fail to encode."""
 
 import json
 from collections.abc import Callable
@@ -17,12 +17,12 @@ _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def frame(type: str, /, **fields: object) -> str:
-    """Fields that are `None` are left out: the client's schema takes an absent field, but not a null."""
+    """Encode one chunk. Fields that are `None` are left out, since the client's schema refuses a null."""
     chunk = {"type": type} | {name: value for name, value in fields.items() if value is not None}
     return f"data: {_encode(chunk)}\n\n"
 
 
 def delta_frames(type: str, field: str, /, **fields: object) -> Callable[[str], str]:
-    """A function from a delta to its frame, with all the rest of the frame encoded once."""
+    """Give a function from a delta to its frame. All the rest of the frame is encoded only once."""
     head = frame(type, **fields, **{field: ""}).removesuffix('""}\n\n')
     return lambda delta: f"{head}{encode_basestring_ascii(delta)}}}\n\n"

@@ -1,4 +1,4 @@
-"""Chunks put together into a UI message, as the client does it."""
+"""Puts chunks together into a UI message, as the client does."""
 
 import json
 
@@ -7,7 +7,7 @@ from golato_rx.values.jsontext import Json
 
 
 def message_of(frames: list[str]) -> Json:
-    """An `error` or an `abort` chunk, of which the client keeps nothing, shows in the message's `metadata`."""
+    """Give the UI message of these frames. Unlike the client, it keeps an `error` or an `abort` in its `metadata`."""
     chunks = [json.loads(each.removeprefix("data: ")) for each in frames if each != DONE]
     parts = _Parts()
     message = {"id": chunks[0]["messageId"], "role": "assistant", "parts": parts.all}
@@ -24,8 +24,8 @@ def message_of(frames: list[str]) -> Json:
 class _Parts:
     def __init__(self) -> None:
         self.all: list[Json] = []
-        self.blocks: dict[str, tuple[Json, list[str]]] = {}  # Each text or reasoning part, with its deltas.
-        self._tools: dict[str, Json] = {}  # Those of the last step, by call id and by approval id.
+        self.blocks: dict[str, tuple[Json, list[str]]] = {}  # It has each text or reasoning part with its deltas.
+        self._tools: dict[str, Json] = {}  # It has the tool parts, by call id and by approval id.
         self._step_begins = 0
 
     def add(self, kind: str, chunk: Json) -> None:

@@ -1,4 +1,4 @@
-"""The client's messages as ours. Nothing in them is trusted."""
+"""Reads the messages that the client posts. Nothing in them is trusted."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -26,39 +26,44 @@ from golato_rx.values.messages import (
     UserMessage,
     interrupted,
     not_approved,
+    not_offered,
     not_run,
 )
 
+_REPEAT_PREFIX = "repeat_"
+
 
 class UIParams(TypedDict):
-    """Keywords for `gx.observe`, `gx.stream` and `gx.generate`."""
+    """The keywords that `from_ui` gives, for `gx.observe`, `gx.stream` and `gx.generate`."""
 
     messages: list[Message]
     approvals: dict[str, Approval] | None
 
 
-class Decided(NamedTuple):
+class PostedDecision(NamedTuple):
+    """A decision that the client made on one tool part."""
+
     call_id: str
     approval_id: str
     decision: Approval
 
 
 def from_ui(ui_messages: object, secret: str | bytes | None = None) -> UIParams:
-    """The `messages` and `approvals` parameters, from the list of messages that `useChat` posts.
+    """Make the `messages` and `approvals` parameters from the list of messages that `useChat` posts.
 
     System messages are dropped. A call runs only if it ends the conversation in a batch that `ui_stream` signed with
     the same `secret`, and once in this process. Continuity is kept only if it is signed too. Data of the wrong shape
     is a `ParseError`.
     """
     signer = Signer(secret)
-    turns: list[UserMessage | _Response] = []
+    turns: list[UserMessage | _PostedStep] = []
     for item in expect(as_json(ui_messages), list, "they"):
         role = expect(item, dict, "a message").get("role")
         if role == "user":
             if contents := read_contents(parts_in(item.get("parts"))):
                 turns.append(UserMessage(contents))
         elif role == "assistant":
-            responses = [_Response(parts, signer) for parts in _steps(parts_in(item.get("parts")))]
+            responses = [_PostedStep(parts, signer) for parts in _steps(parts_in(item.get("parts")))]
             turns += [each for each in responses if each.message.parts or each.steering]
         elif role not in ("system", "developer"):
             raise malformed('"role" must be "user", "assistant" or "system"')
@@ -68,8 +73,8 @@ def from_ui(ui_messages: object, secret: str | bytes | None = None) -> UIParams:
         if isinstance(turn, UserMessage):
             messages.append(turn)
         elif turn is turns[-1] and turn.is_paused:
-            response, approvals = turn.resumed()
-            return {"messages": [*messages, response, *turn.steering], "approvals": approvals}
+            batch, approvals = turn.resumed()
+            return {"messages": [*messages, *batch, *turn.steering], "approvals": approvals}
         else:
             messages += [turn.message] if turn.message.parts else []
             messages += [ToolMessage(turn.results()), *turn.steering] if turn.calls else turn.steering
@@ -82,9 +87,16 @@ def prompt_in(message: Json) -> UserMessage:
     return UserMessage(contents)
 
 
-def decisions_in(parts: list[Json]) -> list[Decided]:
+def decisions_in(parts: list[Json]) -> list[PostedDecision]:
     answered = [(ui, decision) for ui in parts if (decision := _decision(ui)) is not None]
-    return [Decided(string(ui, "toolCallId"), string(ui["approval"], "id"), decision) for ui, decision in answered]
+    return [
+        PostedDecision(string(ui, "toolCallId"), string(ui["approval"], "id"), decision) for ui, decision in answered
+    ]
+
+
+def is_repeat(message: ToolMessage) -> bool:
+    """Whether `from_ui` made these results, for decisions that it had read before. The client lacks them."""
+    return message.id.startswith(_REPEAT_PREFIX)
 
 
 def _steps(parts: list[Json]) -> Iterator[list[Json]]:
@@ -92,8 +104,8 @@ def _steps(parts: list[Json]) -> Iterator[list[Json]]:
     return (parts[start:end] for start, end in zip([0, *starts], [*starts, None], strict=True))
 
 
-class _Response:
-    """One step of an assistant's UI message: a message of ours, what became of its calls, and who steered."""
+class _PostedStep:
+    """One step of an assistant's UI message: its response, what became of its calls, and the steering after it."""
 
     def __init__(self, ui_parts: list[Json], signer: Signer) -> None:
         self._signer = signer
@@ -148,8 +160,11 @@ class _Response:
         states = {ui["state"] for call, ui in self.calls if call.offered}
         return any(each.startswith("approval-") for each in states) and not any(map(_has_result, states))
 
-    def resumed(self) -> tuple[AssistantMessage, dict[str, Approval] | None]:
-        """No approvals unless a decision bears the batch's signature: any dict lets the calls that need none run."""
+    def resumed(self) -> tuple[list[Message], dict[str, Approval] | None]:
+        """Give the messages of this paused step, and the `approvals` that resume it.
+
+        Those are `None` unless a decision bears the batch's signature, since any dict lets the other calls run.
+        """
         batch = self._signer.batch([call for call, _ in self.calls])
         decisions: dict[str, Approval] = {}
         response_id, is_decided = None, False
@@ -165,10 +180,15 @@ class _Response:
             parts = [
                 replace(each, offered=False) if isinstance(each, ToolCall) else each for each in self.message.parts
             ]
-            return replace(self.message, parts=tuple(parts)), None
-        is_first = is_decided and all(claim(response_id, call) for call, _ in self.calls)
-        approvals = decisions if is_first else None
-        return replace(self.message, id=response_id), approvals
+            return [replace(self.message, parts=tuple(parts))], None
+        response = replace(self.message, id=response_id)
+        if not is_decided:
+            return [response], None
+        denied = {id for id, decision in decisions.items() if decision is not True}
+        if (allowed_before := claim(response_id, response.tool_calls, denied)) is None:
+            return [response], decisions
+        results = [_repeated_result(call, ui, call.id in allowed_before) for call, ui in self.calls]
+        return [response, ToolMessage(tuple(results), _REPEAT_PREFIX + response_id)], None
 
     def results(self) -> tuple[ToolResult, ...]:
         never_began = any(ui["state"] == "approval-requested" for _, ui in self.calls) and self.is_paused
@@ -192,6 +212,12 @@ def _decision(ui: Json) -> Approval | None:
     if approved is False and (reason := _reason(ui)):
         return Deny(reason)
     return approved if isinstance(approved, bool) else None
+
+
+def _repeated_result(call: ToolCall, ui: Json, was_allowed: bool) -> ToolResult:
+    if not call.offered:
+        return not_offered(call)
+    return interrupted(call.id, call.name) if was_allowed else not_approved(call, _reason(ui))
 
 
 def _result(call: ToolCall, ui: Json, never_began: bool) -> ToolResult:

@@ -1,4 +1,4 @@
-"""A run as one UI message."""
+"""The operator that sends a run as one UI message."""
 
 import logging
 from collections.abc import Callable
@@ -8,8 +8,8 @@ import reactivex as rx
 from reactivex import Observable
 from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
 
+from golato_rx.integrations.ai_sdk.message_writer import MessageWriter
 from golato_rx.integrations.ai_sdk.signing import Signer
-from golato_rx.integrations.ai_sdk.writer import Writer
 from golato_rx.readers.accumulate import with_result
 from golato_rx.values import events as ev
 from golato_rx.values.errors import Aborted, GolatoError, StreamClosedBeforeTerminal
@@ -42,10 +42,12 @@ def ui_stream(secret: str | bytes | None = None) -> Callable[[Observable[ev.Even
 
 
 class _Stream:
+    """The state of one subscription to `ui_stream`."""
+
     def __init__(self, observer: ObserverBase[str], signer: Signer) -> None:
         self._observer = observer
         self._frames: list[str] = []
-        self._writer = Writer(self._frames.append, signer)
+        self._writer = MessageWriter(self._frames.append, signer)
         self._has_started = self._has_joined_late = False
 
     def add(self, event: Any) -> None:
@@ -74,7 +76,7 @@ class _Stream:
         goes_on = bool(sent) and not isinstance(sent[-1], UserMessage)
         self._has_started, self._has_joined_late = True, not isinstance(first, _OPENINGS)
         self._writer.start(None if goes_on or isinstance(first, ev.Failed) else new_id("msg"))
-        if goes_on and isinstance(first, ev.RunStart):
+        if goes_on and isinstance(first, ev.RunStart) and first.history:
             self._writer.go_on_from(first.history)
 
     def _flush(self) -> None:
@@ -84,7 +86,7 @@ class _Stream:
 
 
 def log_failure(error: Exception | None) -> None:
-    """An error's text can quote the provider's body or a secret, so it goes to the log alone."""
+    """Log an error. Its text can quote the provider's body or a secret, so the client never gets it."""
     if error is not None and not isinstance(error, Aborted):
         trace = None if isinstance(error, GolatoError) else error
         logger = logging.getLogger("golato_rx")

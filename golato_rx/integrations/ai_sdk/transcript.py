@@ -1,18 +1,18 @@
-"""Our messages as the client's."""
+"""Turns our messages into the client's."""
 
 from collections.abc import Collection, Iterable, Sequence
 
 from golato_rx.conversation.logged import History
 from golato_rx.integrations.ai_sdk.content import ui_parts
+from golato_rx.integrations.ai_sdk.message_writer import MessageWriter
 from golato_rx.integrations.ai_sdk.parts import message_of
 from golato_rx.integrations.ai_sdk.signing import Signer
-from golato_rx.integrations.ai_sdk.writer import Writer
 from golato_rx.values.jsontext import Json
 from golato_rx.values.messages import Message, UserMessage, as_messages, unanswered
 
 
 def to_ui(history: Iterable[Message], secret: str | bytes | None = None) -> list[Json]:
-    """A history as the `messages` of `useChat`: JSON data, with ids that are the same each time.
+    """Give a history as the `messages` of `useChat`: JSON data, with ids that are the same each time.
 
     All between two prompts is one assistant message, with any steering that a conversation's `History` marks. Calls
     that end the history unanswered ask for approval. `secret` is as for `ui_stream`, so `from_ui` reads them back.
@@ -25,7 +25,7 @@ def to_ui(history: Iterable[Message], secret: str | bytes | None = None) -> list
 
 
 def answer_id(messages: Sequence[Message], end: int | None = None) -> str:
-    """That of the UI message after `messages[:end]`. It rests on the newest of them, which outlast a compaction."""
+    """Give the id of the answer to `messages[:end]`. It is made of the newest of them, which outlast a compaction."""
     end = len(messages) if end is None else end
     for at in reversed(range(end)):
         if not isinstance(message := messages[at], UserMessage):
@@ -38,7 +38,7 @@ def user_message(message: UserMessage, id: str) -> Json:
 
 
 class Transcript:
-    """UI messages in the making. `writer` writes the answer to the last prompt."""
+    """Builds a list of UI messages. `writer` writes the answer to the last prompt."""
 
     def __init__(self, signer: Signer) -> None:
         self._signer = signer
@@ -64,7 +64,7 @@ class Transcript:
 
     def _begin_answer(self, id: str) -> None:
         self._frames: list[str] = []
-        self.writer = Writer(self._frames.append, self._signer)
+        self.writer = MessageWriter(self._frames.append, self._signer)
         self.writer.start(id)
 
     def _answer(self) -> list[Json]:

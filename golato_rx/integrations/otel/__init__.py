@@ -1,4 +1,4 @@
-"""OpenTelemetry spans for runs, model attempts and tool calls, by version 1.41.0 of the GenAI semantic conventions."""
+"""Records runs, attempts and tool calls as OpenTelemetry spans, by version 1.41.0 of the GenAI conventions."""
 
 import reactivex
 

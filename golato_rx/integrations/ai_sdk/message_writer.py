@@ -1,11 +1,12 @@
-"""Events and messages as the chunks of one UI message."""
+"""Writes events and messages as the chunks of one UI message."""
 
 from collections.abc import Iterable, Sequence
 
 from golato_rx.integrations.ai_sdk.content import output_of, ui_parts
 from golato_rx.integrations.ai_sdk.frames import DONE, frame
+from golato_rx.integrations.ai_sdk.posted import is_repeat
+from golato_rx.integrations.ai_sdk.response_writer import ResponseWriter, Send
 from golato_rx.integrations.ai_sdk.signing import Signer
-from golato_rx.integrations.ai_sdk.step import Send, Step
 from golato_rx.values import events as ev
 from golato_rx.values.errors import Aborted, GolatoError
 from golato_rx.values.messages import (
@@ -27,40 +28,46 @@ _FINISH_REASONS = {"stop": "stop", "length": "length", "tool_calls": "tool-calls
 _PROSE_DELTAS = (ev.TextDelta, ev.ThinkingRawDelta, ev.ThinkingSummaryDelta)
 
 
-class Writer:
-    """The message may span several runs, with an approval between each. `failure` is what the last one ended with."""
+class MessageWriter:
+    """Writes one assistant's UI message, which may span several runs with a pause between each two.
+
+    `failure` is the error that the last run ended with. `is_blank` is true until a step has been written.
+    """
 
     def __init__(self, send: Send, signer: Signer) -> None:
         self._send, self._signer = send, signer
         self.failure: GolatoError | None = None
         self.is_blank = True
-        self._has_step = False  # A step goes on through its tool results.
-        self._step: Step | None = None  # Until its response is complete.
-        self._steering: list[str] = []  # Held until its step has ended, or a `reset-step` would take it too.
+        self._has_step = False  # A step stays open through its tool results.
+        self._response: ResponseWriter | None = None  # It is set only while a response is under way.
+        self._steering: list[str] = []  # These frames wait for the step's end, or a `reset-step` would drop them.
         self._response_id = ""
         self._unanswered: dict[str, ToolCall] = {}
         self._begun: set[str] = set()
-        self._approval_ids: dict[str, str] = {}  # By call id.
+        self._approval_ids: dict[str, str] = {}  # The keys are call ids.
         self._finish_reason = "other"
 
     def start(self, message_id: str | None) -> None:
         self._send(frame("start", messageId=message_id))
 
     def go_on_from(self, history: Sequence[Message]) -> None:
-        """The client already shows `history`, and the calls that it ends on have yet to be answered."""
+        """Continue the message that the client already shows as the end of `history`."""
         if response := unanswered(history):
             self._expect(response.tool_calls)
+        elif isinstance(last := history[-1], ToolMessage) and is_repeat(last):
+            self._expect([ToolCall(each.call_id, each.name, None) for each in last.results])
+            self._answer(last.results)
 
     def add(self, event: ev.Event) -> None:
         if type(event) in ev.PART_EVENTS:
-            return self._step.add(event) if self._step else self._join_response(event)
+            return self._response.add(event) if self._response else self._join_response(event)
         match event:
             case ev.RunStart():
                 self.failure = None
                 for message in event.messages:  # The loop has refused the calls that were waiting.
                     self._answer(message.results if isinstance(message, ToolMessage) else ())
-            case ev.StepStart() | ev.AttemptDiscarded() if self._step is not None:
-                self._step.discard(event.model if isinstance(event, ev.StepStart) else None)
+            case ev.StepStart() | ev.AttemptDiscarded() if self._response is not None:
+                self._response.discard(event.model if isinstance(event, ev.StepStart) else None)
             case ev.StepStart():
                 self._begin_step(event.model)
             case ev.StepComplete():
@@ -91,6 +98,7 @@ class Writer:
         return None
 
     def replay(self, message: AssistantMessage | ToolMessage) -> None:
+        """Write a whole message of a history."""
         if isinstance(message, ToolMessage):
             self._answer(message.results)
         else:
@@ -99,10 +107,11 @@ class Writer:
 
     def steer(self, message: UserMessage, id: str) -> None:
         self._steering.append(frame("steering-message", id=id, parts=ui_parts(message.parts)))
-        if self._step is None:
+        if self._response is None:
             self._finish_step()
 
     def ask(self, pending: Iterable[ToolCall]) -> None:
+        """Ask for approval of the `pending` calls. The others of their batch are shown as approved."""
         calls, asked = [call for call in self._unanswered.values() if call.offered], {call.id for call in pending}
         batch = self._signer.batch(calls)
         for call in calls:
@@ -122,12 +131,13 @@ class Writer:
             self._send(frame("abort") if is_abort else frame("error", errorText=f"The response failed{name}."))
         self._send(DONE)
 
-    def _begin_step(self, model: str, missed_start: bool = False) -> Step:
+    def _begin_step(self, model: str, missed_start: bool = False) -> ResponseWriter:
         self._finish_step()
         self._send(frame("start-step"))
-        self.is_blank, self._has_step, self._step = False, True, Step(self._send, self._signer, model, missed_start)
+        self.is_blank, self._has_step = False, True
+        self._response = ResponseWriter(self._send, self._signer, model, missed_start)
         self._begun, self._approval_ids = set(), {}
-        return self._step
+        return self._response
 
     def _finish_step(self) -> None:
         if self._has_step:
@@ -137,13 +147,13 @@ class Writer:
             self._send(self._steering.pop(0))
 
     def _join_response(self, event: ev.Event) -> None:
-        """The events begin in the middle of a response. Its open part is sent at once, and the rest at its end."""
+        """Begin in the middle of a response. Its open part is sent at once, and the rest at its end."""
         so_far = type(event)(event.accumulated, "") if isinstance(event, _PROSE_DELTAS) else event
         self._begin_step("", missed_start=True).add(so_far)
 
     def _complete(self, message: AssistantMessage) -> None:
-        (self._step or self._begin_step(message.model, missed_start=True)).complete(message)
-        self._step, self._response_id = None, message.id
+        (self._response or self._begin_step(message.model, missed_start=True)).complete(message)
+        self._response, self._response_id = None, message.id
         self._finish_reason = _FINISH_REASONS.get(message.stop_reason, "other")
         self._expect(message.tool_calls)
 
@@ -153,7 +163,7 @@ class Writer:
     def _begin_batch(self, start: ev.ToolResultsStart) -> None:
         for call in start.calls:
             if self._unanswered.get(call.id, call) != call:  # An `Edit` has changed its arguments.
-                Step(self._send, self._signer, "").add(ev.ToolCallEnd(call))
+                ResponseWriter(self._send, self._signer, "").add(ev.ToolCallEnd(call))
             if call.id in start.approved and call.id in self._approval_ids:
                 self._respond(call.id, True)
         self._answer([result for result in start.results if result.denied])
@@ -187,9 +197,10 @@ class Writer:
         self._send(frame("tool-output-denied", toolCallId=call.id))
 
     def answer_rest(self) -> None:
-        if self._step is not None:
-            self._step.abandon()
-            self._expect(self._step.calls.values())
-            self._step = None
+        """Close all that is still open. Calls without a result are shown as interrupted, or as not run."""
+        if self._response is not None:
+            self._response.abandon()
+            self._expect(self._response.calls.values())
+            self._response = None
         rest = self._unanswered.values()
         self._answer([interrupted(call.id, call.name) if call.id in self._begun else not_run(call) for call in rest])

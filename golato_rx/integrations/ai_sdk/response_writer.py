@@ -1,4 +1,4 @@
-"""One response as chunks."""
+"""Writes one response as chunks."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -28,7 +28,7 @@ Send = Callable[[str], None]
 _LONG_NUMBER = re.compile(r"\d{16}")  # JavaScript may print it with other digits, even if it holds it exactly.
 
 
-class _Block:
+class _OpenPart:
     """A text or reasoning part that the client has open."""
 
     def __init__(self, kind: str, send: Send) -> None:
@@ -53,8 +53,11 @@ class _Block:
         self._send(frame(f"{self.kind}-end", id=self._id, providerMetadata=seal))
 
 
-class Step:
-    """The parts that the client holds of the response under way."""
+class ResponseWriter:
+    """Writes the parts of one response, and remembers what the client holds of them.
+
+    `missed_start` says that the events began in the middle of the response, so that the client may lack some parts.
+    """
 
     def __init__(self, send: Send, signer: Signer, model: str, missed_start: bool = False) -> None:
         self._emit = send
@@ -66,8 +69,8 @@ class Step:
     def _forget(self) -> None:
         self._is_blank = True
         self.calls: dict[str, ToolCall] = {}
-        self._texts: list[_Block] = []  # Open until the response ends, as only its message has their continuity.
-        self._reasoning: _Block | None = None
+        self._texts: list[_OpenPart] = []  # They stay open, since only the whole message has their continuity.
+        self._reasoning: _OpenPart | None = None
         self._continuity: Continuity | None = None
         self._argument_frames: dict[str, Callable[[str], str]] = {}
         self._provider_calls: dict[str, ProviderToolCall] = {}
@@ -82,7 +85,7 @@ class Step:
             case ev.ToolArgsDelta() if event.id in self._argument_frames:
                 self._send(self._argument_frames[event.id](event.delta))
             case ev.TextStart():
-                self._texts.append(_Block("text", self._send))
+                self._texts.append(_OpenPart("text", self._send))
             case ev.TextEnd():
                 self._text().catch_up(event.final)
             case ev.ThinkingStart() | ev.ThinkingUpdate():
@@ -150,15 +153,15 @@ class Step:
             block.end()
         self._texts, self._reasoning = [], None
 
-    def _end(self, block: _Block, part: Text | Thinking) -> None:
+    def _end(self, block: _OpenPart, part: Text | Thinking) -> None:
         block.end(self._seal(part, block.kind, block.shown) if part.continuity else None)
 
     def _seal(self, part: Part, *shown: object) -> Json | None:
-        """With the model's name, since continuity goes back only to the model that made it."""
+        """Seal a part with the model's name, since continuity goes back only to the model that made it."""
         return self._signer.seal(AssistantMessage((part,), id="", model=self._model), *shown)
 
     def _redraw(self, message: AssistantMessage) -> None:
-        """The message is the truth where the deltas differ from it, and a part can only be changed by a reset."""
+        """Send the whole message again, where the deltas differed from it. Only a reset can change a sent part."""
         self.discard()
         for part in message.parts:
             if isinstance(part, Text):
@@ -179,13 +182,13 @@ class Step:
         self._is_blank = False
         self._emit(frame)
 
-    def _text(self) -> _Block:
+    def _text(self) -> _OpenPart:
         if not self._texts:
-            self._texts.append(_Block("text", self._send))
+            self._texts.append(_OpenPart("text", self._send))
         return self._texts[-1]
 
-    def _thinking(self) -> _Block:
-        self._reasoning = self._reasoning or _Block("reasoning", self._send)
+    def _thinking(self) -> _OpenPart:
+        self._reasoning = self._reasoning or _OpenPart("reasoning", self._send)
         return self._reasoning
 
     def _end_thinking(self, part: Thinking) -> None:
