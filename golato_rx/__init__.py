@@ -62,6 +62,7 @@ from golato_rx.values.errors import (
     QuotaExceeded,
     RateLimited,
     ServerError,
+    StoreError,
     StreamClosedBeforeTerminal,
     TimedOut,
     ToolError,
@@ -143,7 +144,6 @@ if TYPE_CHECKING:
     from golato_rx.conversation.converse import converse
     from golato_rx.conversation.logged import ConversationStatus, History, Logged, Received
     from golato_rx.conversation.store import Store
-    from golato_rx.conversation.stores.database import StoreError
     from golato_rx.extraction.batches.batched import Batched, batched
     from golato_rx.extraction.documents.find_all import Findings, find_all
     from golato_rx.extraction.extract import Extraction, extract
@@ -176,7 +176,6 @@ else:
         "Logged": "conversation.logged",
         "Received": "conversation.logged",
         "Store": "conversation.store",
-        "StoreError": "conversation.stores.database",
         "Batched": "extraction.batches.batched",
         "batched": "extraction.batches.batched",
         "Findings": "extraction.documents.find_all",

@@ -22,7 +22,8 @@ FEATURES = {
 # They check arguments, and read, write or search data. None knows anything of a run.
 HELPERS = [
     *["values.checks", "values.extras", "values.jsontext", "values.plain", "values.short_repr", "values.price"],
-    *["values.tally", "values.lru", "values.forks", "values.sqlite_file", "structured.source"],
+    *["values.tally", "values.lru", "values.forks", "structured.source"],
+    *["sqlite.file", "sqlite.file_lock", "sqlite.format"],
 ]
 
 

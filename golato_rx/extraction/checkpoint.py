@@ -1,16 +1,15 @@
 """The finished rows of an extraction job, in SQLite."""
 
+import functools
 import os
-import sqlite3
 import threading
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from golato_rx.extraction.file_lock import FileLock
+from golato_rx.sqlite.file import SqliteFile, TemporaryDatabase, is_busy
+from golato_rx.sqlite.format import OtherKindOfFile, SqliteFormat
 from golato_rx.values.errors import OptionsError
-from golato_rx.values.sqlite_file import OtherKindOfFile, SqliteFormat
 
-# Version 1 had only `results`, whose rows move to `answers` as jobs claim them. So this is also the migration.
 _SCHEMA = (
     """CREATE TABLE answers (
         request TEXT NOT NULL, key TEXT NOT NULL,
@@ -18,11 +17,12 @@ _SCHEMA = (
     )""",
     "CREATE INDEX answers_by_request ON answers (request, key)",
 )
-_FORMAT = SqliteFormat(b"GLTO", 2, _SCHEMA)
+# Version 1 had only the table `results`, which a new file does not need. Its rows move to `answers` as jobs claim them.
+_FORMAT = SqliteFormat(b"GLTO", upgrades=((), _SCHEMA))
 
 
 class Stored(NamedTuple):
-    """What a run added after its prompt, which can be made again from the row. All but `stopped` are JSON."""
+    """One stored answer. It omits the prompt, which can be made again from the row. All but `stopped` are JSON."""
 
     messages: str
     usage: str
@@ -31,47 +31,27 @@ class Stored(NamedTuple):
 
 
 class Checkpoint:
-    """Rows by a digest of their request and by key. None is overwritten. With no path it is a temporary file."""
+    """A job's answers, found by a digest of their request and by their row's key. No answer is ever overwritten.
+
+    It keeps its file to itself until `close`. With no path it is a temporary file.
+    """
 
     def __init__(self, path: str | os.PathLike[str] | None) -> None:
         self.name = "the job's temporary file" if path is None else str(Path(path).expanduser().absolute())
-        self.has_version_1 = False
-        self._guard = threading.RLock()
-        self._lock: FileLock | None = None
-        self._db: sqlite3.Connection | None = None
-        try:
-            if path is None:
-                self._db = _temporary(*_SCHEMA)
-            else:
-                self._open(Path(self.name))
-        except (sqlite3.Error, OSError, OptionsError) as error:
-            self.close()
-            raise self._refusal(error) from None
-
-    def _open(self, path: Path) -> None:
-        self._lock = FileLock(path)
-        db = self._db = sqlite3.connect(self._lock.uri, 0, isolation_level=None, check_same_thread=False, uri=True)
-        db.execute("PRAGMA locking_mode = EXCLUSIVE")
-        _FORMAT.prepare(db, path).executescript("BEGIN EXCLUSIVE; COMMIT;")
+        self._lock = threading.RLock()
+        self._is_closed = False
+        self._database = TemporaryDatabase(self.name, *_SCHEMA) if path is None else _opened(Path(self.name))
         has_table = self.execute("SELECT 1 FROM sqlite_master WHERE name = 'results'")
         self.has_version_1 = bool(has_table and self.execute("SELECT 1 FROM results LIMIT 1"))
 
-    def _refusal(self, error: Exception) -> OptionsError:
-        code = getattr(error, "sqlite_errorname", None)
-        if code == "SQLITE_BUSY" or isinstance(error, BlockingIOError):
-            return OptionsError(f"{self.name} is in use by another job")
-        if code == "SQLITE_NOTADB" or isinstance(error, OtherKindOfFile):
-            return OptionsError(f"{self.name} is not a golato_rx checkpoint")
-        return OptionsError(f"{self.name} cannot be used as a checkpoint: {error}")
-
     def find(self, request: str, key: str | None) -> list[Stored]:
-        """Oldest first. With no key, those of any."""
+        """Give the answers to a request, oldest first. With a `key`, give only those of that row."""
         query = "SELECT messages, usage, stopped, made_with, rowid FROM answers WHERE request = ?"
         rows = self.execute(query, request) if key is None else self.execute(f"{query} AND key = ?", request, key)
         return [Stored(*row[:-1]) for row in sorted(rows, key=lambda row: row[-1])]
 
     def add(self, request: str, key: str, stored: Stored) -> None:
-        """It is committed when this returns."""
+        """Store an answer. It is committed when this returns."""
         self.execute("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?)", request, key, *stored)
 
     def find_version_1(self, request: str, key: str) -> list[Stored]:
@@ -82,37 +62,45 @@ class Checkpoint:
         self.execute("DELETE FROM results WHERE key = ? AND request = ?", key, request)
 
     def execute(self, statement: str, *values: object) -> list[Any]:
-        with self._guard:
-            try:
-                return [] if self._db is None else self._db.execute(statement, values).fetchall()
-            except sqlite3.Error as error:
-                raise self._refusal(error) from error
+        """Run one statement and give its rows. After `close`, which may come from any thread, it does nothing."""
+        with self._lock:
+            if self._is_closed:
+                return []
+            with self._database.connected() as db:
+                return db.execute(statement, values).fetchall()
 
     def close(self) -> None:
-        with self._guard:
-            db, self._db = self._db, None
-            if db is not None:
-                db.close()
-            if self._lock is not None:
-                self._lock.release()
+        with self._lock:
+            self._is_closed = True
+            self._database.close()
 
 
 class SeenKeys:
-    """In a temporary database: a set of a million keys would not be flat memory."""
+    """The keys of a job's rows so far. They are kept in a temporary database, so that memory stays flat."""
 
     def __init__(self) -> None:
-        self._db = _temporary("CREATE TABLE seen (key TEXT PRIMARY KEY) WITHOUT ROWID")
+        schema = "CREATE TABLE seen (key TEXT PRIMARY KEY) WITHOUT ROWID"
+        self._database = TemporaryDatabase("the job's temporary file", schema)
 
     def add(self, key: str) -> None:
-        if not self._db.execute("INSERT OR IGNORE INTO seen VALUES (?)", (key,)).rowcount:
-            raise OptionsError(f"two rows have the key {key}")
+        """Note a key, and refuse one that came before."""
+        with self._database.connected() as db:
+            if not db.execute("INSERT OR IGNORE INTO seen VALUES (?)", (key,)).rowcount:
+                raise OptionsError(f"two rows have the key {key}")
 
     def close(self) -> None:
-        self._db.close()
+        self._database.close()
 
 
-def _temporary(*schema: str) -> sqlite3.Connection:
-    """It spills to a file that has no name. Nothing is ever committed."""
-    db = sqlite3.connect("", check_same_thread=False)
-    db.executescript(";".join(["PRAGMA cache_size = -512", *schema]))
-    return db
+def _opened(path: Path) -> SqliteFile:
+    file = SqliteFile(path, _FORMAT, functools.partial(_describe, path), exclusive=True)
+    file.open()
+    return file
+
+
+def _describe(path: Path, error: Exception) -> str:
+    if is_busy(error):
+        return f"{path} is in use by another job"
+    if isinstance(error, OtherKindOfFile):
+        return f"{path} is not a golato_rx checkpoint"
+    return f"{path} cannot be used as a checkpoint: {error}"

@@ -10,8 +10,9 @@ import reactivex as rx
 from reactivex.scheduler import ImmediateScheduler
 
 from golato_rx.flows.caching.cached import Cached, identity_of
+from golato_rx.flows.caching.file_store import FileStore
+from golato_rx.flows.caching.memory_store import MemoryStore
 from golato_rx.flows.caching.replay import Kept
-from golato_rx.flows.caching.stores import FileStore, MemoryStore
 from golato_rx.flows.flow import TRANSPARENT, Flow
 from golato_rx.flows.identity import Origin, origins_of
 from golato_rx.models.model import Model
@@ -37,22 +38,21 @@ def cache(model: Model, path: str | os.PathLike[str] | None = None, *, ttl: floa
     if ttl is not None:
         check_number("ttl", ttl)
     origins_of(model)  # A model that is refused must leave no file behind.
-    store = MemoryStore() if path is None else FileStore(Path(path).expanduser().absolute())
-    return Flow(Cached(model, _Shelf(store, ttl)), (model,), TRANSPARENT)
+    store = MemoryStore(ttl) if path is None else FileStore(Path(path).expanduser().absolute(), ttl)
+    return Flow(Cached(model, _Shelf(store)), (model,), TRANSPARENT)
 
 
 @dataclass(frozen=True, slots=True)
 class _Shelf:
     store: MemoryStore | FileStore
-    ttl: float | None
 
     def key(self, origins: Sequence[Origin], request: Request) -> str:
         return digest(identity_of(origins, request))
 
     def find(self, key: str, request: Request, now: float) -> Kept | None:
-        if (entry := self.store.get(key)) and (self.ttl is None or now - entry[1] < self.ttl):
+        if text := self.store.get(key, now):
             with contextlib.suppress(GolatoError):  # A later release may have written it.
-                match load_messages(entry[0]):
+                match load_messages(text):
                     case [AssistantMessage() as message] if _is_usable(message, request):
                         return Kept(message)
         return None

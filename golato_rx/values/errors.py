@@ -147,6 +147,10 @@ class Aborted(GolatoError):
         return "cancelled" if self.reason is None else str(self.reason)
 
 
+class StoreError(GolatoError):
+    """A disk or a database failed under a `Store`, a checkpoint or a file of batches. What it had accepted is kept."""
+
+
 class OptionsError(GolatoError, ValueError):
     """A parameter is wrong. Raised at the call, before anything is sent."""
 

@@ -8,13 +8,9 @@ it as one statement, so no lock is held while Python code runs.
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
-from golato_rx.values.errors import GolatoError
+from golato_rx.values.errors import StoreError as StoreError
 
 FORMAT_VERSION = 1
-
-
-class StoreError(GolatoError):
-    """A `Store` could not be read or written. What it had accepted before is kept."""
 
 
 class Head(NamedTuple):

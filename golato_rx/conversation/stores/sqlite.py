@@ -4,19 +4,17 @@ Batches go in and out as one JSON value, because `sqlite3` gives up the GIL at e
 milliseconds to give it back.
 """
 
-import contextlib
 import os
 import sqlite3
-import threading
 import time
-import weakref
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from golato_rx.conversation.stores.database import FORMAT_VERSION, Append, Find, Head, Page, Read, Renew, StoreError
+from golato_rx.conversation.stores.database import Append, Find, Head, Page, Read, Renew
+from golato_rx.sqlite.file import SqliteFile
+from golato_rx.sqlite.format import SqliteFormat
 from golato_rx.values.jsontext import dumps, loads
-from golato_rx.values.sqlite_file import SqliteFormat
 
 # A look wakes a thread, which costs more than the query. So it is seldom while no other connection writes.
 _POLL_SECONDS, _QUIET_POLL_SECONDS, _QUIET_AFTER_SECONDS = 0.015, 0.1, 1.0
@@ -31,7 +29,7 @@ _SCHEMA = (
     "PRIMARY KEY (key, number))",
     "CREATE INDEX labels ON pages (key, label, position, number) WHERE label IS NOT NULL",
 )
-_FORMAT = SqliteFormat(b"GxCv", FORMAT_VERSION, _SCHEMA)
+_FORMAT = SqliteFormat(b"GxCv", upgrades=(_SCHEMA,))
 _FOR_EACH_CONNECTION = f"""
 PRAGMA secure_delete = ON;
 PRAGMA temp_store = MEMORY;
@@ -80,15 +78,18 @@ SELECT json_group_array(json_array(value, coalesce(stamp, ''))) FROM json_each(?
 class Sqlite:
     def __init__(self, path: str) -> None:
         self._path = path
-        self._connection: sqlite3.Connection | None = None
-        self._data_version: int | None = None
+        self._file = SqliteFile(
+            Path(path),
+            _FORMAT,
+            lambda error: f"cannot use {path} as a conversation store: {error}",
+            busy_seconds=_BUSY_SECONDS,
+            setup=_FOR_EACH_CONNECTION,
+        )
+        self._last_seen: tuple[sqlite3.Connection, int] | None = None  # Each connection counts changes its own way.
         self._quiet_from = 0.0
-        self.lock = threading.RLock()
-        with _fork_lock:
-            _databases.add(self)
 
     def append(self, pages: Sequence[Append]) -> int:
-        with self._connected() as connection:
+        with self._file.connected() as connection:
             before = connection.total_changes
             if len(pages) == 1:
                 connection.execute(_APPEND_ONE, pages[0])
@@ -106,42 +107,40 @@ class Sqlite:
         return [page and tuple(page) for _, page in sorted(self._rows(_FIND, queries))]
 
     def renew(self, leases: Sequence[Renew]) -> None:
-        with self._connected() as connection:
+        with self._file.connected() as connection:
             connection.execute(_RENEW, (dumps(leases).decode(),))
 
     def delete(self, key: str) -> None:
-        with self._connected() as connection:
+        with self._file.connected() as connection:
             connection.execute("DELETE FROM heads WHERE key = ?", (key,))
             self._sync()
             connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # Or the text would stay in the journal.
 
     def names(self) -> list[str]:
-        with self._connected() as connection:
+        with self._file.connected() as connection:
             names: list[str] = loads(connection.execute("SELECT json_group_array(name) FROM heads").fetchone()[0])
             return names
 
     def changes(self, watched: Callable[[], Collection[str]]) -> Iterable[tuple[str, str]]:
         time.sleep(_POLL_SECONDS if time.monotonic() < self._quiet_from else _QUIET_POLL_SECONDS)
-        with self._connected() as connection:
+        with self._file.connected() as connection:
             (version,) = connection.execute("PRAGMA data_version").fetchone()
-            if version == self._data_version:
+            if (connection, version) == self._last_seen:
                 return []
-            if self._data_version is not None:
+            if self._last_seen is not None:
                 self._quiet_from = time.monotonic() + _QUIET_AFTER_SECONDS
             stamps: list[tuple[str, str]] = self._rows(_STAMPS, list(watched()))
-            self._data_version = version
+            self._last_seen = connection, version
             return stamps
 
     def close(self) -> None:
-        with self.lock:
-            if self._connection is not None:
-                self._connection.close()
-            self._connection = self._data_version = None
+        self._file.close()
+        self._last_seen = None
 
     stop_listening = close
 
     def _rows(self, statement: str, batch: object) -> Any:
-        with self._connected() as connection:
+        with self._file.connected() as connection:
             return loads(connection.execute(statement, (dumps(batch).decode(),)).fetchone()[0])
 
     def _sync(self) -> None:
@@ -151,42 +150,3 @@ class Sqlite:
             _flush_to_disk(journal)
         finally:
             os.close(journal)
-
-    @contextlib.contextmanager
-    def _connected(self) -> Iterator[sqlite3.Connection]:
-        with self.lock:
-            try:
-                self._connection = self._connection or self._connect()
-                yield self._connection
-            except (sqlite3.Error, OSError) as error:
-                raise StoreError(f"cannot use {self._path} as a conversation store: {error}") from error
-
-    def _connect(self) -> sqlite3.Connection:
-        with contextlib.ExitStack() as on_failure:
-            connection = sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-            on_failure.callback(connection.close)
-            _FORMAT.prepare(connection, Path(self._path))
-            connection.executescript(_FOR_EACH_CONNECTION)
-            on_failure.pop_all()
-            return connection
-
-
-_databases: weakref.WeakSet[Sqlite] = weakref.WeakSet()
-_fork_lock = threading.Lock()
-_held_for_fork = contextlib.ExitStack()
-
-
-def _close_for_fork() -> None:
-    """A child that inherits an open database believes that it holds the file's locks, and can lose its writes."""
-    _held_for_fork.enter_context(_fork_lock)
-    for database in list(_databases):
-        _held_for_fork.enter_context(database.lock)
-        database.close()
-
-
-def _after_fork() -> None:
-    _held_for_fork.pop_all().close()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_close_for_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
