@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from io import StringIO
 from typing import Any, get_args
@@ -20,6 +20,7 @@ from golato_rx.values.errors import (
 )
 from golato_rx.values.history import call_ids
 from golato_rx.values.jsontext import Json, well_formed, well_formed_data, without_half_pairs
+from golato_rx.values.logprobs import Logprobs
 from golato_rx.values.messages import Citation, Continuity, StopReason, ToolCall, new_id
 from golato_rx.values.model_info import ModelInfo
 from golato_rx.values.read_only import read_only
@@ -97,8 +98,13 @@ class Reply:
         self._taken_ids: set[str] | None = None  # Set by the first call.
         self._sources: set[Citation] = set()
         self._facts: Json = {}
+        self._tokens: list[tuple[bytes, float]] = []
         self._usage: Usage | None = None
         self._stop_reason: StopReason | None = None
+
+    @property
+    def request(self) -> Request:
+        return self._request
 
     @property
     def finished(self) -> bool:
@@ -110,7 +116,8 @@ class Reply:
 
     def announce(self, info: ModelInfo) -> None:
         """Say that the request is going out. `custom_model` and the wires do this for you, and `close` too."""
-        self._emit(ev.AttemptStart(self._id, info, time.time()))
+        self._facts["time"] = now = time.time()
+        self._emit(ev.AttemptStart(self._id, info, now))
 
     def allowance(self, **limits: Any) -> None:
         """Report the provider's rate limits, as the fields of `Allowance`."""
@@ -133,6 +140,10 @@ class Reply:
             delta, accumulated = (part if type(part) is _OpenText else self._open_text()).write(delta)
             if delta:
                 self._emit(ev.TextDelta(delta, accumulated))
+
+    def logprobs(self, tokens: Iterable[tuple[bytes, float]]) -> None:
+        """Add tokens of the answer: the UTF-8 bytes of each, and the natural logarithm of its probability."""
+        self._tokens += tokens
 
     def cite(self, citation: Citation) -> None:
         """Attach a source to the open text part."""
@@ -267,6 +278,8 @@ class Reply:
         draft, tools = self._draft, self._request.tools
         if error is None and draft and self._stop_reason:
             message = draft.message(self._stop_reason, self._usage, **self._facts)
+            if self._tokens:
+                message = replace(message, logprobs=Logprobs.of(message.text, *zip(*self._tokens, strict=True)))
             if not (tools and message.stop_reason == "stop" and is_leaked_call(message.text, tools)):
                 return self._emit(ev.StepComplete(message, self._usage))
             error = LeakedToolCall("the model wrote a tool call as text, which the server did not read as a call")

@@ -75,7 +75,7 @@ class _Recording:
         parts = [replace(each, id="") if isinstance(each, ToolCall) else each for each in message.parts]
         usage = None if own.usage == Usage() else own.usage
         # What differs at each recording would only clutter a diff.
-        steady = replace(message, parts=tuple(parts), id="", response_id=None, usage=usage)
+        steady = replace(message, parts=tuple(parts), id="", response_id=None, time=None, usage=usage)
         others = [each for each in state.spent if each != own]
         self._entries[key] = {
             "request": self._described(request),

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from golato_rx.values.checks import as_tuple, require
 from golato_rx.values.files import File
 from golato_rx.values.jsontext import Json, dumps, read_arguments, well_formed
+from golato_rx.values.logprobs import Logprobs
 from golato_rx.values.memo import Memoized
 from golato_rx.values.read_only import is_read_only, read_only
 from golato_rx.values.short_repr import ShortRepr
@@ -16,6 +17,7 @@ from golato_rx.values.usage import Usage
 
 StopReason = Literal["stop", "length", "tool_calls", "content_filter", "pause", "error", "aborted"]
 Content = str | File
+COMMENTARY = "commentary"  # The `phase` in the continuity of a part that is an aside.
 
 
 _ids = random.Random()  # Our own, so that a user's `random.seed` repeats no id. They are not secrets.
@@ -153,7 +155,8 @@ class AssistantMessage(ShortRepr, Memoized):
     """One response, whole or partial.
 
     `model` is the name that the model was built with; `response_model` and `response_id` are what the provider
-    reported. `sources` and `continuity` are those that belong to no one part.
+    reported. `sources` and `continuity` are those that belong to no one part. `time` is when it was asked for, in
+    seconds since the epoch. `gx.confidence` reads `logprobs`, or else `vote_share` if the message has won a `vote`.
     """
 
     parts: tuple[Annotated[Part, _ByType], ...] = ()
@@ -166,6 +169,9 @@ class AssistantMessage(ShortRepr, Memoized):
     continuity: Continuity | None = None
     response_model: str | None = field(default=None, repr=False)
     response_id: str | None = field(default=None, repr=False)
+    time: float | None = field(default=None, repr=False, compare=False)
+    logprobs: Logprobs | None = field(default=None, repr=False)
+    vote_share: float | None = None
     role: Literal["assistant"] = _tag("assistant")
 
     def __post_init__(self) -> None:
@@ -176,7 +182,12 @@ class AssistantMessage(ShortRepr, Memoized):
 
     @property
     def text(self) -> str:
-        return "".join([part.text for part in self.parts if isinstance(part, Text)])
+        """The answer. It leaves out what the model marked as commentary on its work, unless that is all it said."""
+        texts = [part for part in self.parts if isinstance(part, Text)]
+        if len(texts) == 1:
+            return texts[0].text
+        answer = [each.text for each in texts if not each.continuity or each.continuity.data.get("phase") != COMMENTARY]
+        return "".join(answer) or "".join([each.text for each in texts])
 
     @property
     def thinking(self) -> str:

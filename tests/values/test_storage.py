@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import golato_rx as gx
+from golato_rx.values.logprobs import Logprobs
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "messages-v1.json"
 OWN = gx.Continuity("anthropic:anthropic:00000000", {"signature": "c2ln", "nested": [1, None]})
@@ -42,17 +43,34 @@ MESSAGES = [
         id="results_1",
     ),
 ]
+NOT_OFFERED = gx.AssistantMessage([gx.ToolCall("c3", "hidden", {}, offered=False)], "msg_3")
+NEWEST = [
+    *MESSAGES,
+    NOT_OFFERED,
+    gx.AssistantMessage(
+        [gx.Text("Yes")],
+        "msg_4",
+        usage=gx.Usage(5, 2, extras=(("web_searches", 1),)),
+        time=1e9,
+        logprobs=Logprobs.of("Yes", [b"Y", b"es"], [-0.5, 0]),
+        vote_share=0.5,
+    ),
+]
 
 
 def test_the_stored_sample_of_version_1_opens_whole():
     assert gx.load_messages(SAMPLE.read_bytes()) == MESSAGES
 
 
-def test_what_we_write_is_the_sample_of_version_2():
-    messages = [*MESSAGES, gx.AssistantMessage([gx.ToolCall("c3", "hidden", {}, offered=False)], "msg_3")]
-    sample = SAMPLE.with_name("messages-v2.json").read_bytes()
-    assert json.loads(gx.dump_messages(messages)) == json.loads(sample)
-    assert gx.load_messages(sample) == messages
+def test_the_stored_sample_of_version_2_opens_whole():
+    assert gx.load_messages(SAMPLE.with_name("messages-v2.json").read_bytes()) == [*MESSAGES, NOT_OFFERED]
+
+
+def test_what_we_write_is_the_sample_of_version_3():
+    sample = SAMPLE.with_name("messages-v3.json").read_bytes()
+    assert json.loads(gx.dump_messages(NEWEST)) == json.loads(sample)
+    assert gx.load_messages(sample) == NEWEST
+    assert gx.load_messages(sample)[len(MESSAGES) + 1].time == 1e9
 
 
 def test_a_file_that_an_editor_saved_reads_like_a_clean_one():
@@ -63,7 +81,7 @@ def test_a_file_that_an_editor_saved_reads_like_a_clean_one():
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
-        ('{"version": 3, "messages": [{"role": "new"}]}', "format version 3"),
+        ('{"version": 4, "messages": [{"role": "new"}]}', "format version 4"),
         ('{"messages": []}', "version"),
         ('{"version": "1", "messages": []}', "version"),
         ('{"version": 1, "messages": [{"role": "user", "parts": [3]}]}', "messages.0"),

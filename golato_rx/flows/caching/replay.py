@@ -48,6 +48,8 @@ def replay(kept: Kept, request: Request, observer: ObserverBase[StepEvent]) -> D
     for part in message.parts:
         _play(part, reply, is_paused=message.stop_reason == "pause")
     reply.sources(message.sources)
+    if message.logprobs:
+        reply.logprobs(message.logprobs.tokens(message.text))
     if message.continuity:
         reply.message_continuity(message.continuity.data)
     if own is not None and message.usage is not None:
