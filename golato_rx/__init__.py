@@ -21,10 +21,12 @@ from golato_rx.loop.run_tools import run_tools
 from golato_rx.models.model import Model, NamedModel, custom_model
 from golato_rx.reactive.bridge import from_async
 from golato_rx.reactive.dispatcher import Dispatcher
+from golato_rx.reactive.enclosing import EnclosingRun, enclosing_run
 from golato_rx.reactive.iterate import Iteration, iterate
 from golato_rx.reactive.loops import scheduler_for
 from golato_rx.reactive.threads import call_off_loop
 from golato_rx.readers.accumulate import accumulate, with_result
+from golato_rx.readers.nested import nested
 from golato_rx.readers.only import only
 from golato_rx.readers.parse import parse
 from golato_rx.readers.text import text
@@ -78,6 +80,7 @@ from golato_rx.values.events import (
     Event,
     Failed,
     Feedback,
+    Nested,
     PartEvent,
     ProviderToolComplete,
     ProviderToolError,
@@ -248,6 +251,7 @@ __all__ = [
     "Deny",
     "Dispatcher",
     "Edit",
+    "EnclosingRun",
     "Err",
     "Event",
     "EventDumper",
@@ -275,6 +279,7 @@ __all__ = [
     "ModelInfo",
     "Named",
     "NamedModel",
+    "Nested",
     "Ok",
     "Options",
     "OptionsError",
@@ -371,6 +376,7 @@ __all__ = [
     "dump_events",
     "dump_messages",
     "each",
+    "enclosing_run",
     "enrich",
     "enrich_file",
     "estimate_tokens",
@@ -393,6 +399,7 @@ __all__ = [
     "metered",
     "model",
     "models_in",
+    "nested",
     "observe",
     "on_tool_batch_complete",
     "only",

@@ -6,7 +6,7 @@ import golato_rx as gx
 
 _LETTERS = {
     gx.RunStart: "",
-    **dict.fromkeys((gx.AttemptStart, gx.UsageReported, gx.Allowance, gx.Spent), ""),
+    **dict.fromkeys((gx.AttemptStart, gx.UsageReported, gx.Allowance, gx.Spent, gx.Nested), ""),
     gx.Compacted: "K",
     gx.StepRequest: "Q",
     gx.StepStart: "S",

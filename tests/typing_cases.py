@@ -98,6 +98,8 @@ def exhaustive(event: gx.Event) -> None:
             pass
         case gx.RunStart() | gx.Compacted() | gx.AttemptStart() | gx.UsageReported() | gx.Allowance() | gx.Spent():
             pass
+        case gx.Nested():
+            pass
         case gx.TextStart() | gx.TextDelta() | gx.TextCitation() | gx.TextEnd() | gx.Citations():
             pass
         case gx.ThinkingStart() | gx.ThinkingRawDelta() | gx.ThinkingSummaryDelta() | gx.ThinkingUpdate():

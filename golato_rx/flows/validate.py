@@ -64,7 +64,7 @@ class _Validating(Link[object, StepEvent]):
     def _ended(self, attempt: Attempt, failed: Failed | None) -> None:
         if failed is not None:
             self._give_up(failed)
-        elif (message := attempt.fold().final) is not None:
+        elif (message := attempt.state.final) is not None:
             self.follow(
                 from_call(lambda: self._check(message) if is_answer(message) else True, lambda verdict: (verdict,))
             )
@@ -88,7 +88,7 @@ class _Validating(Link[object, StepEvent]):
 
     def _refuse(self, why: str) -> None:
         error = ValidationFailed(f"the response was refused: {why}")
-        message = self._attempt.fold().final
+        message = self._attempt.state.final
         self._give_up(Failed(error, message and replace(message, stop_reason="error", error=str(error))))
 
     def _give_up(self, failed: Failed) -> None:

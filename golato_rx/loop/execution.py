@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from golato_rx.reactive.bridge import Emit
+from golato_rx.reactive.enclosing import enclose
 from golato_rx.reactive.loops import call_on
 from golato_rx.state.batch import Batch
 from golato_rx.tools.approval import needs_approval
@@ -93,7 +94,8 @@ class Execution:
         if self._is_ending:
             return
         try:
-            result = await invoke(call, self._context(call), self._setup.on_tool_call)
+            context = self._context(call)
+            result = await enclose(invoke(call, context, self._setup.on_tool_call), context.emit, self._task)
         except ToolError as error:
             self._fatal = self._fatal or error
             reported = ToolError(str(error), type="fatal", fatal=True)
@@ -105,11 +107,9 @@ class Execution:
         loop = asyncio.get_running_loop()
 
         def on_chunk(chunk: object) -> None:
-            event = (
-                replace(chunk, call_id=call.id)
-                if isinstance(chunk, ev.Spent)
-                else ev.ToolExecDelta(call.id, call.name, chunk)
-            )
+            event: ev.Event = chunk if isinstance(chunk, ev.Nested) else ev.ToolExecDelta(call.id, call.name, chunk)
+            if isinstance(chunk, ev.Spent):
+                event = replace(chunk, call_id=call.id)
             # An abandoned sync tool goes on in its thread, but is no longer heard.
             call_on(loop, lambda: self._report(event) if call.id in self._batch.running else None)
 

@@ -16,11 +16,11 @@ from golato_rx.reactive.bridge import from_call
 from golato_rx.reactive.link import Link, either, link_to
 from golato_rx.values.checks import check_callable, require
 from golato_rx.values.errors import OptionsError
-from golato_rx.values.events import Compacted, Event, Feedback, RunStart, Spent, StepRequest, Stopped
+from golato_rx.values.events import Compacted, Event, Feedback, Nested, RunStart, Spent, StepRequest, Stopped
 from golato_rx.values.request import Request
 from golato_rx.values.usage import NO_USAGE, total
 
-Change: TypeAlias = Request | Stopped | Feedback | Compacted | Spent
+Change: TypeAlias = Request | Stopped | Feedback | Compacted | Spent | Nested
 Changes: TypeAlias = Change | Sequence[Change] | None
 
 
@@ -74,16 +74,17 @@ class _Prepare(Link[Event, Event]):
         self._preparing = preparing.get()
         if self._preparing is not None:
             self._preparing.count += 1
-        changes = answer if isinstance(answer, Observable) else from_call(lambda: answer, _listed)
+        changes = answer if isinstance(answer, Observable) else from_call(lambda: answer, _listed, self._take)
         asking = self._asking = link_to(changes, stays_on_loop=True)
         on_end = either(self.report, lambda: self.run_safely(self._apply))
         return asking.attach(lambda change: self.run_safely(self._take, change), on_end, self.scheduler)
 
-    def _take(self, change: object) -> None:
+    def _take(self, change: object, /) -> None:
         wanted = "None, a Request, Stopped, Feedback, Compacted, Spent or a list of those"
         require(isinstance(change, Change), "what the function of prepare returns", wanted, change)
-        self._changes.append(change)
-        if isinstance(change, Spent):
+        if not isinstance(change, Nested):
+            self._changes.append(change)
+        if isinstance(change, Spent | Nested):
             self.emit(change)  # At once, so that it counts even if the run is cancelled now.
 
     def _apply(self) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
+import functools
 import inspect
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
 from typing import Any, TypeVar
@@ -12,11 +13,13 @@ from typing import Any, TypeVar
 from reactivex import Observable
 
 from golato_rx.reactive.cleanup import still_cleaning_up
+from golato_rx.reactive.enclosing import OnReport, enclose
 from golato_rx.reactive.lifetime import lifetime
 from golato_rx.reactive.link import Args, Link, link_to, linked
 from golato_rx.reactive.loops import call_on, call_soon, home_loop, running_loop
 from golato_rx.values.checks import check_callable, require
-from golato_rx.values.errors import Aborted
+from golato_rx.values.errors import Aborted, ParseError, ToolError
+from golato_rx.values.events import Failed
 
 T = TypeVar("T")
 Emit = Callable[[T], None]
@@ -49,9 +52,14 @@ def from_task(produce: Callable[[Emit[T], *Args], Awaitable[None]], *args: *Args
     return linked(_Producer, produce, args)
 
 
-def from_call(function: Callable[[], Any], expand: Callable[[Any], Iterable[T]]) -> Observable[T]:
-    """The items that `expand` makes of a function's value. A sync function needs no loop, so virtual time will do."""
-    return linked(_Call, function, expand)
+def from_call(
+    function: Callable[[], Any], expand: Callable[[Any], Iterable[T]], on_report: OnReport | None = None
+) -> Observable[T]:
+    """The items that `expand` makes of a function's value. A sync function needs no loop, so virtual time will do.
+
+    With `on_report`, an async function may `delegate`, and the events of its inner runs go there.
+    """
+    return linked(_Call, function, expand, on_report)
 
 
 def just(*items: T) -> Observable[T]:
@@ -73,7 +81,9 @@ def link_to_call(function: Callable[..., Observable[T] | Awaitable[Observable[T]
     return link_to(made, stays_on_loop=True) if isinstance(made, Observable) else _Later(made)
 
 
-class _Later(Link[T, T]):
+class _Later(Link[Any, Any]):
+    """The response of a model's function that gave no observable at once: it raised, or it gave an awaitable."""
+
     stays_on_loop = True
 
     def __init__(self, made: object) -> None:
@@ -82,8 +92,14 @@ class _Later(Link[T, T]):
 
     def begin(self) -> None:
         if isinstance(made := self._made, Exception):
-            raise made
-        self.follow(from_call(lambda: made, lambda source: [source]), self._keep, self._follow_it)
+            return self.on_error(made)
+        return self.follow(from_call(lambda: made, lambda source: [source], self.emit), self._keep, self._follow_it)
+
+    def on_error(self, error: Exception) -> None:
+        """An inner run's error that the function let out, as by `unwrap`, is a failure of this response and no bug."""
+        if isinstance(error, ParseError | ToolError) and not isinstance(self._made, Observable):
+            self.emit(Failed(error))
+        self.fail(error)
 
     def _keep(self, source: object) -> None:
         self._made = source
@@ -94,8 +110,11 @@ class _Later(Link[T, T]):
 
 
 class _Call(Link[T, T]):
-    def __init__(self, function: Callable[[], Any], expand: Callable[[Any], Iterable[T]]) -> None:
+    def __init__(
+        self, function: Callable[[], Any], expand: Callable[[Any], Iterable[T]], on_report: OnReport | None
+    ) -> None:
         super().__init__()
+        self._on_report = on_report
         self._function = function
         self._expand = expand
         self._coroutine: Any = None
@@ -111,6 +130,8 @@ class _Call(Link[T, T]):
 
     async def _await(self, emit: Emit[Any]) -> None:
         awaitable, self._coroutine = self._coroutine, None
+        if self._on_report is not None:
+            awaitable = enclose(awaitable, functools.partial(self.run_safely, self._on_report))
         emit(await awaitable)
 
     def _give(self, value: object) -> None:
@@ -119,6 +140,7 @@ class _Call(Link[T, T]):
 
     def release(self) -> None:
         super().release()
+        self._on_report = None
         if inspect.iscoroutine(self._coroutine):
             self._coroutine.close()  # It never began, and would warn of that.
 
@@ -142,8 +164,8 @@ class _Producer(Link[None, T]):
     def _start(self) -> None:
         context = contextvars.copy_context()
         task = self._task = self._home.create_task(self._run(), context=context)
-        self._held_in = lifetime(self._home).tasks
-        self._held_in[task] = context
+        self._lifetime = lifetime(self._home)
+        self._lifetime.tasks[task] = context
         task.add_done_callback(self._finished)
 
     async def _run(self) -> None:
@@ -180,7 +202,7 @@ class _Producer(Link[None, T]):
         return running_loop() is self._home and asyncio.current_task() is self._task
 
     def _finished(self, task: asyncio.Task[None]) -> None:
-        del self._held_in[task]
+        del self._lifetime.tasks[task]
         self._task = None
         if task.cancelled():
             with contextlib.suppress(Aborted):
@@ -189,6 +211,8 @@ class _Producer(Link[None, T]):
     def release(self) -> None:
         if not self._is_unwinding and self._task is not None:
             still_cleaning_up(self._task)
+            for hook in self._lifetime.on_dispose.pop(self._task, {}).values():
+                hook()
             (call_soon if self._inside_task() else call_on)(self._home, self._cancel)
 
     def _cancel(self) -> None:

@@ -14,6 +14,7 @@ class Lifetime:
     def __init__(self) -> None:
         self.aborts: dict[object, Callable[[], None]] = {}
         self.tasks: dict[asyncio.Task[Any], Context] = {}  # A loop holds its tasks only weakly.
+        self.on_dispose: dict[asyncio.Task[Any], dict[object, Callable[[], None]]] = {}  # See `enclose`.
         self.resources: dict[object, Any] = {}  # Each has `aclose`.
         # A suspended async generator is the one hook that a loop calls before it closes.
         self._hook = self._until_the_end()

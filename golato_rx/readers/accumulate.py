@@ -9,6 +9,7 @@ from typing_extensions import TypeForm
 from golato_rx.reactive.link import ignore, linked
 from golato_rx.readers.parse import parser
 from golato_rx.state.guard import Guard
+from golato_rx.state.one_run import one_run
 from golato_rx.structured.instruct import Instruct
 from golato_rx.values.events import Event
 from golato_rx.values.messages import AssistantMessage
@@ -20,7 +21,7 @@ Finish = Callable[[Result[AssistantMessage]], Result[Any]]
 
 def accumulate() -> Callable[[Observable[Event]], Observable[Result[AssistantMessage]]]:
     """Emit one `Result` when the run ends. A failed run gives an `Err`; any other exception stays one."""
-    return lambda run: linked(lambda: Accumulation(run, None, ignore))
+    return lambda run: linked(lambda: Accumulation(one_run(run), None, ignore))
 
 
 @overload
@@ -34,7 +35,7 @@ def with_result(output: TypeForm[T]) -> Callable[[Observable[Event]], Observable
 def with_result(output: Any = None) -> Callable[[Observable[Event]], Observable[Any]]:
     """Pass the events on, then emit one `Result`, parsed as `output` if given. A failed run has no `on_error`."""
     finish = None if output is None else parser(output)
-    return lambda run: linked(lambda: Accumulation(run, finish))
+    return lambda run: linked(lambda: Accumulation(one_run(run), finish))
 
 
 class Accumulation(Guard[Any]):

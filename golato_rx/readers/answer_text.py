@@ -3,13 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
+from reactivex import Observable
+
 from golato_rx.reactive.link import Link
+from golato_rx.state.one_run import one_run
 from golato_rx.values import events as ev
 from golato_rx.values.messages import Message
 
 
 class AnswerText(Link[ev.Event, Any]):
     """Calls `restart` before each response's text, `feed` with its deltas, and `finish` once the run has ended well."""
+
+    def __init__(self, run: Observable[ev.Event]) -> None:
+        super().__init__(one_run(run))
 
     def begin(self) -> None:
         self._fed: list[str] = []

@@ -9,6 +9,7 @@ from reactivex import Observable
 
 from golato_rx.loop.loop import Stage
 from golato_rx.reactive.link import Link, linked
+from golato_rx.state.one_run import one_run
 from golato_rx.state.run_state import RunState
 from golato_rx.values import events as ev
 from golato_rx.values.price import format_dollars
@@ -25,7 +26,7 @@ def show(file: TextIO | None = None) -> Stage:
 
     Thinking, tool calls, usage and cost are set apart. Control characters never reach the terminal.
     """
-    return lambda run: linked(lambda: _Show(run, file or sys.stdout))
+    return lambda run: linked(lambda: _Show(one_run(run), file or sys.stdout))
 
 
 class _Show(Link[ev.Event, ev.Event]):

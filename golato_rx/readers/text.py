@@ -5,12 +5,13 @@ from collections.abc import Callable
 from reactivex import Observable
 
 from golato_rx.reactive.link import Link, linked
+from golato_rx.state.one_run import one_run
 from golato_rx.values import events as ev
 
 
 def text() -> Callable[[Observable[ev.Event]], Observable[str]]:
     """The text of the current response so far. It restarts with each response, and a discarded one gives `""`."""
-    return lambda run: linked(lambda: _Snapshots(run))
+    return lambda run: linked(lambda: _Snapshots(one_run(run)))
 
 
 class _Snapshots(Link[ev.Event, str]):

@@ -20,6 +20,7 @@ from golato_rx.readers.parse import parser
 from golato_rx.runs.observe import answer_of, pipeline
 from golato_rx.runs.params import Params, PlainPrompt, Prompt
 from golato_rx.runs.run import Deciders, Run
+from golato_rx.state.one_run import one_run
 from golato_rx.structured.instruct import Instruct
 from golato_rx.values.checks import require
 from golato_rx.values.events import Event
@@ -33,7 +34,7 @@ T = TypeVar("T")
 def start(events: Observable[Event]) -> Run[AssistantMessage]:
     """A `Run` for any unfiltered event stream, such as that of `loop` or a bare `model(request)`."""
     require(isinstance(events, Observable), "events", "an observable", events)
-    return Run(events)
+    return Run(one_run(events, stays_on_loop=True))
 
 
 @overload

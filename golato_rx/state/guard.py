@@ -13,7 +13,7 @@ from golato_rx.reactive.link import Link, link_to
 from golato_rx.reactive.loops import wait_for_tasks
 from golato_rx.state.run_state import RunState
 from golato_rx.values.errors import Aborted, GolatoError, ModelError, StreamClosedBeforeTerminal
-from golato_rx.values.events import AttemptDiscarded, Event, Failed, RunStart, Spent
+from golato_rx.values.events import AttemptDiscarded, Event, Failed, Nested, RunStart, Spent
 
 Out = TypeVar("Out")
 
@@ -52,7 +52,7 @@ class Guard(Link[Event, Out]):
         if kind is state.delta_type:
             state.deltas.append(event.delta)
             return self.emit(event)
-        if self._failure is not None and kind is not Spent:
+        if self._failure is not None and kind is not Spent and kind is not Nested:
             self._go_on_after_failure(is_same_run=kind is not RunStart)
         if kind is not Failed:
             return self.accept(event)
@@ -126,7 +126,8 @@ class Guard(Link[Event, Out]):
         """Whether the events end on a `Failed`."""
         failure, self._failure = self._failure, None
         if failure is not None:
-            self.accept(failure)
+            for event in (*self.state.closing_inner_runs(failure.error), failure):
+                self.accept(event)
         return failure is not None or self.state.failed is not None
 
     def _close(self, error: GolatoError) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from golato_rx.state.batch import Batch
 from golato_rx.state.draft import Draft
+from golato_rx.state.inner_runs import InnerRuns
 from golato_rx.state.ledger import Ledger
 from golato_rx.values import events as ev
 from golato_rx.values.errors import Aborted, GolatoError
@@ -39,6 +40,7 @@ class RunState:
         self.draft: Draft | None = None
         self.batch: Batch | None = None
         self.ledger = Ledger()
+        self._inner_runs = InnerRuns()
         self._is_asking = False  # A request is out, so feedback must wait for its response.
         self._early_feedback: tuple[Message, ...] = ()
         for event in events:
@@ -48,6 +50,9 @@ class RunState:
         """Take the next event."""
         if (kind := type(event)) is self.delta_type:
             self.deltas.append(event.delta)  # type: ignore[union-attr]
+            return
+        if kind is ev.Nested:
+            self._inner_runs.add(event)  # type: ignore[arg-type]
             return
         self.delta_type = None
         if kind in PART_EVENTS:
@@ -88,8 +93,13 @@ class RunState:
             discards.append(ev.AttemptDiscarded(partial.model, error, partial.usage))
         return discards
 
+    def closing_inner_runs(self, error: GolatoError) -> Iterator[ev.Nested]:
+        """The events that end each open inner run as cancelled, the last of them with its `Result`."""
+        return self._inner_runs.closing(error, RunState)
+
     def closing(self, error: GolatoError) -> Iterator[ev.Event]:
         """The events that end the stream now with `error`, keeping what was shown and finished."""
+        yield from self.closing_inner_runs(error)
         if self.batch is not None:
             yield from self.batch.closing(str(error))
         elif self.draft is None:

@@ -7,29 +7,52 @@ from reactivex import Observable
 
 from golato_rx.reactive.link import Link, linked
 from golato_rx.state.ledger import Entry, Ledger
-from golato_rx.values.events import PART_EVENTS, Event, Spent, StepStart
+from golato_rx.state.one_run import one_run
+from golato_rx.values.events import PART_EVENTS, Event, Nested, Spent, StepStart
 from golato_rx.values.messages import new_id
 
 
 def spending() -> Callable[[Observable[Event]], Observable[Spent]]:
     """From the events of a run or a response, a `Spent` for what each report adds, with its price. Errors pass."""
-    return lambda events: linked(lambda: _Spending(events))
+    return lambda events: linked(_Spending, one_run(events))
+
+
+class NewSpending:
+    """Works out what each event adds to the spending that has been reported so far.
+
+    The id of each `Spent` is new, since a hand-written model may repeat its own. After a slash it ends in the id of
+    the attempt that spent the tokens, by which a budget knows those that it has charged already.
+    """
+
+    def __init__(self) -> None:
+        self._ledger = Ledger()
+        self._told: dict[Entry, Spent] = {}
+
+    def add(self, event: Event) -> Spent | None:
+        entry = None if type(event) is Nested else self._ledger.add(event)
+        if entry is None or not entry.has_begun or isinstance(event, StepStart):
+            return None
+        before = self._told.get(entry)
+        id = before.id if before else f"{new_id('spent')}/{(entry.id or '').rpartition('/')[2]}"
+        now = self._told[entry] = replace(self._priced(entry).as_spent(), id=id)
+        if before is None or now == before:
+            return None if before else now
+        cost = None if now.cost is None else now.cost - (before.cost or 0)
+        return replace(now, usage=now.usage - before.usage, cost=cost)
+
+    def _priced(self, entry: Entry) -> Entry:
+        """A bare `Spent(model, usage)` has the price of this run's requests to a model of that name."""
+        if entry.price is not None or entry.time is not None:
+            return entry
+        known = next((each for each in self._ledger.entries if each.model == entry.model and each.price), entry)
+        return replace(entry, price=known.price, time=known.time)
 
 
 class _Spending(Link[Event, Spent]):
     def __init__(self, events: Observable[Event]) -> None:
         super().__init__(events)
-        self._ledger = Ledger()
-        self._told: dict[Entry, Spent] = {}
+        self._spending = NewSpending()
 
     def on_next(self, event: Event, /) -> None:
-        entry = None if type(event) in PART_EVENTS else self._ledger.add(event)
-        if entry is None or not entry.has_begun or isinstance(event, StepStart):
-            return
-        before = self._told.get(entry)
-        now = self._told[entry] = replace(entry.as_spent(), id=before.id if before else new_id("spent"))
-        if before is None:
-            self.emit(now)
-        elif now != before:
-            cost = None if now.cost is None else now.cost - (before.cost or 0)
-            self.emit(replace(now, usage=now.usage - before.usage, cost=cost))
+        if type(event) not in PART_EVENTS and (spent := self._spending.add(event)) is not None:
+            self.emit(spent)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from decimal import Decimal
 from io import StringIO
-from typing import Any, ClassVar, Literal, TypeAlias, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias, TypeVar, get_args
 
 from golato_rx.values.checks import require
 from golato_rx.values.errors import GolatoError, ToolError
@@ -26,6 +26,9 @@ from golato_rx.values.read_only import read_only
 from golato_rx.values.request import Request
 from golato_rx.values.short_repr import ShortRepr
 from golato_rx.values.usage import Usage
+
+if TYPE_CHECKING:
+    from golato_rx.values.results import Result
 
 StoppedReason: TypeAlias = str  # Ours are "max-steps", "token-limit", "finish" and "approval".
 T = TypeVar("T")
@@ -127,6 +130,19 @@ class Spent(ShortRepr):
     def dollars(self) -> Decimal | None:
         """What this cost, or `None` if that is not known."""
         return dollars_for(self.usage, self.price, self.cost, self.model, self.response_model, self.time)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Nested(ShortRepr):
+    """One event of an inner run, which `id` tells from the others. The last one of each run carries its `Result`.
+
+    It adds nothing to the outer run's text, history or usage. The `Spent` events beside it count the tokens.
+    """
+
+    type: ClassVar[Literal["nested"]] = "nested"
+    name: str
+    id: str
+    event: "Event | Result[Any]"
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -483,7 +499,7 @@ PartEvent = (
     | ProviderToolComplete
     | ProviderToolError
 )
-ReportEvent = AttemptStart | UsageReported | Allowance | Spent
+ReportEvent = AttemptStart | UsageReported | Allowance | Spent | Nested
 StepEvent = StepStart | PartEvent | ReportEvent | AttemptDiscarded | StepComplete | Failed
 Event = (
     StepEvent

@@ -9,9 +9,10 @@ from pydantic_core import ValidationError, to_jsonable_python
 from typing_extensions import TypedDict
 
 from golato_rx.values.errors import GolatoError, OptionsError, ParseError
-from golato_rx.values.events import Event
+from golato_rx.values.events import Event, Nested
 from golato_rx.values.jsontext import Json, dumps, loads
 from golato_rx.values.messages import Message, as_messages
+from golato_rx.values.results import Err, Ok
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -66,9 +67,18 @@ def _why_unreadable(text: str | bytes, error: Exception) -> str:
 
 
 def dump_event(event: Event) -> Json:
-    """An event as JSON data, without `accumulated`, the request or the history."""
-    names = [each.name for each in dataclasses.fields(event) if each.repr]
-    return {"type": event.type} | {name: _plain(getattr(event, name), repr) for name in names}
+    """An event as JSON data, without `accumulated`, the request or the history. The same holds inside a `Nested`."""
+    if not isinstance(event, Nested):
+        return {"type": event.type} | _shown_fields(event)
+    inner = event.event
+    data = (
+        {"type": "result", "ok": inner.ok} | _shown_fields(inner) if isinstance(inner, Ok | Err) else dump_event(inner)
+    )
+    return {"type": event.type, "name": event.name, "id": event.id, "event": data}
+
+
+def _shown_fields(value: Any) -> Json:
+    return {each.name: _plain(getattr(value, each.name), repr) for each in dataclasses.fields(value) if each.repr}
 
 
 def _plain(value: Any, fallback: Any = None) -> Any:

@@ -97,6 +97,7 @@ def test_events_have_the_types_and_fields_of_the_reference():
         "attempt:discarded": ["model", "error", "usage", "shown", "id"],
         "step:request": ["number", "request", "usage"],
         "run:start": ["history", "messages"],
+        "nested": ["name", "id", "event"],
         "compacted": ["messages", "replaces"],
         "attempt:start": ["id", "info", "time"],
         "attempt:usage": ["id", "model", "usage", "cost"],

@@ -1,10 +1,15 @@
-"""One event as one JSON object: its `type` and its fields, less what the events before it have said."""
+"""One event as one JSON object: its `type` and its fields, less what the events before it have said.
+
+Each inner run has a writer and a reader of its own. They share the outer one's messages, and a request's settings are
+compared with the last ones under its run's name, so that many workers do not repeat one history or one system prompt.
+"""
 
 import dataclasses
 import functools
 from collections import defaultdict
+from collections.abc import Sequence
 from io import StringIO
-from typing import Any, get_args, get_type_hints
+from typing import Any, Self, get_args, get_type_hints
 
 from golato_rx.readers.stored.data import error_from_data, error_to_data, from_data, to_data, to_data_or_text
 from golato_rx.readers.stored.messages import MessageTable
@@ -15,6 +20,7 @@ from golato_rx.values.checks import require
 from golato_rx.values.jsontext import Json
 from golato_rx.values.messages import Citation, Message
 from golato_rx.values.request import NO_OPTIONS, Options, ProviderTool, Request, ToolDefinition
+from golato_rx.values.results import Err, Ok, Outcome, Result
 from golato_rx.values.schema import schema_of
 
 _CLASSES: dict[str, Any] = {each.type: each for each in get_args(ev.Event)}
@@ -34,7 +40,8 @@ _SETTINGS: dict[str, tuple[Any, Any]] = {
 @functools.cache
 def _stored_fields(kind: Any) -> dict[str, tuple[Any, Any]]:
     """The type and the default of each field that the reader cannot rebuild."""
-    hints, rebuilt = get_type_hints(kind), "citations" if kind is ev.TextCitation else "accumulated"
+    hints = get_type_hints(kind, localns={"Result": Result})
+    rebuilt = "citations" if kind is ev.TextCitation else "accumulated"
     return {each.name: (hints[each.name], each.default) for each in dataclasses.fields(kind) if each.name != rebuilt}
 
 
@@ -44,19 +51,58 @@ def _json_schema(output: Any) -> Json | None:
     return output if isinstance(output, dict) else output_for(output).derived("own schema", lambda _: schema_of(output))
 
 
-class EventWriter:
-    def __init__(self, history: tuple[Message, ...]) -> None:
-        self._messages = MessageTable(history)
-        self._settings = {name: first for name, (_, first) in _SETTINGS.items()}
+class _RunCodec:
+    """What the writer and the reader of one run both remember."""
 
+    def __init__(self, messages: MessageTable) -> None:
+        self._messages = messages
+        self._settings = {name: first for name, (_, first) in _SETTINGS.items()}
+        self._inner: dict[str, Self] = {}  # Those of the open inner runs, by id.
+        self._settings_by_name: dict[str, Json] = {}  # Of the last request of an inner run of each name, at any depth.
+        self._name: str | None = None
+
+    def _inner_run(self, name: str, id: str) -> Self:
+        if id not in self._inner:
+            inner = self._inner[id] = type(self)(self._messages.for_inner_run())
+            inner._name, inner._settings_by_name = name, self._settings_by_name
+        return self._inner[id]
+
+    @property
+    def _last_settings(self) -> Json:
+        return self._settings if self._name is None else self._settings_by_name.get(self._name, self._settings)
+
+    def _remember(self, settings: Json, messages: Sequence[Message]) -> None:
+        self._messages.last_request = tuple(messages)
+        if self._name is None:
+            self._settings = settings
+        else:
+            self._settings_by_name[self._name] = settings
+
+
+class EventWriter(_RunCodec):
     def write(self, event: ev.Event) -> Json:
         kind: Any = _CLASSES.get(getattr(event, "type", ""))
         require(kind and isinstance(event, kind), "what dump_events is given", "an event", event)
         data: Json = {"type": event.type}
+        if isinstance(event, ev.Nested):
+            return data | {"name": event.name, "id": event.id, "event": self._write_inner(event)}
         for name, (_, default) in _stored_fields(kind).items():
             if (value := getattr(event, name)) is not default:
                 data[name] = value if type(value) is str else self._write_field(name, value)
         return data
+
+    def _write_inner(self, nested: ev.Nested) -> Json:
+        inner, event = self._inner_run(nested.name, nested.id), nested.event
+        if not isinstance(event, Ok | Err):
+            return inner.write(event)
+        del self._inner[nested.id]
+        data = {"type": "result"} | {
+            name: inner._write_field(name, getattr(event, name)) for name in _stored_fields(Outcome)
+        }
+        data["final"] = inner._messages.write([event.final] if event.final else [])
+        if isinstance(event, Err):
+            return data | {"error": error_to_data(event.error)}
+        return data if event.response == event.final else data | {"response": to_data_or_text(event.response)}
 
     def _write_field(self, name: str, value: Any) -> Any:
         if name in _MESSAGE_LISTS:
@@ -73,16 +119,15 @@ class EventWriter:
         settings = {name: getattr(request, name) for name in _SETTINGS}
         settings["tools"] = tuple([tool_info(each).definition for each in request.tools])
         settings["output"] = _json_schema(request.output)
-        data = {name: to_data(value) for name, value in settings.items() if value != self._settings[name]}
+        data = {name: to_data(value) for name, value in settings.items() if value != self._last_settings[name]}
         data["messages"] = self._messages.write(request.messages)
-        self._settings, self._messages.last_request = settings, tuple(request.messages)
+        self._remember(settings, request.messages)
         return data
 
 
-class EventReader:
-    def __init__(self, history: tuple[Message, ...]) -> None:
-        self._messages = MessageTable(history)
-        self._settings = {name: first for name, (_, first) in _SETTINGS.items()}
+class EventReader(_RunCodec):
+    def __init__(self, messages: MessageTable) -> None:
+        super().__init__(messages)
         self._prose: defaultdict[type, StringIO] = defaultdict(StringIO)  # Of the open part, by the class of delta.
         self._arguments: defaultdict[str, StringIO] = defaultdict(StringIO)
         self._citations: list[Citation] = []
@@ -94,11 +139,28 @@ class EventReader:
         stored = _stored_fields(kind)
         if not data.keys() <= stored.keys():
             raise ValueError(f"a {kind.__name__} has no field {min(data.keys() - stored.keys())!r}")
+        if kind is ev.Nested:
+            name, id = from_data(str, data["name"]), from_data(str, data["id"])
+            return ev.Nested(name, id, self._read_inner(name, id, dict(data["event"])))
         # In the order of writing, which a database's JSON type may not keep.
         fields = {name: self._read_field(name, hint, data[name]) for name, (hint, _) in stored.items() if name in data}
         self._rebuild(kind, fields)
         event: ev.Event = kind(**fields)
         return event
+
+    def _read_inner(self, name: str, id: str, data: Json) -> ev.Event | Result[Any]:
+        inner = self._inner_run(name, id)
+        if (type := data.pop("type")) != "result":
+            return inner.read(type, data)
+        del self._inner[id]
+        stored = _stored_fields(Outcome).items()
+        fields = {name: inner._read_field(name, hint, data[name]) for name, (hint, _) in stored if name in data}
+        final = fields["final"] = next(iter(inner._messages.read(data["final"])), None)
+        return (
+            Err(error_from_data(data["error"]), **fields)
+            if "error" in data
+            else Ok(data.get("response", final), **fields)
+        )
 
     def _read_field(self, name: str, hint: Any, data: Any) -> Any:
         if name in _MESSAGE_LISTS:
@@ -113,9 +175,10 @@ class EventReader:
         return value
 
     def _read_request(self, data: Json) -> Request:
-        self._settings |= {name: from_data(_SETTINGS[name][0], data[name]) for name in data.keys() - {"messages"}}
-        self._messages.last_request = self._messages.read(data["messages"])
-        return Request(self._messages.last_request, **self._settings)
+        changed = {name: from_data(_SETTINGS[name][0], data[name]) for name in data.keys() - {"messages"}}
+        settings, messages = self._last_settings | changed, self._messages.read(data["messages"])
+        self._remember(settings, messages)
+        return Request(messages, **settings)
 
     def _rebuild(self, kind: type, fields: Json) -> None:
         """Events take what has grown so far with its length, and copy it only when it is read."""

@@ -11,13 +11,14 @@ from pydantic_core import ValidationError
 
 from golato_rx.readers.stored.codec import EventReader, EventWriter
 from golato_rx.readers.stored.data import error_from_data, error_to_data
+from golato_rx.readers.stored.messages import MessageTable
 from golato_rx.values.errors import GolatoError, ParseError
 from golato_rx.values.events import Event
 from golato_rx.values.jsontext import WRONG_SHAPE, Json
 from golato_rx.values.messages import Message, as_messages
 from golato_rx.values.schema import describe_faults
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 has no inner runs.
 
 
 class EventDumper:
@@ -28,7 +29,7 @@ class EventDumper:
 
     def __init__(self, history: Sequence[Message] = ()) -> None:
         known = as_messages(history)
-        self._writer = EventWriter(known)
+        self._writer = EventWriter(MessageTable(known))
         self._header: Json = {"version": FORMAT_VERSION} | ({"known": len(known)} if known else {})
 
     def dump(self, event: Event) -> Json:
@@ -86,8 +87,8 @@ class EventLoader:
         return self._reader, fields
 
     def _begin(self, version: object, known: object) -> EventReader:
-        if version != FORMAT_VERSION:
-            raise ValueError(f"it has format version {version!r}, and this golato_rx reads only {FORMAT_VERSION}")
+        if version not in range(1, FORMAT_VERSION + 1):
+            raise ValueError(f"it has format version {version!r}, and this golato_rx reads up to {FORMAT_VERSION}")
         if known not in (0, len(self._history)):
             raise ValueError(f"it was dumped with a history of {known} messages, and {len(self._history)} are given")
-        return EventReader(self._history if known else ())
+        return EventReader(MessageTable(self._history if known else ()))

@@ -4,6 +4,7 @@ A list is `{"kept": n, "more": [...]}`: the first `n` messages of the last reque
 a new message, or a `[start, stop]` range of all that have been written so far.
 """
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,13 +16,16 @@ _CLASSES = {"user": UserMessage, "assistant": AssistantMessage, "tool": ToolMess
 
 
 class MessageTable:
-    """The writer and the reader each keep one, and fill it alike."""
+    """The messages that a dump has written so far. The writer and the reader each keep one, and fill it alike."""
 
     def __init__(self, history: tuple[Message, ...]) -> None:
         self.last_request = history
         self._seen = list(history)
-        self._positions: dict[object, list[int]] = {}  # Among the first `_indexed` of those, by `_key`.
-        self._indexed = 0
+        self._index = _Index(self._seen)
+
+    def for_inner_run(self) -> "MessageTable":
+        """A table with the same messages, now and later, but with a last request of its own."""
+        return copy.copy(self)
 
     def add(self, message: Message) -> None:
         self._seen.append(message)
@@ -35,7 +39,7 @@ class MessageTable:
         for message in messages[kept:]:
             if more and isinstance(span := more[-1], list) and self._seen[span[1] : span[1] + 1] == [message]:
                 span[1] += 1
-            elif (at := self._find(message)) is not None:
+            elif (at := self._index.find(message)) is not None:
                 more.append([at, at + 1])
             else:
                 more.append(to_data(message))
@@ -52,12 +56,21 @@ class MessageTable:
                 messages += _part_of(self._seen, *item)
         return tuple(messages)
 
-    def _find(self, message: Message) -> int | None:
-        """By value, since a stage may rebuild the messages for each request."""
-        for at in range(self._indexed, len(self._seen)):
-            self._positions.setdefault(_key(self._seen[at]), []).append(at)
-        self._indexed = len(self._seen)
-        return next((at for at in reversed(self._positions.get(_key(message), ())) if self._seen[at] == message), None)
+
+class _Index:
+    """Finds a message in a growing list by its value, since a stage may rebuild the messages for each request."""
+
+    def __init__(self, messages: list[Message]) -> None:
+        self._messages = messages
+        self._positions: dict[object, list[int]] = {}  # Of the first `_count` messages, by `_key`.
+        self._count = 0
+
+    def find(self, message: Message) -> int | None:
+        messages = self._messages
+        for at in range(self._count, len(messages)):
+            self._positions.setdefault(_key(messages[at]), []).append(at)
+        self._count = len(messages)
+        return next((at for at in reversed(self._positions.get(_key(message), ())) if messages[at] == message), None)
 
 
 def _key(message: Message) -> object:

@@ -11,7 +11,7 @@ from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
 
 from golato_rx.readers.stored.dump import EventDumper, EventLoader
 from golato_rx.values.errors import GolatoError, ParseError
-from golato_rx.values.events import Event, Failed, Spent
+from golato_rx.values.events import Event, Failed, Nested, Spent
 from golato_rx.values.jsontext import Json
 from golato_rx.values.messages import Message, as_messages
 
@@ -52,8 +52,8 @@ def load_events(*, history: Sequence[Message] = ()) -> Callable[[Observable[Json
 
 
 def _error_after(event: Event, before: GolatoError | None) -> GolatoError | None:
-    """The error with which a stream would end after this event. A `Spent` may come anywhere."""
-    return event.error if isinstance(event, Failed) else before if isinstance(event, Spent) else None
+    """The error with which a stream would end after this event. A `Spent` or a `Nested` may come anywhere."""
+    return event.error if isinstance(event, Failed) else before if isinstance(event, Spent | Nested) else None
 
 
 class _Dump:
