@@ -168,6 +168,7 @@ if TYPE_CHECKING:
     from golato_rx.readers.show import show
     from golato_rx.readers.stored.dump import EventDumper, EventLoader
     from golato_rx.readers.stored.operators import dump_events, load_events
+    from golato_rx.runs.delegate import delegate
 else:
     # These features are imported on first use: together they take nearly as long to import as the core.
     _HOMES = {
@@ -209,6 +210,7 @@ else:
         "EventLoader": "readers.stored.dump",
         "dump_events": "readers.stored.operators",
         "load_events": "readers.stored.operators",
+        "delegate": "runs.delegate",
     }
 
     def __getattr__(name: str) -> object:
@@ -372,6 +374,7 @@ __all__ = [
     "converse",
     "custom_model",
     "deadline",
+    "delegate",
     "dump_event",
     "dump_events",
     "dump_messages",

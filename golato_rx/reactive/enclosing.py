@@ -18,7 +18,7 @@ _current: "ContextVar[EnclosingRun | None]" = ContextVar("enclosing run", defaul
 
 
 class EnclosingRun:
-    """The run that called a flow's function, a check, a `prepare` function or a tool, for as long as that call lasts."""
+    """The run that called a flow's function, a check, a `prepare` function or a tool, while that call lasts."""
 
     def __init__(self, on_report: OnReport, task: "asyncio.Task[Any]") -> None:
         self._on_report: OnReport | None = on_report

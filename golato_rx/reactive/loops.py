@@ -175,14 +175,20 @@ class LoopScheduler(AsyncIOScheduler):
         return work
 
 
-def scheduler_for(scheduler: SchedulerBase | asyncio.AbstractEventLoop | None = None) -> SchedulerBase:
+def scheduler_for(
+    scheduler: SchedulerBase | asyncio.AbstractEventLoop | None = None,
+    *,
+    on_error: Callable[[BaseException], object] | None = None,
+) -> SchedulerBase:
     """The scheduler for timers, given the one that came with a subscription, or an event loop.
 
     A virtual-time scheduler is kept. Otherwise it is a thread-safe one, on the running loop or else the shared one.
+    What an action raises there goes to `on_error`, or without that to the loop's exception handler.
     """
     if isinstance(scheduler, VirtualTimeScheduler):
         return scheduler
-    return LoopScheduler(scheduler if isinstance(scheduler, asyncio.AbstractEventLoop) else home_loop(scheduler))
+    loop = scheduler if isinstance(scheduler, asyncio.AbstractEventLoop) else home_loop(scheduler)
+    return LoopScheduler(loop, on_error)
 
 
 async def wait_for_tasks(notes: Iterable[object]) -> None:

@@ -23,7 +23,7 @@ def nested(
     """
     require(isinstance(name, str) and name, "the name of an inner run", "text", name)
     require(isinstance(id, str | None), "id", "text", id)
-    to_result = with_result(output)
+    to_result: Callable[[Observable[Event]], Observable[Any]] = with_result(output)
     return lambda run: linked(_Nesting, to_result(run), name, id)
 
 

@@ -24,20 +24,30 @@ def one_run(events: Observable[ev.Event], *, stays_on_loop: bool = False) -> Obs
 
 
 class _OneRun(Link[ev.Event, ev.Event]):
-    """A run may take the place of an unfinished one, as under `switch_latest`. They overlap only if both go on."""
-
     def __init__(self, events: Observable[ev.Event], stays_on_loop: bool) -> None:
         super().__init__(events)
         self.stays_on_loop = stays_on_loop
+        self._check = OverlapCheck()
+
+    def on_next(self, event: ev.Event, /) -> None:
+        if type(event) in _WATCHED:
+            self.run_safely(self._check.add, event)
+        self.emit(event)
+
+
+class OverlapCheck:
+    """A run may take the place of an unfinished one, as under `switch_latest`. They overlap only if both go on."""
+
+    def __init__(self) -> None:
         self._runs = self._step = 0
         self._is_answered = False  # Whether the last request has its whole response.
         self._open: str | None = None  # The id of the response or the batch that is under way.
         self._replaced: set[str | None] = set()  # The ids of those that another took the place of.
 
-    def on_next(self, event: ev.Event, /) -> None:
+    def add(self, event: ev.Event) -> None:
+        """Take the next event, and raise an `OptionsError` if it shows an overlap."""
         if type(event) in _WATCHED and self._shows_overlap(event):
-            return self.fail(OptionsError(_OVERLAP))
-        return self.emit(event)
+            raise OptionsError(_OVERLAP)
 
     def _shows_overlap(self, event: ev.Event) -> bool:
         follows_a_run, was_open, self._open = self._runs > 1, self._open, None

@@ -10,6 +10,7 @@ from reactivex import Observable
 from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
 
 from golato_rx.readers.stored.dump import EventDumper, EventLoader
+from golato_rx.state.one_run import OverlapCheck
 from golato_rx.values.errors import GolatoError, ParseError
 from golato_rx.values.events import Event, Failed, Nested, Spent
 from golato_rx.values.jsontext import Json
@@ -60,10 +61,12 @@ class _Dump:
     def __init__(self, observer: ObserverBase[Json], history: tuple[Message, ...]) -> None:
         self._observer = observer
         self._dumper = EventDumper(history)
+        self._overlap = OverlapCheck()
         self._error: GolatoError | None = None
 
     def on_next(self, event: Event) -> None:
         try:
+            self._overlap.add(event)
             item = self._dumper.dump(event)
         except Exception as error:
             return self._observer.on_error(error)
