@@ -13,6 +13,7 @@ NOT_BUILT_BY_USERS = ("Run", "Reply", "Extraction", "Iteration", "Scripted", "Se
 SECTIONS = {
     "runs": "Entry points",
     "loop": "The loop and its stages",
+    "feeds": "Feeds",
     "readers": "Readers",
     "state": "Building and folding events",
     "reactive": "Consuming",

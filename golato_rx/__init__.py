@@ -154,6 +154,8 @@ if TYPE_CHECKING:
     from golato_rx.extraction.keywords import JobKeywords
     from golato_rx.extraction.tables.enrich import enrich
     from golato_rx.extraction.tables.enrich_file import FileSummary, enrich_file
+    from golato_rx.feeds.consume import Feed, consume
+    from golato_rx.feeds.each import BufferFull, each
     from golato_rx.flows.budget import Budget
     from golato_rx.flows.cache import cache
     from golato_rx.flows.identity import Origin, origins_of, request_identity
@@ -161,7 +163,8 @@ if TYPE_CHECKING:
     from golato_rx.flows.metered import metered
     from golato_rx.flows.pool import pool
     from golato_rx.flows.rate_limit import rate_limit
-    from golato_rx.readers.each import BufferFull, each
+    from golato_rx.readers.attempts import AttemptSummary, attempts
+    from golato_rx.readers.deltas import deltas
     from golato_rx.readers.partials import partials
     from golato_rx.readers.records import records
     from golato_rx.readers.sentences import sentences
@@ -200,8 +203,8 @@ else:
         "metered": "flows.metered",
         "pool": "flows.pool",
         "rate_limit": "flows.rate_limit",
-        "BufferFull": "readers.each",
-        "each": "readers.each",
+        "BufferFull": "feeds.each",
+        "each": "feeds.each",
         "partials": "readers.partials",
         "records": "readers.records",
         "sentences": "readers.sentences",
@@ -211,6 +214,11 @@ else:
         "dump_events": "readers.stored.operators",
         "load_events": "readers.stored.operators",
         "delegate": "runs.delegate",
+        "Feed": "feeds.consume",
+        "consume": "feeds.consume",
+        "AttemptSummary": "readers.attempts",
+        "attempts": "readers.attempts",
+        "deltas": "readers.deltas",
     }
 
     def __getattr__(name: str) -> object:
@@ -233,6 +241,7 @@ __all__ = [
     "AssistantMessage",
     "AttemptDiscarded",
     "AttemptStart",
+    "AttemptSummary",
     "AuthenticationFailed",
     "BadRequest",
     "Batched",
@@ -261,6 +270,7 @@ __all__ = [
     "Extracted",
     "Extraction",
     "Failed",
+    "Feed",
     "Feedback",
     "File",
     "FileSummary",
@@ -366,15 +376,18 @@ __all__ = [
     "after_step",
     "anthropic",
     "as_tool",
+    "attempts",
     "batched",
     "cache",
     "call_off_loop",
     "chat",
     "compact",
+    "consume",
     "converse",
     "custom_model",
     "deadline",
     "delegate",
+    "deltas",
     "dump_event",
     "dump_events",
     "dump_messages",

@@ -146,8 +146,8 @@ async def eventually(condition):
             await asyncio.sleep(0.002)
 
 
-def eventually_sync(condition):
-    give_up = time.monotonic() + 10
+def eventually_sync(condition, seconds=10):
+    give_up = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < give_up, "the condition never came true"
         time.sleep(0.002)

@@ -114,3 +114,20 @@ def exhaustive(event: gx.Event) -> None:
             pass
         case _:
             assert_never(event)
+
+
+async def feeds(model: gx.Model, lines: Observable[str], run: Observable[gx.Event]) -> None:
+    people = lines.pipe(gx.each(lambda line: gx.generate(model, gx.Instruct(line, Person))))
+    assert_type(people, Observable[gx.Result[Person]])
+    assert_type(lines.pipe(gx.each(lambda line: gx.observe(model, line))), Observable[gx.Event])
+    async with gx.consume(numbers(), lambda number: gx.generate(model, gx.Instruct(str(number), Person))) as feed:
+        feed.drain()
+        async for number, result in feed:
+            assert_type(number, int)
+            assert_type(result, gx.Result[Person])
+    assert_type(run.pipe(gx.deltas()), Observable[str])
+    assert_type(run.pipe(gx.sentences()), Observable[str])
+    assert_type(lines.pipe(gx.sentences()), Observable[str])
+    assert_type(run.pipe(gx.attempts()), Observable[gx.AttemptSummary])
+    assert_type(run.pipe(gx.only(gx.TextDelta | gx.Failed)), Observable[gx.TextDelta | gx.Failed])
+    assert_type(run.pipe(gx.records(int)).pipe(gx.only(gx.Record[int])), Observable[gx.Record[int]])

@@ -11,6 +11,7 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
 from typing import Any, TypeVar
 
 from reactivex import Observable
+from reactivex.scheduler import VirtualTimeScheduler
 
 from golato_rx.reactive.cleanup import still_cleaning_up
 from golato_rx.reactive.enclosing import OnReport, enclose
@@ -18,11 +19,16 @@ from golato_rx.reactive.lifetime import lifetime
 from golato_rx.reactive.link import Args, Link, link_to, linked
 from golato_rx.reactive.loops import call_on, call_soon, home_loop, running_loop
 from golato_rx.values.checks import check_callable, require
-from golato_rx.values.errors import Aborted, ParseError, ToolError
+from golato_rx.values.errors import Aborted, OptionsError, ParseError, ToolError
 from golato_rx.values.events import Failed
 
 T = TypeVar("T")
 Emit = Callable[[T], None]
+
+_NOT_ON_VIRTUAL_TIME = (
+    "this pipeline cannot run on virtual time, since it awaits a coroutine, such as gx.generate, a tool, an async"
+    " callback or a model that is not scripted: use gx.observe with gx.testing.scripted, or test it on an event loop"
+)
 
 
 def from_async(function: Callable[[], AsyncIterable[T] | Awaitable[T]]) -> Observable[T]:
@@ -154,6 +160,8 @@ class _Producer(Link[None, T]):
         self._produce, self._args = produce, args
 
     def begin(self) -> None:
+        if isinstance(self.scheduler, VirtualTimeScheduler):
+            raise OptionsError(_NOT_ON_VIRTUAL_TIME)
         if loop := running_loop():
             self._home = loop
             self._start()

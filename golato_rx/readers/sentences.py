@@ -1,12 +1,17 @@
-"""From pieces of text to whole sentences."""
+"""The operator that regroups streamed text into whole sentences."""
 
 import re
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from reactivex import Observable
-from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
 
+from golato_rx.reactive.link import Link, linked
+from golato_rx.readers.deltas import NewText
+from golato_rx.state.one_run import one_run
+from golato_rx.values import events as ev
 from golato_rx.values.errors import OptionsError
+from golato_rx.values.results import Err, Ok, Result
 
 _WIDE_STOPS = "\u3002\uff01\uff1f\uff61"  # Chinese and Japanese, which put no space after them.
 _STOPS = "!?\u2026\u061f\u06d4\u0589\u0964\u0965\u104b\u1362\u17d4" + _WIDE_STOPS
@@ -22,39 +27,53 @@ _SELDOM_LAST = re.compile(
     r"(?i:[ap]\.m|etc|inc|ltd|co|corp|jr|ph\.d|al|ave|dept|ca|fig|vol|pp?|ch|eq|jan|feb|apr|aug|sept?|oct|nov|dec)|No"
 )
 _LIST_NUMBER = re.compile(r"[\s#*_>-]*\d+(\.\d+)*\.[*_]*\s*")
+_SENTENCE_ENDS = ev.ToolRequest | ev.ProviderToolStart | ev.StepComplete | ev.Stopped
 
 
-def sentences() -> Callable[[Observable[str]], Observable[str]]:
-    """Regroup pieces of text into whole sentences, which join to exactly the input.
+def sentences() -> Callable[[Observable[str | ev.Event | Result[Any]]], Observable[str]]:
+    """Regroup pieces of text, or the text in a run's events, into whole sentences that join to exactly that text.
 
-    A sentence keeps the space after it, and is emitted once the next one has begun. A line break ends one too.
+    A sentence keeps the space after it, and is emitted once the next one has begun. A line break, a tool call and a
+    response's end also end one. The unfinished sentence of a response that fails or is discarded is dropped.
     """
+    return lambda source: linked(_Sentences, one_run(source))
 
-    def operator(pieces: Observable[str]) -> Observable[str]:
-        def subscribe(observer: ObserverBase[str], scheduler: SchedulerBase | None) -> DisposableBase:
-            splitter = _Splitter()
 
-            def on_next(piece: str) -> None:
-                if not isinstance(piece, str):
-                    return observer.on_error(OptionsError(f"sentences takes text, not a {type(piece).__name__}"))
-                for sentence in splitter.add(piece):
-                    observer.on_next(sentence)
-                return None
+class _Sentences(Link[str | ev.Event | Result[Any], str]):
+    def begin(self) -> None:
+        self._text, self._splitter = NewText(), _Splitter()
+        super().begin()
 
-            def on_completed() -> None:
-                if rest := splitter.take():
-                    observer.on_next(rest)
-                observer.on_completed()
+    def on_next(self, value: str | ev.Event | Result[Any], /) -> None:
+        if isinstance(value, str):
+            self._add(value)
+        elif isinstance(value, ev.Event):
+            self._add(self._text.in_event(value))
+            if isinstance(value, _SENTENCE_ENDS):
+                self._end_sentence()
+            elif isinstance(value, ev.Failed | ev.StepStart) or (
+                isinstance(value, ev.AttemptDiscarded) and value.shown
+            ):
+                self._splitter = _Splitter()
+        elif not isinstance(value, Ok | Err):  # `converse` puts each run's result after its events.
+            self.fail(OptionsError(f"sentences takes text or a run's events, not a {type(value).__name__}"))
 
-            return pieces.subscribe(on_next, observer.on_error, on_completed, scheduler=scheduler)
+    def on_completed(self) -> None:
+        self._end_sentence()
+        self.complete()
 
-        return Observable(subscribe)
+    def _add(self, piece: str) -> None:
+        for sentence in self._splitter.add(piece):
+            self.emit(sentence)
 
-    return operator
+    def _end_sentence(self) -> None:
+        rest, self._splitter = self._splitter.take(), _Splitter()
+        if rest:
+            self.emit(rest)
 
 
 class _Splitter:
-    """It sees only the end of the unfinished sentence, so the cost is linear however the text is cut."""
+    """Finds where sentences end. It looks back only a little, so the cost is linear however the text is cut."""
 
     def __init__(self) -> None:
         self._held: list[str] = []

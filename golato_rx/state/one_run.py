@@ -1,10 +1,14 @@
 """Refusing the merged events of overlapping runs, whose fold would mix their text and miscount their tokens."""
 
+from typing import Any, TypeVar
+
 from reactivex import Observable
 
 from golato_rx.reactive.link import Link, linked
 from golato_rx.values import events as ev
 from golato_rx.values.errors import OptionsError
+
+T = TypeVar("T")
 
 _WATCHED = frozenset(
     {
@@ -18,13 +22,13 @@ _OVERLAP = (
 )
 
 
-def one_run(events: Observable[ev.Event], *, stays_on_loop: bool = False) -> Observable[ev.Event]:
+def one_run(events: Observable[T], *, stays_on_loop: bool = False) -> Observable[T]:
     """Pass the events on, but fail with an `OptionsError` once they show that two runs overlap."""
     return linked(_OneRun, events, stays_on_loop)
 
 
-class _OneRun(Link[ev.Event, ev.Event]):
-    def __init__(self, events: Observable[ev.Event], stays_on_loop: bool) -> None:
+class _OneRun(Link[Any, Any]):
+    def __init__(self, events: Observable[Any], stays_on_loop: bool) -> None:
         super().__init__(events)
         self.stays_on_loop = stays_on_loop
         self._check = OverlapCheck()

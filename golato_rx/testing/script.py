@@ -2,17 +2,18 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from reactivex import Observable
+from reactivex.scheduler import VirtualTimeScheduler
 
 from golato_rx.models.model import NamedModel
 from golato_rx.reactive.link import Link, linked
 from golato_rx.state.reply import Reply
-from golato_rx.values.checks import require
+from golato_rx.values.checks import check_number, require
 from golato_rx.values.errors import GolatoError
-from golato_rx.values.events import StepEvent
+from golato_rx.values.events import AttemptStart, StepEvent
 from golato_rx.values.jsontext import dumps
 from golato_rx.values.messages import StopReason
 from golato_rx.values.model_info import ModelInfo
@@ -34,7 +35,12 @@ class _Hang:
     pass
 
 
-Piece: TypeAlias = str | _Call | _Hang | Exception
+@dataclass(frozen=True, slots=True)
+class _Pause:
+    seconds: float
+
+
+Piece: TypeAlias = str | _Call | _Hang | _Pause | Exception
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,13 +51,19 @@ class _Script:
 
 
 def call(name: str, /, **arguments: object) -> Piece:
-    """A tool call."""
+    """A piece of a scripted reply that calls the tool `name`."""
     return _Call(name, dumps(arguments).decode())
 
 
 def hang() -> Piece:
-    """Silence until the request is cancelled."""
+    """A piece of a scripted reply that stays silent until the request is cancelled."""
     return _Hang()
+
+
+def pause(seconds: float) -> Piece:
+    """A piece of a scripted reply that waits for `seconds`, on the event loop or on virtual time."""
+    check_number("seconds", seconds, zero=True)
+    return _Pause(seconds)
 
 
 def reply(
@@ -60,7 +72,7 @@ def reply(
     """One reply, with the usage that it reports and why it stops."""
     flat = tuple(_flattened(pieces))
     for piece in flat:
-        require(isinstance(piece, Piece), "a scripted reply", "text, call(), hang() or an exception", piece)
+        require(isinstance(piece, Piece), "a scripted reply", "text, call(), pause(), hang() or an exception", piece)
     return _Script(flat, usage, stop_reason)
 
 
@@ -105,19 +117,33 @@ class _Playing(Link[None, StepEvent]):
     def __init__(self, script: _Script, request: Request, info: ModelInfo) -> None:
         super().__init__()
         self._script = script
+        self._pieces = iter(script.pieces)
         self._request = request
         self._info = info
 
     def begin(self) -> None:
-        self.waker(self._play)()
+        self.waker(self._announce)()
+
+    def _announce(self) -> None:
+        self._response = Reply(self._request, self._info.name, self._send)
+        self._response.announce(self._info)
+        if self._script.usage is not None:
+            self._response.usage(self._script.usage)
+        self._play()
+
+    def _send(self, event: StepEvent) -> None:
+        if isinstance(event, AttemptStart) and isinstance(self.scheduler, VirtualTimeScheduler):
+            event = replace(event, time=self.clock())
+        self.emit(event)
 
     def _play(self) -> None:
-        script, response = self._script, Reply(self._request, self._info.name, self.emit)
-        response.announce(self._info)
-        if script.usage is not None:
-            response.usage(script.usage)
-        for piece in script.pieces:
+        """Play the pieces up to the next pause, or to the end."""
+        script, response = self._script, self._response
+        for piece in self._pieces:
             if self.disposed or isinstance(piece, _Hang):
+                return
+            if isinstance(piece, _Pause):
+                self.after(piece.seconds, self._play)
                 return
             if isinstance(piece, GolatoError):
                 response.close(piece)

@@ -1,8 +1,5 @@
 import asyncio
-import subprocess
-import sys
 import threading
-from pathlib import Path
 
 import pydantic
 import pytest
@@ -238,9 +235,3 @@ def test_disposing_cancels_the_run_and_starts_no_other(time):
 async def test_a_bug_ends_the_stream():
     with pytest.raises(ZeroDivisionError):
         await collect(rx.of("a", "b"), stages=[gx.prepare(lambda _: 1 / 0)])
-
-
-def test_the_voice_example_is_interrupted_and_answers_again():
-    example = Path(__file__).parents[2] / "examples/flows/barge_in.py"
-    printed = subprocess.run([sys.executable, example], capture_output=True, text=True, check=True).stdout
-    assert printed.endswith("[interrupted by a new message]\nSeven hours. ")

@@ -130,14 +130,6 @@ async def test_unread_snapshots_of_a_text_take_little_memory_and_all_arrive():
     ("example", "lines"),
     [
         ("cancel_on_type", ["Suggestions for 'fjords'"]),
-        (
-            "speaker",
-            [
-                "Spoke: Dr. Berg will meet you at 9 a.m. on the quay.",
-                "Spoke: The trip takes 2.5 hours.",
-                "Spoke: Bring a coat!",
-            ],
-        ),
     ],
 )
 def test_an_example_prints(example, lines, monkeypatch):

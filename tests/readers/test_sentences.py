@@ -57,8 +57,3 @@ def test_a_sentence_is_emitted_once_the_next_begins_and_an_error_drops_the_unfin
 def test_each_subscription_starts_afresh_and_disposal_reaches_the_source():
     first_two = rx.from_iterable(itertools.repeat("Go on. ")).pipe(gx.sentences()).take(2).to_list()
     assert first_two.run() == first_two.run() == ["Go on. "] * 2
-
-
-def test_events_in_place_of_text_are_refused():
-    with pytest.raises(gx.OptionsError, match="takes text, not a TextDelta"):
-        gx.observe(gx.testing.scripted("Hi"), "Hi").pipe(gx.only(gx.TextDelta), gx.sentences()).run()

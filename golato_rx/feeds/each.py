@@ -1,4 +1,4 @@
-"""Bounded work for each item of a feed."""
+"""Bounded work for each item of an observable, which cannot be made to wait."""
 
 import asyncio
 import contextlib
@@ -9,18 +9,22 @@ from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable
 from typing import Any, Literal, TypeVar, get_args
 
-from reactivex import Observable
+from reactivex import GroupedObservable, Observable
 from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
 from reactivex.disposable import SingleAssignmentDisposable
 
 from golato_rx.reactive.bridge import from_async
 from golato_rx.reactive.loops import scheduler_for
 from golato_rx.values.checks import check_callable, check_count, require
-from golato_rx.values.errors import GolatoError
+from golato_rx.values.errors import GolatoError, OptionsError
 
-A = TypeVar("A")
 B = TypeVar("B")
 Overflow = Literal["error", "drop-oldest", "drop-newest"]
+
+_GROUPS_REFUSED = (
+    "each cannot take the groups of group_by, since a group that waits for room loses its items:"
+    " to work on the items of one key in order, use gx.consume(source, f, key=...)"
+)
 
 
 class BufferFull(GolatoError):
@@ -28,13 +32,13 @@ class BufferFull(GolatoError):
 
 
 def each(
-    f: Callable[[A], Observable[B] | Awaitable[B]],
+    f: Callable[[Any], Observable[B] | Awaitable[B]],  # With a type variable here, mypy cannot read a lambda.
     *,
     concurrency: int = 16,
     ordered: bool = False,
     buffer: int = 100_000,
     overflow: Overflow = "error",
-) -> Callable[[Observable[A]], Observable[B]]:
+) -> Callable[[Observable[Any]], Observable[B]]:
     """Emit what `f(item)` gives for each item, with at most `concurrency` items begun and not yet emitted.
 
     `f` gives an observable or an awaitable, and is called only when there is room. Past `buffer` waiting items the
@@ -45,7 +49,7 @@ def each(
     check_count("buffer", buffer, minimum=0)
     require(overflow in get_args(Overflow), "overflow", '"error", "drop-oldest" or "drop-newest"', overflow)
 
-    def operator(feed: Observable[A]) -> Observable[B]:
+    def operator(feed: Observable[Any]) -> Observable[B]:
         return Observable(
             lambda observer, scheduler: _Each(f, concurrency, ordered, buffer, overflow, observer, scheduler).read(feed)
         )
@@ -54,7 +58,7 @@ def each(
 
 
 class _Begun:
-    """An item that takes up room."""
+    """An item whose work has begun, with the output that it holds until its turn."""
 
     def __init__(self) -> None:
         self.subscription = SingleAssignmentDisposable()
@@ -63,7 +67,7 @@ class _Begun:
 
 
 class _Each(DisposableBase):
-    """One subscription. The feed and the items' work may each be on any thread, so a lock takes them in turn."""
+    """One subscription to `each`. The feed and the items' work may be on any threads, so a lock takes them in turn."""
 
     def __init__(
         self,
@@ -81,7 +85,7 @@ class _Each(DisposableBase):
         self._begun: OrderedDict[_Begun, None] = OrderedDict()
         self._feed = SingleAssignmentDisposable()
         self._lock = threading.RLock()
-        self._context = contextvars.copy_context()  # Or an item would inherit that of the one that made room.
+        self._context = contextvars.copy_context()  # Otherwise an item would inherit the context of the one before.
         self._has_more = True
         self._is_advancing = self._is_over = False
         # An item from another thread is still worked on by the subscriber's loop, whose clients `f` may use.
@@ -97,9 +101,12 @@ class _Each(DisposableBase):
         with self._lock:
             if self._is_over:
                 return
+            if isinstance(item, GroupedObservable):
+                self._fail(OptionsError(_GROUPS_REFUSED))
+                return
             self._waiting.append(item)
             self._advance()
-            room = self._concurrency - len(self._begun)  # Some is left if what we emit feeds this.
+            room = self._concurrency - len(self._begun)  # Room can be left if our own output pushed this item.
             if len(self._waiting) - room <= self._buffer:
                 return
             if self._overflow == "error":
@@ -184,7 +191,7 @@ def _as_observable(work: Any) -> Observable[Any]:
     require(inspect.isawaitable(work), "what f gives", "an observable or an awaitable", work)
 
     def give_up() -> None:
-        """Disposal cancels only a wait that has begun."""
+        """End an awaitable that nobody has begun to await, which disposing alone would leave running."""
         if inspect.iscoroutine(work) and inspect.getcoroutinestate(work) == inspect.CORO_CREATED:
             work.close()
         elif isinstance(work, asyncio.Future) and not work.done():

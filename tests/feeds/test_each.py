@@ -8,6 +8,7 @@ import weakref
 import pytest
 import reactivex as rx
 from reactivex import operators as ops
+from reactivex.testing import TestScheduler
 
 import golato_rx as gx
 from tests.loopback import eventually
@@ -175,3 +176,33 @@ def test_a_stop_iteration_in_a_stage_is_not_the_end_of_the_run():
     stage = ops.map(lambda _: next(iter(())))
     with pytest.raises(RuntimeError, match="StopIteration"):
         list(gx.stream(gx.testing.scripted("Hello"), "Hi", stages=[stage]))
+
+
+def test_the_groups_of_group_by_are_refused(time):
+    groups = rx.from_iterable(range(9)).pipe(ops.group_by(lambda number: number % 3))
+    assert time.run(groups.pipe(gx.each(lambda group: group, concurrency=1))) == []
+    assert isinstance(time.ending, gx.OptionsError)
+    assert "gx.consume(source, f, key=" in str(time.ending)
+
+
+@pytest.mark.parametrize("has_loop", [False, True])
+def test_a_coroutine_on_virtual_time_says_that_it_cannot_run(has_loop):
+    def record():
+        model = gx.testing.scripted("Hello.")
+        return TestScheduler().start(lambda: rx.of("Hi").pipe(gx.each(lambda text: gx.generate(model, text)))).messages
+
+    async def record_on_a_loop():
+        return record()
+
+    [message] = asyncio.run(record_on_a_loop()) if has_loop else record()
+    assert isinstance(message.value.exception, gx.OptionsError)
+    assert "virtual time" in str(message.value.exception)
+
+
+def test_a_tool_on_virtual_time_says_that_it_cannot_run(time):
+    def weather() -> str:
+        return "snow"
+
+    time.run(gx.observe(gx.testing.scripted(gx.testing.call("weather"), "Snow."), "Hi", tools=[weather]))
+    assert isinstance(time.ending, gx.OptionsError)
+    assert "virtual time" in str(time.ending)

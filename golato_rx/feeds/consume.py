@@ -1,0 +1,71 @@
+"""Bounded work for each item of a source that can wait, such as a queue or a broker."""
+
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Collection, Hashable, Iterator, Mapping
+from typing import Generic, TypeVar
+
+from reactivex import Observable
+
+from golato_rx.feeds.backlog import Backlog
+from golato_rx.feeds.consumer import Consumer
+from golato_rx.reactive.iterate import Iteration
+from golato_rx.values.checks import check_callable, check_count, require
+from golato_rx.values.errors import OptionsError
+from golato_rx.values.give_up import DEFAULT_GIVE_UP_AFTER, GiveUpRule
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+
+def consume(
+    source: AsyncIterable[A] | Collection[A],
+    f: Callable[[A], Awaitable[B]],
+    *,
+    concurrency: int = 16,
+    key: Callable[[A], Hashable] | None = None,
+    ordered: bool = False,
+    give_up_after: int | None = DEFAULT_GIVE_UP_AFTER,
+) -> "Feed[A, B]":
+    """Pull items from `source` only while there is room, and yield `(item, await f(item))` for each.
+
+    An item keeps its room until your loop asks for the next one, so at most `concurrency` are pulled and not yet dealt
+    with. Items with one `key` run one after another, and the next begins when your loop has dealt with the last. With
+    `ordered`, results come in the source's order.
+
+    An exception of `f` or of the source drains the feed, and is raised last. So is the error of an `Err` that means a
+    bad API key or a spent quota or budget. Like a job, the feed gives up after `give_up_after` `Err`s in a row.
+    """
+    check_callable("f", f)
+    check_count("concurrency", concurrency)
+    if key is not None:
+        check_callable("key", key)
+    return Feed(Consumer(_as_async(source), f, key, concurrency, Backlog(ordered), GiveUpRule(give_up_after)))
+
+
+class Feed(Iteration[tuple[A, B]], Generic[A, B]):
+    """The pairs of one `consume`, for `async for` or `for`. Leaving its `with` block, or else that loop, cancels it."""
+
+    def __init__(self, consumer: Consumer) -> None:
+        super().__init__(consumer.start)
+        self._consumer = consumer
+
+    def drain(self) -> None:
+        """Stop pulling, so the loop gets what was pulled and ends. Any thread or signal handler may call this."""
+        self._consumer.drain()
+
+
+def _as_async(source: AsyncIterable[A] | Collection[A]) -> AsyncIterable[A]:
+    if isinstance(source, AsyncIterable):
+        return source
+    if isinstance(source, Observable):
+        raise OptionsError("an observable cannot be made to wait, so consume cannot read it: pipe it through gx.each")
+    if isinstance(source, Iterator):
+        raise OptionsError("a sync iterator could block the event loop: give consume an async iterable or a list")
+    # Text, one message and a DataFrame are all collections, but not of the items that are meant.
+    holds_items = not isinstance(source, str | bytes | Mapping) and not hasattr(source, "columns")
+    require(holds_items and isinstance(source, Collection), "source", "an async iterable or a list of items", source)
+    return _items_of(source)
+
+
+async def _items_of(collection: Collection[A]) -> AsyncIterator[A]:
+    for item in collection:
+        yield item

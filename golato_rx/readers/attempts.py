@@ -1,0 +1,101 @@
+"""The operator that sums up each attempt, for metrics."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from reactivex import Observable
+
+from golato_rx.reactive.link import Link, linked
+from golato_rx.state.ledger import Entry, Ledger
+from golato_rx.state.one_run import one_run
+from golato_rx.values import events as ev
+from golato_rx.values.errors import Aborted, GolatoError
+from golato_rx.values.results import Result
+from golato_rx.values.tally import Tally
+from golato_rx.values.usage import Usage
+
+
+@dataclass(frozen=True, slots=True)
+class AttemptSummary:
+    """One request to one model, after it has ended. `error` is that attempt's own, or `None` if it succeeded.
+
+    `first_token` is the seconds until its first content, or `None` if it showed none. `seconds` is its whole time.
+    `cost` is in dollars, or `None` if that is not known.
+    """
+
+    model: str
+    service: str | None
+    error: GolatoError | None
+    first_token: float | None
+    seconds: float
+    usage: Usage | None
+    cost: Decimal | None
+
+
+def attempts() -> Callable[[Observable[ev.Event | Result[Any]]], Observable[AttemptSummary]]:
+    """Emit an `AttemptSummary` as each attempt of one run or one model ends. Times are as this operator hears them.
+
+    It completes when the run fails, so the streams of many runs can be merged.
+    """
+    return lambda run: linked(_Attempts, one_run(run))
+
+
+@dataclass(slots=True)
+class _Timing:
+    """What the run's ledger does not keep of an attempt in flight."""
+
+    service: str | None
+    started: float
+    first_token: float | None = None
+
+
+class _Attempts(Link[Any, AttemptSummary]):
+    def begin(self) -> None:
+        self._ledger = Ledger()
+        self._in_flight: dict[Entry, _Timing] = {}
+        super().begin()
+
+    def on_next(self, event: Any, /) -> None:
+        if type(event) in ev.PART_EVENTS:
+            timing = self._ledger.answering and self._in_flight.get(self._ledger.answering)
+            if timing and timing.first_token is None:
+                timing.first_token = self.clock() - timing.started
+            return
+        if isinstance(event, ev.RunStart):  # `converse` has one run after another, and the last one's are all told.
+            self._ledger = Ledger()
+        attempt = self._ledger.add(event)
+        match event:
+            case ev.AttemptStart() | ev.StepStart() if attempt:  # A hand-written model may begin with the second.
+                service = event.info.service if isinstance(event, ev.AttemptStart) else None
+                self._in_flight.setdefault(attempt, _Timing(service, self.clock()))
+            case ev.AttemptDiscarded() if attempt:
+                self._end(attempt, event.error)
+            case ev.StepComplete() if attempt:
+                self._end(attempt, None)
+                self._end_all(Aborted("another attempt answered"))
+            case ev.Failed():
+                self._end_all(event.error)
+            case ev.Stopped():
+                self._end_all(Aborted(f"stopped: {event.reason}"))
+
+    def on_error(self, error: Exception) -> None:
+        if isinstance(error, GolatoError):
+            self._end_all(error)
+            self.complete()
+        else:
+            self.fail(error)
+
+    def _end_all(self, error: GolatoError) -> None:
+        for attempt in list(self._in_flight):
+            self._end(attempt, error)
+
+    def _end(self, attempt: Entry, error: GolatoError | None) -> None:
+        if (timing := self._in_flight.pop(attempt, None)) is None:
+            return
+        seconds = self.clock() - timing.started
+        cost = Tally([attempt.as_spent()] if attempt.has_begun else []).cost
+        self.emit(
+            AttemptSummary(attempt.model, timing.service, error, timing.first_token, seconds, attempt.usage, cost)
+        )
