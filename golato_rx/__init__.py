@@ -13,11 +13,12 @@ from golato_rx.flows.validate import validate
 from golato_rx.loop.after_step import after_step
 from golato_rx.loop.interrupt import deadline, interrupt_on
 from golato_rx.loop.limits import max_context_tokens, max_steps
-from golato_rx.loop.loop import Stage, loop
+from golato_rx.loop.loop import loop
 from golato_rx.loop.on_tool_batch_complete import Decision, on_tool_batch_complete
 from golato_rx.loop.prepare import prepare
 from golato_rx.loop.reask import reask
 from golato_rx.loop.run_tools import run_tools
+from golato_rx.loop.step import Stage
 from golato_rx.models.model import Model, NamedModel, custom_model
 from golato_rx.reactive.bridge import from_async
 from golato_rx.reactive.dispatcher import Dispatcher

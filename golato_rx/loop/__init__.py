@@ -1,1 +1,9 @@
-"""The loop, `prepare` and the stages."""
+"""This folder has the loop, which sends one request after another, and the stages that wrap each of those steps.
+
+`machine.py` makes every decision about what happens next, and `loop.py` carries it out. `opening.py` says where a run
+begins, and `requests.py` builds each request. `response_check.py` holds a model's events to `grammar.py`.
+
+`stages.py` joins the stages. The built-in ones are made of `prepare.py` and `after_step.py`; `run_tools.py` is the
+largest, and runs a batch with `execution.py`. Any other operator is wrapped by `supervise.py`, which uses `edits.py`
+and `text_edits.py` so that whatever it changes is honoured or refused.
+"""

@@ -1,80 +1,188 @@
-"""What stages changed in a response. Edited text reaches the message, and calls edited too late are refused."""
+"""What one stage changed in one step. Each edit is carried over to the history, or refused with an `OptionsError`."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from io import StringIO
 from typing import Any
 
+from golato_rx.loop.text_edits import TEXT_EVENTS, TextEdits
+from golato_rx.state.batch import Batch
 from golato_rx.values import events as ev
 from golato_rx.values.errors import OptionsError
-from golato_rx.values.messages import AssistantMessage, Text, ToolCall
+from golato_rx.values.messages import AssistantMessage, Thinking, ToolCall
 
-_TOO_LATE = "a stage changed or dropped a response's tool calls after run_tools had taken them: do that in a flow"
+_CALLS_TAKEN = (
+    "a stage changed, dropped or repeated tool calls after run_tools had taken them: edit the message of StepComplete "
+    "in a flow, or use on_tool_call or approval"
+)
+_RESULTS_UNPAIRED = "a stage must leave one result for each call in ToolResultsComplete, with its call_id and in order"
+
+# What each kind of part event tells of, and how to read that from a message.
+_SUBJECTS: list[tuple[str, Callable[[AssistantMessage], object], set[type]]] = [
+    (
+        "thinking",
+        lambda message: [part for part in message.parts if isinstance(part, Thinking)],
+        {ev.ThinkingStart, ev.ThinkingRawDelta, ev.ThinkingSummaryDelta, ev.ThinkingUpdate, ev.ThinkingEnd},
+    ),
+    ("tool calls", lambda message: message.tool_calls, {ev.ToolRequest, ev.ToolArgsDelta, ev.ToolCallEnd}),
+    ("citations", lambda message: message.citations, {ev.TextCitation, ev.Citations}),
+    (
+        "provider tools",
+        lambda message: message.provider_tool_calls,
+        {ev.ProviderToolStart, ev.ProviderToolInput, ev.ProviderToolComplete, ev.ProviderToolError},
+    ),
+]
 
 
 class Edits:
-    """Compares one step's events before and after the stages. Dropping deltas is no edit: they are for display."""
+    """Compares a step's events as they go into a stage with those that come out. What the stage adds is its own."""
 
-    def __init__(self, refuse: Callable[[Exception], None]) -> None:
-        self._refuse = refuse
-        self._deltas: list[str] = []
-        self._unmatched = iter(self._deltas)
-        self._finals: list[str] = []
-        self._parts_ended = 0
-        self._shown = StringIO()
-        self._is_edited = False
-        self._texts: dict[str, str] = {}  # What came out, by the model's text.
-        self._call_ends: list[ev.ToolCallEnd] = []
-        self._is_a_call_edited = False
-        self._calls_made: tuple[ToolCall, ...] = ()
-        self._calls_shown: tuple[ToolCall, ...] = ()
+    def __init__(self) -> None:
+        self._responses: dict[str, _ResponseEdits] = {}  # By the id of each attempt that began.
+        self._entering = _ResponseEdits(None)
+        self._leaving: _ResponseEdits | None = self._entering  # It is `None` for a response of the stage's own.
+        self._calls_shown: tuple[ToolCall, ...] | None = None
+        self._batch: _BatchEdits | None = None
+        self._failure_given: ev.Failed | None = None
+        self._failure_shown: ev.Failed | None = None
 
     def before(self, event: ev.Event) -> None:
-        if type(event) is ev.TextDelta:
-            self._deltas.append(event.delta)
-        elif type(event) is ev.TextEnd:
-            self._finals.append(event.final)
-        elif type(event) is ev.ToolCallEnd:
-            self._call_ends.append(event)
+        """Note an event on its way into the stage."""
+        if type(event) in ev.PART_EVENTS:
+            self._entering.before(event)
+        elif type(event) is ev.StepStart:
+            self._entering = self._responses[event.id] = _ResponseEdits(event)
         elif type(event) is ev.StepComplete:
-            self._calls_made = event.message.tool_calls
+            self._entering.message, self._calls_shown = event.message, ()
+        elif type(event) is ev.Failed:
+            self._failure_given, self._failure_shown = event, None
+        elif type(event) is ev.ToolResultsStart:
+            self._batch = _BatchEdits(event)
+        elif self._batch is not None:
+            self._batch.before(event)
 
     def after(self, event: ev.Event) -> ev.Event:
-        if type(event) is ev.TextDelta:
-            self._shown.write(event.delta)
-            self._is_edited = self._is_edited or event.delta not in self._unmatched
-            so_far: Any = self._shown, self._shown.tell()
-            return ev.TextDelta(event.delta, so_far) if self._is_edited else event
-        if type(event) is ev.TextStart:
-            self._shown = StringIO()
-        elif type(event) is ev.TextEnd:
-            return self._end(event)
-        elif type(event) is ev.ToolCallEnd:
-            self._is_a_call_edited |= event not in self._call_ends
+        """Give the event to pass on for one that has come out of the stage, or raise `OptionsError`."""
+        response = self._leaving
+        if type(event) in ev.PART_EVENTS:
+            return event if response is None else response.after(event)
+        if type(event) is ev.StepStart:
+            response = self._leaving = self._responses.get(event.id)
+            if response is not None and response.start != event:
+                raise OptionsError("a stage changed a response's StepStart: edit the message of StepComplete instead")
         elif type(event) is ev.StepComplete:
-            self._calls_shown = event.message.tool_calls
-            return replace(event, message=self._message(event.message)) if self._is_edited else event
-        elif type(event) is ev.Failed and self._is_edited:
-            return replace(event, message=None)  # The loop makes it of what was shown.
-        elif type(event) is ev.ToolResultsStart and self._ignores_an_edit(event):
-            self._refuse(OptionsError(_TOO_LATE))
+            if self._responses.get(event.message.id, response) is not response:
+                raise OptionsError("a stage dropped or changed a response's StepStart: pass it on as it is")
+            self._calls_shown = event.message.tool_calls if event.message.is_whole else ()
+            return event if response is None else response.completed(event)
+        elif type(event) is ev.Failed:
+            self._failure_shown = event
+            if response is not None and response.text.has_edits:
+                return replace(event, message=None)  # The loop makes it of what was shown.
+        elif self._batch is not None:
+            if type(event) is ev.ToolResultsStart and self._calls_shown not in (None, event.calls):
+                raise OptionsError(_CALLS_TAKEN)
+            return self._batch.after(event)
         return event
 
-    def _ignores_an_edit(self, batch: ev.ToolResultsStart) -> bool:
-        return batch.calls == self._calls_made and (self._is_a_call_edited or batch.calls != self._calls_shown)
+    def error_after(self, error: Exception) -> Exception:
+        """Give the error with which the step ends, which is the stage's own if it put that in `Failed`."""
+        given, shown = self._failure_given, self._failure_shown
+        return shown.error if given and shown and error is given.error else error
 
-    def _end(self, event: ev.TextEnd) -> ev.TextEnd:
-        at, self._parts_ended = self._parts_ended, self._parts_ended + 1
-        if event.final in self._finals:
-            final = self._texts[event.final] = self._shown.getvalue() if self._is_edited else event.final
-            return replace(event, final=final) if self._is_edited else event
-        if at < len(self._finals):  # A stage has edited the end event itself.
-            self._texts[self._finals[at]], self._is_edited = event.final, True
+
+class _ResponseEdits:
+    """The edits of one response. Those of text are honoured, and others only if the stage edits the message too."""
+
+    def __init__(self, start: ev.StepStart | None) -> None:
+        self.start = start
+        self.message: AssistantMessage | None = None  # As it went in.
+        self.text = TextEdits()
+        self._given: defaultdict[type, list[Any]] = defaultdict(list)  # The other part events, by class.
+        self._shown: defaultdict[type, list[Any]] = defaultdict(list)
+        self._is_complete = False
+
+    def before(self, event: ev.Event) -> None:
+        if type(event) in TEXT_EVENTS:
+            self.text.before(event)
+        else:
+            self._given[type(event)].append(event)
+
+    def after(self, event: ev.Event) -> ev.Event:
+        if type(event) in TEXT_EVENTS:
+            return self.text.after(event)
+        self._shown[type(event)].append(event)
         return event
 
-    def _message(self, message: AssistantMessage) -> AssistantMessage:
-        parts = [
-            replace(part, text=self._texts.get(part.text, part.text)) if isinstance(part, Text) else part
-            for part in message.parts
-        ]
-        return replace(message, parts=tuple(parts))
+    def completed(self, event: ev.StepComplete) -> ev.StepComplete:
+        if (given := self.message) is None:
+            return event
+        if self._is_complete:
+            raise OptionsError(
+                "a stage repeated StepComplete, but a step has one response. To ask again, emit Feedback"
+            )
+        self._is_complete = True
+        edited = {kind for kind in {*self._given, *self._shown} if _is_edit(kind, self._given[kind], self._shown[kind])}
+        for subject, read, kinds in _SUBJECTS:
+            if edited & kinds and read(event.message) == read(given):
+                raise OptionsError(
+                    f"a stage changed the events of a response's {subject}, but the run goes by its message: edit the "
+                    "message of StepComplete too, in a flow"
+                )
+        message = self.text.message(given, event.message)
+        return event if message is event.message else replace(event, message=message)
+
+
+def _is_edit(kind: type, given: Sequence[Any], shown: Sequence[Any]) -> bool:
+    """Leaving events out, or joining deltas, only changes what is displayed. But a dropped call would still run."""
+    if kind is ev.ToolCallEnd:
+        return shown != given
+    if kind in ev.DELTA_EVENTS:
+        given, shown = [each.delta for each in given], [each.delta for each in shown]
+        if "".join(given) == "".join(shown):
+            return False
+    remaining = iter(given)
+    return not all(each in remaining for each in shown)
+
+
+class _BatchEdits:
+    """The edits of one batch. Those of results are honoured, and those of the calls are refused."""
+
+    def __init__(self, start: ev.ToolResultsStart) -> None:
+        self._given, self._shown = Batch(start), Batch(start)
+        self._starts: list[ev.Event] = [start]  # Those that have gone in and not come out. Each must, as it is.
+        self._completion: ev.ToolResultsComplete | None = None
+
+    def before(self, event: ev.Event) -> None:
+        self._given.add(event)
+        if type(event) is ev.ToolExecStart:
+            self._starts.append(event)
+        elif type(event) is ev.ToolResultsComplete:
+            self._completion = event
+
+    def after(self, event: ev.Event) -> ev.Event:
+        self._shown.add(event)
+        if type(event) is ev.ToolResultsStart or type(event) is ev.ToolExecStart:
+            if event not in self._starts or self._given.start in self._starts[: self._starts.index(event)]:
+                raise OptionsError(_CALLS_TAKEN)
+            self._starts.remove(event)
+        elif type(event) is ev.ToolResultsComplete and self._completion is not None:
+            return self._with_edited_results(self._completion, event)
+        return event
+
+    def _with_edited_results(self, given: ev.ToolResultsComplete, shown: ev.ToolResultsComplete) -> ev.Event:
+        """Put in each result that the stage edited in the call's own last event, unless it also edited it here."""
+        originals, results = given.message.results, list(shown.message.results)
+        if [each.call_id for each in results] != [each.call_id for each in originals]:
+            raise OptionsError(_RESULTS_UNPAIRED)
+        for at, original in enumerate(originals):
+            reported = self._shown.results.get(original.call_id)
+            if (
+                reported is not None
+                and reported != self._given.results.get(original.call_id)
+                and results[at] == original
+            ):
+                results[at] = replace(reported, call_id=original.call_id)
+        if tuple(results) == shown.message.results:
+            return shown
+        return replace(shown, message=replace(shown.message, results=tuple(results)))

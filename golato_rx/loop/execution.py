@@ -7,6 +7,7 @@ import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from golato_rx.loop.stage_context import StageContext
 from golato_rx.reactive.bridge import Emit
 from golato_rx.reactive.enclosing import enclose
 from golato_rx.reactive.loops import call_on
@@ -24,10 +25,13 @@ from golato_rx.values.usage import Usage
 
 @dataclass(frozen=True, slots=True)
 class ToolSetup:
+    """The settings of `run_tools` in one run."""
+
     registry: ToolRegistry
     on_tool_call: OnToolCall | None
     concurrency: int | None
     deps: object
+    stages: StageContext | None
 
     async def needs_approval(self, call: ToolCall) -> bool:
         tool = self.registry.get(call.name)
@@ -83,7 +87,7 @@ class Execution:
                 call.name
             )
             if not call.offered:
-                self._batch.results[call.id] = not_offered(call)
+                self._batch.results[call.id] = not_offered(call, self._setup.registry.names)
             elif not may_run and await self._setup.needs_approval(call):
                 self._batch.results[call.id] = not_approved(call)
             elif not self._is_ending:
@@ -91,6 +95,8 @@ class Execution:
 
     async def _execute(self, call: ToolCall) -> None:
         self._report(ev.ToolExecStart(call.id, call.name, call.arguments or {}))
+        if self._setup.stages is not None:
+            await self._setup.stages.until_passed(call.id)
         if self._is_ending:
             return
         try:

@@ -1,8 +1,8 @@
-"""Ending a run from outside, within the grammar."""
+"""Operators that end a run from outside, and still give the events that close it properly."""
 
 from reactivex import Observable
 
-from golato_rx.loop.loop import Stage
+from golato_rx.loop.step import Stage
 from golato_rx.reactive.link import Link, either, link_to, linked
 from golato_rx.state.guard import Guard
 from golato_rx.values.checks import check_number, require
@@ -43,15 +43,11 @@ class _Interruptible(Guard[Event]):
 
     def begin(self) -> None:
         self._errors.attach(self._signal, either(self._signal), self.scheduler)
-        self.follow_run(self._pass)
+        super().begin()
         self._act()
 
     def accept(self, event: Event) -> None:
-        self.state.add(event)
-        self._pass(event)
-
-    def _pass(self, event: Event) -> None:
-        self.emit(event)
+        super().accept(event)
         self._act()
 
     def _act(self) -> None:

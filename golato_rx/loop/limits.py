@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from golato_rx.loop.loop import Stage
 from golato_rx.loop.prepare import prepare
+from golato_rx.loop.step import Stage
 from golato_rx.state.estimate import estimate_tokens
 from golato_rx.values.checks import check_count
 from golato_rx.values.events import StepRequest, Stopped

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 from reactivex import Observable
 
 from golato_rx.loop.after_step import after_step
-from golato_rx.loop.loop import Stage
+from golato_rx.loop.step import Stage
 from golato_rx.reactive.bridge import from_call
 from golato_rx.values.checks import check_callable, require
 from golato_rx.values.events import Event, Stopped, ToolResultsComplete

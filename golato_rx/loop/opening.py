@@ -31,12 +31,15 @@ def check_approvals(approvals: Mapping[str, Approval], start: ev.RunStart) -> No
         raise OptionsError(f"approvals has a decision for {strays[0]!r}, but the calls that wait for one are {waiting}")
 
 
-def batch_start(calls: Sequence[ToolCall], approvals: Mapping[str, Approval]) -> ev.ToolResultsStart:
+def batch_start(
+    calls: Sequence[ToolCall], approvals: Mapping[str, Approval], tool_names: Sequence[str] = ()
+) -> ev.ToolResultsStart:
+    """The event that begins a batch. It has the decisions, and a result for each call that will not run."""
     edited, approved, results = list(calls), [], []
     for at, call in enumerate(calls):
         decision = approvals.get(call.id)
         if not call.offered:
-            results.append(not_offered(call))
+            results.append(not_offered(call, tool_names))
         elif decision is False or isinstance(decision, Deny):
             results.append(not_approved(call, decision.reason if decision else ""))
         elif decision is not None:

@@ -9,7 +9,7 @@ from reactivex import Observable, operators
 from typing_extensions import TypeForm
 
 from golato_rx.loop.after_step import after_step
-from golato_rx.loop.loop import Stage
+from golato_rx.loop.step import Stage
 from golato_rx.reactive.bridge import just
 from golato_rx.structured.answer import read_answer
 from golato_rx.structured.checker import Checker, output_of

@@ -7,10 +7,11 @@ from collections.abc import Iterable
 
 from reactivex import Observable
 
+from golato_rx.loop import stage_context
 from golato_rx.loop.after_step import after_step
 from golato_rx.loop.execution import Execution, ToolSetup
-from golato_rx.loop.loop import Stage
 from golato_rx.loop.opening import batch_start
+from golato_rx.loop.step import Stage
 from golato_rx.reactive.bridge import deferred, from_task, just
 from golato_rx.tools.approval import can_be_judged
 from golato_rx.tools.invoke import OnToolCall
@@ -44,7 +45,8 @@ def run_tools(
 
     def stage(step: Observable[ev.Event]) -> Observable[ev.Event]:
         registry = tools if isinstance(tools, ToolRegistry) else ToolRegistry(tools)
-        return after_step(step, functools.partial(_answer, ToolSetup(registry, on_tool_call, concurrency, deps)))
+        setup = ToolSetup(registry, on_tool_call, concurrency, deps, stage_context.current.get())
+        return after_step(step, functools.partial(_answer, setup))
 
     return stage
 
@@ -63,7 +65,11 @@ def _answer(setup: ToolSetup, last: ev.Event) -> Observable[ev.Event] | None:
         cleared = {
             call.id: tools[call.id] for call in calls if call.id in tools and can_be_judged(tools[call.id], call)
         }
-        return from_task(lambda emit: Execution(setup, batch_start(calls, {}), cleared, emit).announce_and_run())
+        return from_task(
+            lambda emit: Execution(
+                setup, batch_start(calls, {}, setup.registry.names), cleared, emit
+            ).announce_and_run()
+        )
 
     async def after_asking() -> Observable[ev.Event]:
         return pause_or_run([call for call in calls if call.offered and await setup.needs_approval(call)])

@@ -50,7 +50,7 @@ class Accumulation(Guard[Any]):
 
     def begin(self) -> None:
         self._give, self.emit = self.emit, self._on_event or self.emit
-        self.follow_run(self.emit)
+        super().begin()
 
     def ended(self, error: Exception | None) -> None:
         failed = self.state.failed

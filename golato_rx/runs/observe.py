@@ -15,7 +15,6 @@ from golato_rx.loop.loop import Stage, loop
 from golato_rx.loop.on_tool_batch_complete import on_tool_batch_complete
 from golato_rx.loop.reask import reask
 from golato_rx.loop.run_tools import run_tools
-from golato_rx.loop.step import ForToolSteps
 from golato_rx.models.model import Model
 from golato_rx.reactive.link import link_to, linked
 from golato_rx.runs.added_tools import with_added_tools
@@ -67,11 +66,11 @@ def pipeline(model: Model, prompt: Prompt, params: Params, output: Any = None, *
             session_id=params.get("session_id"),
         )
         _check_tool_choice(request, registry)
-        for_tools = [*_stages(params, registry), *built_in]
-        others = [reask(answer, reasks)] if reasks and answer is not None else []
+        stages = [*_stages(params, registry), *built_in]
+        if reasks and answer is not None:
+            stages.append(reask(answer, reasks))
         if own_stages:
-            others += with_added_tools(own_stages, registry, is_shared=params.get("registry") is registry)
-        stages = [*for_tools, *others] if others else [ForToolSteps(for_tools)]
+            stages += with_added_tools(own_stages, registry, is_shared=params.get("registry") is registry)
         return loop(model, request, *stages, approvals=params.get("approvals"), resume=past)
 
     # The first run is built now, so that a wrong parameter is raised at the call. A later one gets a new registry,

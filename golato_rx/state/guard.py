@@ -1,7 +1,6 @@
 """Passing events on within the grammar, however their source ends or is interrupted."""
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -9,7 +8,7 @@ from reactivex import Observable
 
 from golato_rx.reactive.bridge import from_task
 from golato_rx.reactive.cleanup import dispose_and_collect, still_cleaning_up
-from golato_rx.reactive.link import Link, link_to
+from golato_rx.reactive.link import Link
 from golato_rx.reactive.loops import wait_for_tasks
 from golato_rx.state.run_state import RunState
 from golato_rx.values.errors import Aborted, GolatoError, ModelError, StreamClosedBeforeTerminal
@@ -27,7 +26,6 @@ class Guard(Link[Event, Out]):
 
     __slots__ = ("state",)
 
-    emits_its_fold = False  # It emits exactly the events that `state` has taken, so the next guard need not fold them.
     _failure: Failed | None = None  # Held until what follows shows whether it ended the stream.
     _is_closing = False
     _cleaning_up: tuple[asyncio.Task[Any], ...] = ()
@@ -35,17 +33,6 @@ class Guard(Link[Event, Out]):
     def __init__(self, source: Observable[Event] | None) -> None:
         super().__init__(source)
         self.state = RunState()
-
-    def follow_run(self, on_folded: Callable[[Any], None]) -> None:
-        """Follow the source. If that has folded each event already, share its state, and let `on_folded` hear them."""
-        source, self._source = self._source, None
-        assert source is not None
-        link = link_to(source, self.stays_on_loop)
-        if isinstance(link, Guard) and link.emits_its_fold:
-            self.state = link.state
-            self.join(link, on_folded)
-        else:
-            self.join(link)
 
     def on_next(self, event: Any, /) -> None:
         state, kind = self.state, type(event)

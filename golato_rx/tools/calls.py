@@ -17,7 +17,7 @@ _LONGEST_NAME = 256
 
 
 def tool_named(name: str, tools: Sequence[ToolLike]) -> ToolLike | None:
-    """The tool that a model means by `name`, which may have a namespace or a control token on it."""
+    """The tool that a model means by `name`, which may have a namespace, a control token, or other letter case."""
     for each in tools:
         if describe(each).definition.name == name:
             return each
@@ -28,7 +28,15 @@ def tool_named(name: str, tools: Sequence[ToolLike]) -> ToolLike | None:
         steps = _NAMESPACE_MARK.split(piece)
         readings |= {"_".join(steps[start:]) for start in range(len(steps))}  # MCP's `files.read` is `files_read`.
     meant = [each for each in tools if describe(each).definition.name in readings]
+    if not meant:
+        letters = set(map(_letters, readings)) - {""}
+        meant = [each for each in tools if _letters(describe(each).definition.name) in letters]
     return meant[0] if len(meant) == 1 else None
+
+
+def _letters(name: str) -> str:
+    """The name without its case and separators, which is the same for `get_stock`, `getStock` and `Get-Stock`."""
+    return name.replace("_", "").replace("-", "").lower()
 
 
 def arguments_for(tool: ToolLike | None, text: str) -> tuple[Json | None, str]:

@@ -519,3 +519,4 @@ Event = (
 # For `type(event) in ...`, which is several times faster than `isinstance` with a union.
 PART_EVENTS: frozenset[type] = frozenset(get_args(PartEvent))
 REPORT_EVENTS: frozenset[type] = frozenset(get_args(ReportEvent))
+DELTA_EVENTS: frozenset[type] = frozenset({TextDelta, ThinkingRawDelta, ThinkingSummaryDelta, ToolArgsDelta})

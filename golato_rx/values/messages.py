@@ -1,5 +1,6 @@
 """Messages and their parts. The field names are also the stored format: see `storage`."""
 
+import difflib
 import os
 import random
 from collections.abc import Iterable, Sequence
@@ -280,8 +281,12 @@ def not_approved(call: ToolCall, reason: str = "") -> ToolResult:
     return ToolResult(call.id, call.name, f"This call was not approved. {reason}".rstrip(), is_error=True, denied=True)
 
 
-def not_offered(call: ToolCall) -> ToolResult:
-    return ToolResult(call.id, call.name, f"Unknown tool {call.name!r}: it is not on offer now.", is_error=True)
+def not_offered(call: ToolCall, tool_names: Sequence[str] = ()) -> ToolResult:
+    """The result for a call of an unknown tool. It names only similar tools, since others may have been hidden."""
+    text = f"Unknown tool {call.name!r}: it is not on offer now."
+    if call.name not in tool_names and (similar := difflib.get_close_matches(call.name[:256], tool_names, cutoff=0.5)):
+        text += f" Did you mean {' or '.join(map(repr, similar))}?"
+    return ToolResult(call.id, call.name, text, is_error=True)
 
 
 def interrupted(call_id: str, name: str) -> ToolResult:

@@ -243,7 +243,7 @@ async def test_a_side_call_counts_even_after_the_run_has_stopped(ping):
     [ops.filter(lambda event: not isinstance(event, gx.StepRequest)), lambda step: step.to_list().flat_map(rx.of)],
 )
 async def test_a_stage_that_keeps_the_request_is_an_error_and_no_hang(monkeypatch, stage):
-    monkeypatch.setattr(sys.modules["golato_rx.loop.step"], "MAX_HOLD_SECONDS", 0.02)
+    monkeypatch.setattr(sys.modules["golato_rx.loop.supervise"], "MAX_HOLD_SECONDS", 0.02)
     with pytest.raises(gx.OptionsError, match="StepRequest"):
         await gx.generate(scripted(), "Go", stages=[stage])
 
