@@ -162,6 +162,7 @@ if TYPE_CHECKING:
     from golato_rx.flows.identity import Origin, origins_of, request_identity
     from golato_rx.flows.map_text import map_text
     from golato_rx.flows.metered import metered
+    from golato_rx.flows.patience.patient import patient
     from golato_rx.flows.pool import pool
     from golato_rx.flows.rate_limit import rate_limit
     from golato_rx.readers.attempts import AttemptSummary, attempts
@@ -202,6 +203,7 @@ else:
         "request_identity": "flows.identity",
         "map_text": "flows.map_text",
         "metered": "flows.metered",
+        "patient": "flows.patience.patient",
         "pool": "flows.pool",
         "rate_limit": "flows.rate_limit",
         "BufferFull": "feeds.each",
@@ -423,6 +425,7 @@ __all__ = [
     "origins_of",
     "parse",
     "partials",
+    "patient",
     "pool",
     "prepare",
     "quotes_in",

@@ -21,13 +21,12 @@ from golato_rx.readers.accumulate import Accumulation
 from golato_rx.readers.parse import parser
 from golato_rx.runs.observe import pipeline
 from golato_rx.structured.instruct import Instruct
-from golato_rx.values import errors
 from golato_rx.values.events import AttemptStart, Event
+from golato_rx.values.give_up import GiveUpRule
 from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.model_info import ModelInfo
 from golato_rx.values.results import Err, Ok, Result
 
-_ENDS_THE_JOB = (errors.AuthenticationFailed, errors.QuotaExceeded, errors.BudgetExceeded)  # All rows would fail so.
 _REMEMBERED_FAILURES = 64
 
 
@@ -127,13 +126,12 @@ class Answering:
         def on_result(result: Result[AssistantMessage]) -> None:
             self._running.pop(run, None)
             self._tally.add_all(result.spent)
-            if isinstance(result, Err) and isinstance(result.error, _ENDS_THE_JOB):
+            if isinstance(result, Err) and GiveUpRule.ends_at_once(result.error):
                 return self._on_error(result.error)
-            is_refused = isinstance(result, Err) and isinstance(result.error, errors.UnsupportedRequest)
-            row.has_sent = run.state.step > 0 and not is_refused
+            row.has_sent = run.state.step > 0
             return self._settle(row, _Response(result, attempts))
 
-        events = pipeline(self._plan.patience, row.instruct, self._plan.params)
+        events = pipeline(self._plan.patience.model, row.instruct, self._plan.params)
         run = Accumulation(events, None, note_attempt if self._plan.open_archive else ignore)
         self.run(run, on_result)
 

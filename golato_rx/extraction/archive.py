@@ -9,7 +9,7 @@ from golato_rx.extraction.version_1 import Version1
 from golato_rx.flows.identity import messages_identity, request_identity
 from golato_rx.runs.params import Params
 from golato_rx.structured.output import output_for
-from golato_rx.values.errors import OptionsError, ParseError
+from golato_rx.values.errors import ParseError, StoreError
 from golato_rx.values.jsontext import Json, digest, dumps, loads
 from golato_rx.values.messages import AssistantMessage, UserMessage, as_messages, user
 from golato_rx.values.model_info import ModelInfo
@@ -79,10 +79,7 @@ class Archive:
         self._add(question, result, self.rule.made_with(result, attempts) if self.rule else {})
 
     def _add(self, question: Question, result: Ok[Any], made_with: Json) -> None:
-        usage = {
-            model: (u.input_tokens, u.output_tokens, u.cached_input_tokens, u.cache_write_tokens, u.reasoning_tokens)
-            for model, u in result.usage_by_model.items()
-        }
+        usage = {model: _counts(each) for model, each in result.usage_by_model.items()}
         stored = Stored(
             dump_messages(result.messages[1:]), dumps(usage).decode(), result.stopped, dumps(made_with).decode()
         )
@@ -95,9 +92,7 @@ class Archive:
             final = [each for each in messages if isinstance(each, AssistantMessage)][-1]
             made_with = loads(stored.made_with or "{}")
         except (ParseError, ValueError, TypeError, IndexError) as error:
-            raise OptionsError(
-                f"{self._checkpoint.name} has a damaged row for the key {question.key}: {error}"
-            ) from None
+            raise StoreError(f"{self._checkpoint.name} has a damaged row for the key {question.key}: {error}") from None
         result = Ok(
             final,
             final=final,
@@ -108,3 +103,9 @@ class Archive:
             stopped=stored.stopped,
         )
         return Found(result, made_with)
+
+
+def _counts(usage: Usage) -> list[object]:
+    """Give a usage as it is stored: the arguments that make it again."""
+    tokens = [usage.input_tokens, usage.output_tokens, usage.cached_input_tokens, usage.cache_write_tokens]
+    return [*tokens, usage.reasoning_tokens, *([usage.extras] if usage.extras else [])]

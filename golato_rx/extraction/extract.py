@@ -9,25 +9,24 @@ from golato_rx.extraction.archive import Archive
 from golato_rx.extraction.checkpoint import Checkpoint
 from golato_rx.extraction.defaults import concurrency_for, options_for
 from golato_rx.extraction.job import Extracted, Job
-from golato_rx.extraction.patience import Patience
+from golato_rx.extraction.patience import patience_for
 from golato_rx.extraction.plan import Plan
 from golato_rx.extraction.replay import Rule
 from golato_rx.extraction.rows import check_instruct
 from golato_rx.extraction.tally import JobTally
-from golato_rx.flows.resolve_files import resolve_files
+from golato_rx.flows.patience.patient import DEFAULT_PATIENCE
 from golato_rx.models.model import Model
 from golato_rx.reactive.iterate import Iteration
-from golato_rx.runs.observe import DEFAULT_MAX_RETRIES, check_params
+from golato_rx.runs.observe import check_params
 from golato_rx.runs.params import Params
 from golato_rx.structured.instruct import Instruct
-from golato_rx.values.checks import check_count, check_number, require
+from golato_rx.values.checks import check_count, require
 from golato_rx.values.errors import OptionsError
+from golato_rx.values.give_up import DEFAULT_GIVE_UP_AFTER
 from golato_rx.values.usage import Usage
 
 R = TypeVar("R")
 T = TypeVar("T")
-
-DEFAULT_PATIENCE = 600
 
 
 def extract(
@@ -42,7 +41,7 @@ def extract(
     checkpoint: str | os.PathLike[str] | None = None,
     version: str | int | None = None,
     patience: float | None = DEFAULT_PATIENCE,
-    give_up_after: int | None = 25,
+    give_up_after: int | None = DEFAULT_GIVE_UP_AFTER,
     progress: bool | None = None,
     **params: Unpack[Params],
 ) -> "Extraction[R, T]":
@@ -65,16 +64,15 @@ def extract(
     require(holds_rows and isinstance(rows, Iterable | AsyncIterable), "rows", wanted, type(rows))
     require(key is None or isinstance(key, str) or callable(key), "key", "a field's name or a function", key)
     require(isinstance(version, str | int | None), "version", "text or a number", version)
-    for name, count in (("concurrency", concurrency), ("give_up_after", give_up_after)):
-        if count is not None:
-            check_count(name, count)
+    if concurrency is not None:
+        check_count("concurrency", concurrency)
     check_params(model, params)
     if checkpoint is not None and key is None and not share:
         raise OptionsError(
             "a checkpoint needs key, or share=True: a position would name another row once the input changes"
         )
     plan = Plan(
-        patience_for(model, patience, params),
+        patience_for(model, {**params, "patience": patience, "give_up_after": give_up_after}),
         {**params, "max_retries": 0, "file_resolver": None, "options": options_for(model, params.get("options"))},
         instruct,
         rows,
@@ -83,20 +81,9 @@ def extract(
         ordered,
         share,
         _archive(model, checkpoint, version, params) if share or checkpoint is not None else None,
-        give_up_after,
         progress,
     )
     return Extraction(plan)
-
-
-def patience_for(model: Model, patience: float | Patience | None, params: Params) -> Patience:
-    if isinstance(patience, Patience):  # A Ray worker's, which outlasts a block.
-        return patience
-    if patience is not None:
-        check_number("patience", patience, zero=True)
-    if (resolver := params.get("file_resolver")) is not None:
-        model = resolve_files(model, resolver)
-    return Patience(model, patience, params.get("max_retries", DEFAULT_MAX_RETRIES))
 
 
 def _archive(

@@ -27,6 +27,7 @@ R_co = TypeVar("R_co", covariant=True)
 T_co = TypeVar("T_co", covariant=True)
 
 _ROWS_PER_TURN = 32
+_MOST_EXTRA_ROWS = 8
 _MOST_SHARING = 1_000  # So many rows that wait for another's response take no place in the window.
 
 
@@ -54,13 +55,13 @@ class Job(Inbox[Extracted[Any, Any]]):
         self._has_more = True
         self._is_cut_short = self._is_stopped = False
         self._error: BaseException | None = None  # Raised after the rows that were paid for.
-        self._last_success = -1
-        self._last_failure: Exception | None = None
+        self._extra_row = -1  # The position of a row that may begin though the window is full.
+        self._first_position = plan.patience.give_up.last_success + 1  # The rule may have counted an earlier block.
         self._rows = None if isinstance(plan.rows, AsyncIterable) else iter(plan.rows)
         self._answering = Answering(plan, loop, tally, self._finish, self._cut_short)
         self._seen = None if plan.key is None else SeenKeys()
         self._bar = Bar(plan.progress, len(plan.rows) if isinstance(plan.rows, Sized) else None, tally)
-        plan.patience.on_extra_rows = self._wake_all_for_room
+        plan.patience.request_sources.append(self._let_an_extra_row_in)
         if isinstance(rows := plan.rows, AsyncIterable):
             self._answering.run(link_to(from_async(lambda: self._feed(rows))), ignore)
 
@@ -76,9 +77,14 @@ class Job(Inbox[Extracted[Any, Any]]):
         return self._rows is not None and self._has_more and self._has_room()
 
     def _has_room(self) -> bool:
-        plan = self._plan
-        window = plan.concurrency + plan.patience.extra_rows + min(self._answering.sharing, _MOST_SHARING)
-        return self._pulled - self._taken < window and self._last_failure is None
+        if self._plan.patience.give_up.is_reached and self._answered < self._pulled:
+            return False
+        return self._rows_over_window < (_MOST_EXTRA_ROWS if self._pulled == self._extra_row else 0)
+
+    @property
+    def _rows_over_window(self) -> int:
+        """How many more rows are pulled and not yet taken than the window holds. With room, it is negative."""
+        return self._pulled - self._taken - self._plan.concurrency - min(self._answering.sharing, _MOST_SHARING)
 
     def poll(self) -> Extracted[Any, Any] | NoItem:
         is_over = self._is_over  # Read first, since a last row may finish in between.
@@ -108,19 +114,13 @@ class Job(Inbox[Extracted[Any, Any]]):
     def _make_ready(self, row: Row, result: Result[Any]) -> None:
         self._ready[row.position] = Extracted(row.key, row.data, result, replayed=row.is_replayed)
         self._answered += 1
-        # Failures tend to come back sooner than successes. So those before a success in the input do not count, and at
-        # the limit the job only stops taking rows, until those in flight have shown that none succeeds.
-        patience, limit = self._plan.patience, self._plan.give_up_after
+        rule, position = self._plan.patience.give_up, self._first_position + row.position
         if not isinstance(result, Err):
-            patience.failed_rows, self._last_failure = 0, None
-            self._last_success = max(self._last_success, row.position)
-        elif row.has_sent and row.position > self._last_success:
-            patience.failed_rows += 1
-            if limit is not None and patience.failed_rows >= limit:
-                self._last_failure = result.error
-        if self._last_failure is not None and self._answered == self._pulled:
-            self._last_failure.add_note(f"The job gave up after {patience.failed_rows} rows in a row had failed.")
-            self._end_input(self._last_failure)
+            rule.note(position, None)
+        elif row.has_sent:
+            rule.note(position, result.error)
+        if rule.is_reached and self._answered == self._pulled:
+            self._end_input(rule.error())
 
     async def _feed(self, rows: AsyncIterable[Any]) -> None:
         try:
@@ -170,7 +170,9 @@ class Job(Inbox[Extracted[Any, Any]]):
             self._is_cut_short = True
             self.wake_all()
 
-    def _wake_all_for_room(self) -> None:
+    def _let_an_extra_row_in(self) -> None:
+        """Begin the next row even if the window is full, so that `patient` sees whether a new request fails too."""
+        self._extra_row = self._pulled
         self._room.wake_all()
         self.wake_all()
 
@@ -193,7 +195,7 @@ class Job(Inbox[Extracted[Any, Any]]):
     def stop(self) -> None:
         if not self._is_stopped:
             self._is_stopped, self._has_more = True, False
-            self._plan.patience.on_extra_rows = ignore
+            self._plan.patience.request_sources.remove(self._let_an_extra_row_in)
             for resource in (self._answering, self._seen, self._bar):
                 if resource is not None:
                     resource.close()

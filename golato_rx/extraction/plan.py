@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from golato_rx.extraction.archive import Archive
-from golato_rx.extraction.patience import Patience
+from golato_rx.extraction.patience import JobPatience
 from golato_rx.runs.params import Params
 from golato_rx.structured.instruct import Instruct
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """`patience` is the model for each row's run, and `params` are that run's."""
+    """A job's settings. Each row is one run of `patience.model`, with `params`."""
 
-    patience: Patience
+    patience: JobPatience
     params: Params
     instruct: Instruct[Any] | Callable[[Any], Instruct[Any]]
     rows: Iterable[Any] | AsyncIterable[Any]
@@ -23,5 +23,4 @@ class Plan:
     ordered: bool
     share: bool
     open_archive: Callable[[], Archive] | None
-    give_up_after: int | None
     progress: bool | None

@@ -1,6 +1,7 @@
 """Whole responses, replayed for equal requests."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from golato_rx.readers.parse import parse
 from golato_rx.state.run_state import RunState
 from golato_rx.values.checks import check_model, check_number, require
 from golato_rx.values.errors import GolatoError
+from golato_rx.values.events import StepEvent
 from golato_rx.values.jsontext import digest
 from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.request import Request
@@ -39,7 +41,11 @@ def cache(model: Model, path: str | os.PathLike[str] | None = None, *, ttl: floa
         check_number("ttl", ttl)
     origins_of(model)  # A model that is refused must leave no file behind.
     store = MemoryStore(ttl) if path is None else FileStore(Path(path).expanduser().absolute(), ttl)
-    return Flow(Cached(model, _Shelf(store)), (model,), TRANSPARENT)
+    return Flow(functools.partial(_cached_unless_fresh, model, Cached(model, _Shelf(store))), (model,), TRANSPARENT)
+
+
+def _cached_unless_fresh(model: Model, cached: Model, request: Request) -> rx.Observable[StepEvent]:
+    return (model if request.fresh else cached)(request)
 
 
 @dataclass(frozen=True, slots=True)

@@ -145,7 +145,10 @@ class LiveTools(Sequence[ToolLike]):
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Request(ShortRepr):
-    """One request. Tools and the output type are kept as given; a wire derives their schemas."""
+    """One request. Tools and the output type are kept as given; a wire derives their schemas.
+
+    `fresh` asks for the provider's own answer, so a cache passes the request on and keeps nothing.
+    """
 
     messages: Sequence[Message]
     system: str | None = None
@@ -154,6 +157,7 @@ class Request(ShortRepr):
     output: Any = None
     options: Options = NO_OPTIONS
     session_id: str | None = None
+    fresh: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         if type(self.messages) is not History:

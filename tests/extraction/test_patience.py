@@ -300,3 +300,28 @@ def test_an_allowance_that_runs_out_late_in_a_job_is_heeded(run):
 
     run(gx.extract(model, ECHO, [{"n": 1}] * 120, concurrency=1))
     assert (times[99], times[100] >= 60) == (0, True)
+
+
+@pytest.mark.parametrize("keywords", [{}, {"max_retries": 0}, {"concurrency": 3, "ordered": True}])
+@pytest.mark.parametrize("gap", [0.5, 1.5, 4, 6.5, 7.5])
+def test_outages_that_follow_one_another_lose_no_row(run, keywords, gap):
+    provider = Provider(lambda n, now: 2 <= now < 80 and (now - 2) % (10 + gap) < 10 and gx.ServerError("down"))
+    items, error = run(provider.job(80, **keywords))
+    assert (len(items), failed(items), error) == (80, [], None)
+
+
+def test_bad_last_rows_are_told_from_an_outage_behind_a_cache_too(run):
+    provider = Provider(bad_rows(18, 19))
+    items, _ = run(gx.extract(gx.cache(provider.model), ECHO, [{"n": n} for n in range(20)]))
+    assert (failed(items), time.monotonic() < 30) == ([18, 19], True)
+
+
+def test_a_model_that_is_patient_already_sets_how_long_the_job_waits(run):
+    model = gx.patient(Provider(down(2)).model, 100)
+    _, error = run(gx.extract(model, ECHO, [{"n": n} for n in range(1000)]))
+    assert isinstance(error, gx.ServerError) and 102 < time.monotonic() < 115
+
+
+def test_rows_with_faults_of_their_own_do_not_end_a_job_that_has_had_an_answer(run):
+    items, error = run(Provider(bad_rows(*range(5, 65), kind=gx.ContextOverflow)).job(70))
+    assert (len(items), len(failed(items)), error) == (70, 60, None)

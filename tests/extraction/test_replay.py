@@ -233,7 +233,7 @@ def test_a_damaged_row_is_named(is_replayed, tmp_path):
     is_replayed()
     with contextlib.closing(sqlite3.connect(tmp_path / "db")) as db, db:
         db.execute("UPDATE answers SET messages = '{'")
-    with pytest.raises(gx.OptionsError, match="damaged row for the key 1"):
+    with pytest.raises(gx.StoreError, match="damaged row for the key 1"):
         is_replayed()
 
 

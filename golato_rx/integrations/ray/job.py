@@ -7,8 +7,8 @@ import ray
 from ray import cloudpickle
 from ray.data import ActorPoolStrategy, Dataset
 
-from golato_rx.extraction.extract import DEFAULT_PATIENCE, patience_for
 from golato_rx.extraction.extract import extract as extract_locally
+from golato_rx.extraction.patience import patience_for
 from golato_rx.extraction.tables.columns import AnswerColumns
 from golato_rx.extraction.tables.enrich import enrich
 from golato_rx.extraction.tables.keywords import RowInstruct, TableKeywords
@@ -72,7 +72,7 @@ def extract(
 class _Worker:
     def __init__(self, model: Model, instruct: RowInstruct, keywords: Any) -> None:
         self._model, self._instruct = model, instruct
-        patience = patience_for(model, keywords.get("patience", DEFAULT_PATIENCE), keywords)
+        patience = patience_for(model, keywords)
         self._keywords = keywords | {"patience": patience}
 
     def __call__(self, block: Any) -> Any:

@@ -1,0 +1,229 @@
+"""The flow that waits for a provider. It makes the moves that `ProviderHealth` decides on."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from reactivex import Observable
+from reactivex.operators import do_action
+from reactivex.scheduler import VirtualTimeScheduler
+
+from golato_rx.flows.attempt import Attempt
+from golato_rx.flows.caching.replay import REPLAYED
+from golato_rx.flows.flow import TRANSPARENT, Flow
+from golato_rx.flows.patience.health import Move, ProviderHealth, Ticket
+from golato_rx.flows.patience.throttle import Throttle
+from golato_rx.models.model import Model
+from golato_rx.reactive.bridge import deferred
+from golato_rx.reactive.link import CLOCK_TICK, Link, ignore, linked
+from golato_rx.reactive.loops import running_loop
+from golato_rx.state.spending import spending
+from golato_rx.values.checks import check_model, check_number, require
+from golato_rx.values.errors import Aborted, ModelError, RateLimited
+from golato_rx.values.events import Allowance, AttemptDiscarded, AttemptStart, Failed, StepEvent, StepStart
+from golato_rx.values.request import Request
+from golato_rx.wires.shared.failures import is_bad_sample
+
+DEFAULT_PATIENCE = 600
+_MAX_RETRIES = 2
+_WATCHED = frozenset({AttemptStart, Allowance, AttemptDiscarded})
+
+
+def patient(model: Model, patience: float | None = DEFAULT_PATIENCE, *, midstream: bool = False) -> Model:
+    """Wait out a provider's outages and rate limits, until `patience` seconds pass with no success, or `None` for ever.
+
+    While a provider that had been answering is down or throttling, its requests wait, and a few go on trying. One that
+    fails while others succeed has two retries, and then fails by itself. With no other request to try, an answered one
+    is sent again, at the waiting run's cost. Once content was shown a failure stands, unless `midstream` is set.
+
+    Build it once and share it, also between threads and loops: it learns from all its requests.
+    """
+    return Patient(model, patience, midstream, _MAX_RETRIES).flow()
+
+
+class Patient:
+    """What the requests of one `patient` share. A job makes one with its own `max_retries`."""
+
+    def __init__(self, model: Model, patience: float | None, midstream: bool, max_retries: int) -> None:
+        check_model(model)
+        if patience is not None:
+            check_number("patience", patience, zero=True)
+        require(isinstance(midstream, bool), "midstream", "True or False", midstream)
+        self._arguments = model, patience, midstream, max_retries
+        self.model, self.midstream = model, midstream
+        self.health = ProviderHealth(math.inf if patience is None else patience, max_retries)
+        self.throttle = Throttle(model, is_wanted=patience != 0)
+        self.last_answered: Request | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy in another process starts afresh."""
+        return Patient, self._arguments
+
+    def flow(self) -> Flow:
+        return Flow(self, (self.model,), TRANSPARENT)
+
+    def __call__(self, request: Request) -> Observable[StepEvent]:
+        return linked(_PatientRequest, self, request)
+
+
+class _PatientRequest(Link[StepEvent, StepEvent]):
+    """One request. At any time it has an attempt in flight, or a control in flight, or a timer set."""
+
+    stays_on_loop = True
+
+    _attempt: Attempt | None = None
+    _failure: Failed | None = None
+    _service: str | None = None  # That of the last `AttemptStart` since it was sent.
+
+    def __init__(self, shared: Patient, request: Request) -> None:
+        super().__init__()
+        self._shared, self._health, self._request = shared, shared.health, request
+
+    def begin(self) -> None:
+        self._ticket = Ticket(self._now())
+        self._make(self._health.first_move(self._ticket))
+
+    def _make(self, move: Move) -> None:
+        if move is Move.SEND:
+            self._send()
+        elif move is Move.WAIT:
+            self._wait()
+        elif move is Move.CONTROL:
+            self._send_control()
+        elif self._failure is not None:
+            self._fail_with(Failed(self._failure.error, retried=True))
+
+    def _wait(self) -> None:
+        ticket = self._ticket
+        if ticket.wake is None:
+            ticket.wake = self.waker(self._ask_again)
+        is_released = ticket.move is not Move.WAIT  # By another thread, before it could be woken.
+        self.after(0 if is_released else max(self._health.next_check - self._now(), 0), self._ask_again)
+
+    def _ask_again(self) -> None:
+        if self._ticket.wake is not None:  # Or else its timer and a waking both came, and it has moved already.
+            move = self._health.next_move(self._ticket, self._now())
+            if move is not Move.WAIT:
+                self._ticket.wake = None
+                self.cancel_timer()
+            self._make(move)
+
+    def _send(self) -> None:
+        shared, ticket, now = self._shared, self._ticket, self._now()
+        left, pause = self._health.seconds_left(now), shared.throttle.paused_until - now
+        if (wait := max(ticket.not_before - now, pause if pause < left else 0)) > CLOCK_TICK:
+            return self.after(wait, self._send)
+        self._health.sent(ticket, now)
+        model = shared.throttle.model_for(ticket.number) if left else shared.model
+        if shared.throttle.is_near_limit and 0 < left < math.inf:
+            self.after(left, self._leave_the_limiter)
+        self._service = None
+        self._attempt = _WatchedAttempt(model, self._request, self._show_at_content, self._attempt_ended)
+        self._attempt.watch = self._watch
+        return self._attempt.send_for(self)
+
+    def _leave_the_limiter(self) -> None:
+        """Stop queueing when the patience has passed. A limiter that is always refused would take hours to empty."""
+        if (attempt := self._attempt) is None or attempt.is_shown or self._service is not None:
+            return
+        if left := self._health.seconds_left(self._now()):
+            self.after(left, self._leave_the_limiter)
+        else:
+            attempt.dispose()
+            self._send()
+
+    def _watch(self, event: StepEvent) -> None:
+        if type(event) is AttemptStart:
+            self._service = event.info.service or ""
+        elif type(event) is Allowance:
+            self._shared.throttle.note_allowance(event, len(self._health.in_flight))
+        elif type(event) is AttemptDiscarded and isinstance(event.error, RateLimited):
+            self._shared.throttle.note_refusal(self._now())
+
+    def _show_at_content(self, attempt: Attempt, event: StepEvent) -> None:
+        if not isinstance(event, StepStart | AttemptDiscarded):
+            self._show(attempt)
+        if not isinstance(event, StepStart):
+            self.emit(event)
+
+    def _show(self, attempt: Attempt) -> None:
+        if not attempt.is_shown:
+            attempt.show()
+            if attempt.start is not None:
+                self.emit(attempt.start)
+
+    def _attempt_ended(self, attempt: Attempt, failed: Failed | None) -> None:
+        self.cancel_timer()
+        if failed is None:
+            if self._service != REPLAYED:  # A cache's answer says nothing of the provider.
+                self._shared.last_answered = self._request
+                self._health.succeeded(self._ticket, self._now())
+            return self.complete()
+        error = failed.error
+        may_discard = self._shared.midstream or not attempt.is_shown or is_bad_sample(error)
+        if not (may_discard and isinstance(error, ModelError) and error.retryable):
+            self._show(attempt)
+            return self._fail_with(failed)
+        if isinstance(error, RateLimited):
+            self._shared.throttle.note_refusal(self._now() + max(error.retry_after or 0, 0))
+        move = self._health.failed(self._ticket, error, failed.retried, self._now())
+        if move is Move.FAIL:
+            self._show(attempt)
+            return self._fail_with(replace(failed, retried=True))
+        self._attempt, self._failure = None, failed
+        for discard in attempt.give_up(error, failed):
+            self.emit(discard)
+        # On a timer, so that a model that fails at once does not deepen the stack.
+        return self.after(0, self._send) if move is Move.SEND else self.run_safely(self._make, move)
+
+    def _fail_with(self, failed: Failed) -> None:
+        self.emit(failed)
+        self.fail(failed.error)
+
+    def _send_control(self) -> None:
+        """Send an answered request again. Of its events, this run hears only what it cost."""
+        shared = self._shared
+        assert shared.last_answered is not None
+        self._health.sent(self._ticket, self._now())
+        self._service = None
+        events = deferred(shared.throttle.model_for(self._ticket.number), replace(shared.last_answered, fresh=True))
+        self.follow(events.pipe(do_action(self._watch), spending()), self.emit)
+
+    def on_completed(self) -> None:
+        """The control has been answered."""
+        self._make(self._health.control_ended(self._ticket, self._service != REPLAYED, self._now()))
+
+    def on_error(self, error: Exception) -> None:
+        """The control has failed, or the event loop has ended."""
+        if isinstance(error, Aborted):
+            self.fail(error)
+        else:
+            self._make(self._health.control_ended(self._ticket, False, self._now()))
+
+    def _now(self) -> float:
+        """The time by which this request's timers run."""
+        loop = None if isinstance(self.scheduler, VirtualTimeScheduler) else running_loop()
+        return loop.time() if loop else self.clock()
+
+    def release(self) -> None:
+        super().release()
+        attempt, self._attempt, self._ticket.wake = self._attempt, None, None
+        if attempt is not None:
+            attempt.dispose()
+        self._health.ended(self._ticket)
+
+
+class _WatchedAttempt(Attempt):
+    """An attempt that also shows `watch` the events that tell of the provider's limits, and of a cache's answer."""
+
+    watch: Callable[[StepEvent], None]
+
+    def on_next(self, event: Any, /) -> None:
+        if type(event) in _WATCHED:
+            self.watch(event)
+        super().on_next(event)
+
+    def release(self) -> None:
+        super().release()
+        self.watch = ignore
