@@ -148,6 +148,7 @@ if TYPE_CHECKING:
     from golato_rx.conversation.converse import converse
     from golato_rx.conversation.logged import ConversationStatus, History, Logged, Received
     from golato_rx.conversation.store import Store
+    from golato_rx.conversation.stores.listing import Listed
     from golato_rx.extraction.batches.batched import Batched, batched
     from golato_rx.extraction.documents.find_all import Findings, find_all
     from golato_rx.extraction.extract import Extraction, extract
@@ -185,6 +186,7 @@ else:
         "Logged": "conversation.logged",
         "Received": "conversation.logged",
         "Store": "conversation.store",
+        "Listed": "conversation.stores.listing",
         "Batched": "extraction.batches.batched",
         "batched": "extraction.batches.batched",
         "Findings": "extraction.documents.find_all",
@@ -287,6 +289,7 @@ __all__ = [
     "JobKeywords",
     "LeakedToolCall",
     "ListPrice",
+    "Listed",
     "Logged",
     "Message",
     "Model",

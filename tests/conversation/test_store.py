@@ -56,7 +56,7 @@ async def test_a_file_that_is_no_store_is_left_as_it_is(tmp_path, make, why):
 
 @pytest.mark.parametrize(
     ("damage", "why"),
-    [("PRAGMA user_version = 2", "version 2.*upgrade"), ("UPDATE pages SET data = '[{}]'", "page 1 .* cannot be read")],
+    [("PRAGMA user_version = 3", "version 3.*upgrade"), ("UPDATE pages SET data = '[{}]'", "page 1 .* cannot be read")],
 )
 async def test_a_newer_or_damaged_store_says_so(tmp_path, damage, why):
     store = gx.Store(tmp_path / "chats.db")

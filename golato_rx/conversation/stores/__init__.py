@@ -1,1 +1,6 @@
-"""Where conversations are kept: numbered pages of text, in SQLite or PostgreSQL."""
+"""The databases under a `Store`. They hold numbered pages of text, and know nothing of what a page says.
+
+`database.py` says what a database must do, and `sqlite.py` and `postgres.py` do it with blocking calls. The `Client` of
+`client.py` makes those calls for async code, in batches, on the one thread of `worker.py`. That thread also renews
+`leases.py`. `watches.py` wakes the tasks that wait for a change. `listing.py` has what `store.list` and `meta` need.
+"""

@@ -1,8 +1,8 @@
-"""What a database must do to hold conversations. It knows pages and leases, and nothing of what a page says.
+"""What a database must do to hold conversations.
 
-A conversation is a row of pages and a `Head`. Each change is one more page, and is stored only if its writer had seen
-the page before. That one rule makes messages, decisions and takeovers happen once. Each method takes a batch, and sends
-it as one statement, so no lock is held while Python code runs.
+A conversation is a sequence of pages and a `Head`. Each change is one more page, and is stored only if its writer had
+seen the page before. That one rule makes messages, decisions and takeovers happen once. The methods that runs depend on
+take a batch and send it as one statement, so no lock is held while Python code runs.
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -10,17 +10,17 @@ from typing import NamedTuple, Protocol
 
 from golato_rx.values.errors import StoreError as StoreError
 
-FORMAT_VERSION = 1
+LARGE_PAGE = 16_384  # A longer page is read by itself, since databases limit the size of one answer.
 
 
 class Head(NamedTuple):
-    """The end of a log. The default is that of a conversation that does not exist."""
+    """The end of a conversation's log, and who may write there. The default is that of a log with no pages."""
 
     birth: str = ""  # The first page's stamp, which tells this log from a deleted one of the same id.
-    stamp: str = ""  # The last page's mark, which no other page has.
-    number: int = 0  # Of the last page.
-    position: int = 0  # Of the last `Logged`.
-    owner: str | None = None  # Set while anything runs or is ready to.
+    stamp: str = ""  # The last page's stamp, a mark that no other page has.
+    number: int = 0  # The last page's number.
+    position: int = 0  # The position of the last `Logged`.
+    owner: str | None = None  # Who has or last had the lease. It is set while anything runs or is ready to.
     lease_left: float = 0.0  # Seconds, by the database's clock.
 
     @property
@@ -28,14 +28,16 @@ class Head(NamedTuple):
         return self.owner is not None and self.lease_left > 0
 
     def owner_for(self, claimant: str) -> str:
-        """The name under which `claimant` has the lease, or would take it. After another's turn, it is a new one."""
+        """Give the name under which `claimant` has the lease, or would take it. It is new after another's turn."""
         return self.owner if self.owner and self.owner.startswith(f"{claimant}/") else f"{claimant}/{self.number}"
 
 
 class Page(NamedTuple):
+    """One stored piece of a log. Its `data` is JSON, and so is never empty."""
+
     number: int
     stamp: str
-    position: int  # Of the last `Logged` before this page.
+    position: int  # The position of the last `Logged` before this page.
     data: str
 
 
@@ -43,17 +45,17 @@ class Append(NamedTuple):
     """A page to store after the one stamped `previous`, and the head that results."""
 
     key: str
-    name: str
+    name: str  # The conversation's id as JSON. Only the first page needs it.
     previous: str
     number: int
     stamp: str
     position: int
     last_position: int
-    label: str | None
+    label: str | None  # `Find` looks a page up by this.
     owner: str | None
-    lease: float | None  # `None` leaves its end as it is.
+    lease: float | None  # The seconds that the lease lasts from now. `None` leaves its end as it is.
     data: str
-    must_outlast_power: bool  # Any page outlasts the death of its process.
+    must_outlast_power: bool  # Any page outlasts its process. These are also flushed, and count as an update.
 
     def head_after(self, previous: Head) -> Head:
         lease_left = previous.lease_left if self.lease is None else self.lease
@@ -61,13 +63,15 @@ class Append(NamedTuple):
 
 
 class Read(NamedTuple):
+    """A request for a conversation's head, and for up to `limit` pages after the one numbered `after`."""
+
     key: str
     after: int
     limit: int
 
 
 class Find(NamedTuple):
-    """Asks for the number and position of the last page that has `label`, and a position of at most `until`."""
+    """A request for the number and position of the last page that has `label`, and a position of at most `until`."""
 
     key: str
     label: str
@@ -75,18 +79,48 @@ class Find(NamedTuple):
 
 
 class Renew(NamedTuple):
+    """A request to make a lease last `lease` seconds from now, if `owner` still has it."""
+
     key: str
     owner: str
     lease: float
 
 
+class Browse(NamedTuple):
+    """A request for up to `limit` conversations whose names start with `prefix`, by falling `(updated, key)`.
+
+    They come after the given `updated` and `key`. Times are microseconds since the epoch.
+    """
+
+    prefix: str
+    updated: int
+    key: str
+    limit: int
+
+
+class Swap(NamedTuple):
+    """A request to replace a budget's row, if that is still stamped `previous`. A missing row has an empty stamp."""
+
+    key: str
+    previous: str
+    stamp: str
+    data: str
+
+
 class Database(Protocol):
     """The methods block, connect when they need to, and raise `StoreError`. `changes` has a thread of its own."""
 
-    def append(self, pages: Sequence[Append]) -> int:
-        """Store each page that follows its head, and count them."""
+    def append(self, pages: Sequence[Append]) -> bool:
+        """Store each page that follows its head, and say whether all were stored."""
 
-    def read(self, queries: Sequence[Read]) -> list[tuple[Head, list[Page]]]: ...
+    def create(self, pages: Sequence[Append], meta_of: str) -> None:
+        """Store a whole log in one step, with the meta of the key `meta_of`. Do nothing if its own key is taken."""
+
+    def read(self, queries: Sequence[Read]) -> list[tuple[Head, list[Page]]]:
+        """Answer each query. A page that is longer than `LARGE_PAGE` comes with empty `data`."""
+
+    def read_data(self, key: str, page: Page) -> str | None:
+        """Give the data of a page that `read` left empty, or `None` if it has been deleted since."""
 
     def find(self, queries: Sequence[Find]) -> list[tuple[int, int] | None]: ...
 
@@ -94,7 +128,23 @@ class Database(Protocol):
 
     def delete(self, key: str) -> None: ...
 
+    def merge_meta(self, key: str, name: str, meta: str) -> None:
+        """Merge a JSON object of strings into a head's meta. A missing head is made, with no pages."""
+
+    def read_meta(self, keys: Sequence[str]) -> list[str]: ...
+
     def names(self) -> list[str]: ...
+
+    def count_names(self, prefix: str, most: int) -> int:
+        """Count the names that start with `prefix`, but stop at `most`."""
+
+    def browse(self, query: Browse, are_few: bool) -> list[tuple[str, int, int, str]]:
+        """Give the name, `created`, `updated` and meta of each. If the matches `are_few`, sort them all."""
+
+    def swap(self, change: Swap) -> None: ...
+
+    def read_budget(self, key: str) -> tuple[str, str] | None:
+        """Give the stamp and data of a budget's row."""
 
     def close(self) -> None: ...
 

@@ -7,9 +7,10 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from golato_rx.conversation.stores.database import Append, Database, StoreError
+from golato_rx.conversation.stores.database import Append, Database
+from golato_rx.values.errors import StoreError
 
-DELETED = "deleted"  # Announced in place of a stamp, so that even those who wait for a first page hear of it.
+DELETED = "deleted"  # This is announced in place of a stamp, so that even a wait for a first page ends.
 _RECONNECT_SECONDS = 0.5
 _IDLE_SECONDS = 2.0
 _CLOSED = "the store was closed"
@@ -18,21 +19,22 @@ Call = tuple[asyncio.AbstractEventLoop, Callable[..., object], *tuple[object, ..
 
 
 class Watch:
-    """Whoever reads the log sets `stamp` to the head's, and then `wait`s for another."""
+    """One task's wait for a log to change. The task sets `stamp` to that of the head that it read, and then waits."""
 
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
         self.stamp = ""
-        self.wants_news = True  # If not, only `wake` and `fail` end its wait.
-        self.shows_events = False  # Its reader hands each on as it comes.
+        self.wants_news = True  # If this is false, only `wake` and `fail` end the wait.
+        self.shows_events = False  # This is true if the task hands each event on as it comes.
         self.is_stale = False
         self.is_deleted = False
-        self.page: Append | None = None  # What made it stale, if that is just one page, stored by this process.
+        self.page: Append | None = None  # If one page of this process made the watch stale, this is that page.
         self._fault: Exception | None = None
         self._is_woken = False
         self._sleep: asyncio.Future[None] | None = None
 
     def hear(self, stamp: str, page: Append | None = None) -> None:
+        """Note the head's stamp, and wake the task if that is news."""
         if stamp != self.stamp:
             self.page = None if self.is_stale else page
             self.is_stale = True
@@ -49,7 +51,7 @@ class Watch:
             self._sleep.set_result(None)
 
     async def wait(self, seconds: float | None = None) -> None:
-        """Return when woken, since the last wait, or after `seconds`."""
+        """Wait to be woken, or for `seconds`. It returns at once if it was woken since the last wait."""
         timer = None if seconds is None else self.loop.call_later(seconds, self.wake)
         try:
             if not self._is_woken:
@@ -94,13 +96,15 @@ class Watches:
                         del self._by_key[key]
 
     def is_shown(self, key: str) -> bool:
+        """Say whether a task of this process follows the conversation's events."""
         return any(each.shows_events for each in self._by_key.get(key, ()))
 
     def announce(self, changes: Iterable[tuple[str, str]]) -> None:
-        """Tell, from any thread, the stamps that these keys have now."""
+        """Tell the watches of each key its stamp. Any thread may call this."""
         call_on_loops(call for key, stamp in changes for call in self.calls_for(key, stamp))
 
     def calls_for(self, key: str, stamp: str, page: Append | None = None) -> list[Call]:
+        """Give the calls that tell a conversation's watches of a stamp, for `call_on_loops` to make."""
         watches = self._by_key.get(key, ())
         return [(each.loop, each.hear, stamp, page) for each in watches if each.wants_news and each.stamp != stamp]
 
