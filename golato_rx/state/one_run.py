@@ -27,6 +27,11 @@ def one_run(events: Observable[T], *, stays_on_loop: bool = False) -> Observable
     return linked(_OneRun, events, stays_on_loop)
 
 
+def is_overlap(error: Exception) -> bool:
+    """Whether this is the error that `one_run` fails with."""
+    return isinstance(error, OptionsError) and str(error) == _OVERLAP
+
+
 class _OneRun(Link[Any, Any]):
     def __init__(self, events: Observable[Any], stays_on_loop: bool) -> None:
         super().__init__(events)

@@ -416,3 +416,49 @@ trace.set_tracer_provider(TracerProvider())
 assert run()[1]
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def ask(name, **params):
+    return gx.delegate(scripted("inner", name=name), "x", name=name, **params)
+
+
+async def test_inner_runs_nest_wherever_they_begin(spans):
+    outer = scripted(call("deep"), "done", name="outer")
+
+    async def plan(request):
+        await asyncio.gather(ask("planner"), ask("planner"))
+        return outer(request)
+
+    async def deep() -> str:
+        async def before(step):
+            await ask("leaf")
+
+        return (await ask("middle", stages=[gx.prepare(before)])).unwrap().text
+
+    def stage(step):
+        return gx.observe(scripted("inner", name="aside"), "x").pipe(gx.nested("aside"))
+
+    with opened("request"):
+        await gx.generate(gx.flow(plan, outer), "go", tools=[deep], stages=[gx.prepare(stage)])
+    run, inner = "request > invoke_agent", "invoke_agent > chat"
+    assert [each for each in spans.paths() if "chat" in each.rpartition(" > ")[2]] == [
+        *[f"{run} > chat outer"] * 2,
+        f"{run} > execute_tool deep > {inner} middle",
+        f"{run} > execute_tool deep > invoke_agent > {inner} leaf",
+        *[f"{run} > {inner} aside"] * 2,
+        *[f"{run} > {inner} planner"] * 4,
+    ]
+    names = [span.attributes.get("gen_ai.agent.name", "") for span in spans.named("invoke_agent")]
+    assert sorted(names) == ["", "aside", "aside", "leaf", "middle", *["planner"] * 4]
+
+
+async def test_a_run_that_a_subscriber_begins_is_no_inner_run(spans):
+    ends = gx.observe(scripted("a"), "go").pipe(gx.only(gx.StepComplete))
+    await ends.flat_map(lambda _: gx.observe(scripted("b"), "go"))
+    assert spans.paths().count("invoke_agent") == 2
+
+
+async def test_tracing_overlapping_runs_as_one_is_refused(spans):
+    runs = [gx.loop(scripted(["a", gx.testing.pause(0.01), "b"]), REQUEST) for _ in range(2)]
+    with pytest.raises(gx.OptionsError, match=r"gx\.nested"):
+        await reactivex.merge(*runs).pipe(traced())

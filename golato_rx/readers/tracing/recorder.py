@@ -51,6 +51,7 @@ class Recorder:
         self._state = RunState()
         self._run: Span | None = None
         self._request: Request | None = None
+        self._outside = trace.get_current_span()
         self._subscriber = _current_task()
         self._began = time.time_ns()
         self._idle_since = self._began  # An attempt with no `AttemptStart` is taken to have begun at this time.
@@ -75,6 +76,17 @@ class Recorder:
             elif self._awaits_content and (attempt := self._attempts.get(self._answering)):
                 attempt.first_chunk, self._awaits_content = time.time_ns(), False
             self._state.add(event)
+
+    def name_run(self, name: str | None) -> None:
+        """Record the name of an inner run."""
+        if name is not None and self._run is not None and not self._has_ended:
+            self._run.set_attribute("gen_ai.agent.name", name)
+
+    def parent_of_inner_run(self) -> context.Context:
+        """Give the context for a run that begins inside this one: that of a span opened here, or else this run's."""
+        current = trace.get_current_span()
+        is_opened_here = current is not self._outside and current.is_recording()
+        return context.get_current() if self._has_ended or is_opened_here else self._parent
 
     def _record(self, event: ev.Event) -> None:
         match event:
