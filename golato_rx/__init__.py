@@ -10,6 +10,7 @@ from golato_rx.flows.resolve_files import resolve_files
 from golato_rx.flows.retry import retry
 from golato_rx.flows.timeout import timeout
 from golato_rx.flows.validate import validate
+from golato_rx.formats.document import Document
 from golato_rx.loop.after_step import after_step
 from golato_rx.loop.interrupt import deadline, interrupt_on
 from golato_rx.loop.limits import max_context_tokens, max_steps
@@ -151,6 +152,7 @@ if TYPE_CHECKING:
     from golato_rx.conversation.stores.listing import Listed
     from golato_rx.extraction.batches.batched import Batched, batched
     from golato_rx.extraction.documents.find_all import Findings, find_all
+    from golato_rx.extraction.documents.find_one import find_one
     from golato_rx.extraction.extract import Extraction, extract
     from golato_rx.extraction.job import Extracted
     from golato_rx.extraction.keywords import JobKeywords
@@ -191,6 +193,7 @@ else:
         "batched": "extraction.batches.batched",
         "Findings": "extraction.documents.find_all",
         "find_all": "extraction.documents.find_all",
+        "find_one": "extraction.documents.find_one",
         "Extraction": "extraction.extract",
         "extract": "extraction.extract",
         "Extracted": "extraction.job",
@@ -266,6 +269,7 @@ __all__ = [
     "Decision",
     "Deny",
     "Dispatcher",
+    "Document",
     "Edit",
     "EnclosingRun",
     "Err",
@@ -405,6 +409,7 @@ __all__ = [
     "extract",
     "fallback",
     "find_all",
+    "find_one",
     "flow",
     "from_async",
     "gemini",

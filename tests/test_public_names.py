@@ -21,6 +21,7 @@ FEATURES = {
 }
 # They check arguments, and read, write or search data. None knows anything of a run.
 HELPERS = [
+    *["formats.document", "formats.office", "formats.text"],
     *["values.checks", "values.extras", "values.jsontext", "values.plain", "values.short_repr", "values.price"],
     *["values.tally", "values.lru", "values.forks", "structured.source"],
     *["sqlite.file", "sqlite.file_lock", "sqlite.format"],

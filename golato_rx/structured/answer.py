@@ -74,7 +74,7 @@ def _unfenced(text: str) -> str:
 
 
 def _read_bare(text: str, checker: Checker) -> Checked:
-    """A number, a label or the like that is the whole answer."""
+    """Read a number, a label or the like that is the whole answer."""
     shape = checker.output.shape
     fault = None
     if (written := _as_one_value(text)) and not isinstance(written.data, dict | list):
@@ -110,7 +110,7 @@ def _what_was_wanted(shape: Shape) -> str:
 
 
 def choose(scanner: Scanner, read: Callable[[str], T]) -> tuple[Found, T]:
-    """The one value that `read` accepts, or a `ParseError` that says why there is none."""
+    """Give the one value that `read` accepts, or raise a `ParseError` that says why there is none."""
     if scanner.in_think:
         raise ParseError(UNCLOSED_THINK)
     raws = [(each, scanner.read(each.start, each.end)) for each in candidates(scanner)]

@@ -1,4 +1,4 @@
-"""One JSON value as the type asked for. It is tidied only if it does not validate as it stands."""
+"""Validating one JSON value as the type asked for. It is tidied only if it does not validate as it stands."""
 
 import contextlib
 import functools
@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 
 from pydantic_core import ValidationError
 
+from golato_rx.formats.document import Document
 from golato_rx.structured.impostors import refuse_impostor
 from golato_rx.structured.instruct import Instruct, attached_texts
 from golato_rx.structured.output import Output, output_for
 from golato_rx.structured.quote import Placer
-from golato_rx.structured.source import Source
+from golato_rx.structured.source import Source, SourceIndex
+from golato_rx.structured.timestamps import refuse_bare_digits
 from golato_rx.tools.tidy import Tidier, unrelated_objects
 from golato_rx.tools.untidy import may_repeat_a_key, mended, read_untidy
 from golato_rx.values.errors import ParseError
@@ -55,12 +57,16 @@ def as_json(raw: str) -> Written:
 
 
 def output_of(wanted: Any) -> Output:
-    """The `Output` of a type, or of an `Instruct`'s type."""
+    """Give the `Output` of a type, or of an `Instruct`'s type."""
     return output_for(wanted.output if isinstance(wanted, Instruct) else wanted)
 
 
 class Checker:
-    """If `asker` is an `Instruct`, it gives the context and what is quoted. Otherwise the users' `messages` are."""
+    """Validates answers as one type.
+
+    If `asker` is an `Instruct`, it gives the validators' context and the texts that may be quoted. Otherwise quotes are
+    looked up in the user's `messages`.
+    """
 
     def __init__(self, output: Output, asker: object = None, messages: Sequence[Message] = ()) -> None:
         self.output = output
@@ -68,16 +74,15 @@ class Checker:
         self._messages = messages
 
     @functools.cached_property
-    def _sources(self) -> list[Source]:
-        if (instruct := self._instruct) is None:
-            parts = [part for each in reversed(self._messages) if isinstance(each, UserMessage) for part in each.parts]
-            return [Source(each) for each in (*attached_texts(parts), *parts) if isinstance(each, str)]
-        if instruct.source is not None:
-            return [Source(*instruct.source)]
-        return [Source(each) for each in (*attached_texts(instruct.material), *instruct.variables.values())]
+    def _sources(self) -> list[SourceIndex]:
+        if self._instruct is not None:
+            return [*map(SourceIndex, self._instruct.sources)]
+        parts = [part for each in reversed(self._messages) if isinstance(each, UserMessage) for part in each.parts]
+        texts = [*attached_texts(parts), *(Document(part) for part in parts if isinstance(part, str))]
+        return [SourceIndex(Source(each)) for each in texts]
 
     def answer(self, written: Written) -> Checked:
-        """A whole answer, which may be in the wrapper that its schema shows."""
+        """Validate a whole answer, which may be in the wrapper that its schema shows."""
         if not (self.output.is_wrapper(written.data) and (inside := _WRAPPER.fullmatch(written.text))):
             return self.value(written)
         try:
@@ -88,7 +93,7 @@ class Checker:
             raise
 
     def value(self, written: Written, taken: Counter[str] | None = None) -> Checked:
-        """`taken` is shared by the elements of one list, so that their repeated quotes take successive matches."""
+        """Validate one value. A list's elements share `taken`, so that repeated quotes take successive matches."""
         output = self.output
         refuse_impostor(written.data, output.shape, output.schema)
         placer = Placer(lambda: self._sources, _NONE_TAKEN if taken is None else taken)
@@ -118,6 +123,8 @@ class Checker:
         except Exception as error:
             # The class name only, since `reask` sends this on, and an exception's text can hold secrets.
             raise ParseError(f"the answer is invalid: checking it raised {type(error).__name__}") from error
+        if output.has_dates:
+            refuse_bare_digits(written.data, output.shape, value)
         if output.has_optional_object:
             self._refuse_unrelated(written)
         return Checked(value, written.data)
@@ -126,7 +133,7 @@ class Checker:
         return self.output.adapter.validate_json(text, context=self._instruct and self._instruct.context, **keywords)
 
     def _refuse_unrelated(self, written: Written) -> None:
-        """A type with no required field takes any object, and would give its defaults."""
+        """Refuse an object with only unknown keys, which a type with no required field would turn into its defaults."""
         if not (unrelated := list(unrelated_objects(written.data, [self.output.shape]))):
             return
         unread = None if self.output.check_data else self._unread_keys(written.text)
@@ -135,7 +142,7 @@ class Checker:
                 raise ParseError(f"the answer is invalid: none of the keys {[*each][:10]} was asked for")
 
     def _unread_keys(self, text: str) -> set[object]:
-        """Aliases and validators may read keys that the schema does not show, so pydantic is asked."""
+        """Ask pydantic which keys it passes over, since aliases and validators may read keys that the schema lacks."""
         try:
             Placer(lambda: self._sources, _NONE_TAKEN).during(lambda: self._by_pydantic(text, extra="forbid"))
         except ValidationError as error:

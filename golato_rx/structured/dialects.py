@@ -24,11 +24,14 @@ _ANTHROPIC_MAX_OPTIONAL, _ANTHROPIC_MAX_UNIONS = 24, 16
 
 
 class _Inexpressible(Exception):
-    """Adapting the schema would change which answers it allows."""
+    """Raised where adapting the schema would change which answers it allows."""
 
 
 def openai_strict(schema: Json, without: frozenset[str] = frozenset()) -> Json | None:
-    """The schema for `strict: true`, or `None` if that mode cannot hold it. An imitator lacks `without`."""
+    """Give the schema for `strict: true`, or `None` if that mode cannot hold it.
+
+    `without` has the keywords that a service which imitates OpenAI does not take.
+    """
 
     def adapt(node: Json) -> Json:
         _require_closed(node)
@@ -39,7 +42,7 @@ def openai_strict(schema: Json, without: frozenset[str] = frozenset()) -> Json |
         return node
 
     def unavoidable_children(node: Json) -> Iterator[Json]:
-        """Every property becomes required, so only a list or a union can end a recursion."""
+        """Yield what a value must hold. Every property becomes required, so only a list or a union ends a recursion."""
         yield from node.get("properties", {}).values()
         yield from node["anyOf"] if len(node.get("anyOf", ())) == 1 else ()
 
@@ -57,7 +60,7 @@ def openai_strict(schema: Json, without: frozenset[str] = frozenset()) -> Json |
 
 
 def anthropic_strict(schema: Json) -> Json | None:
-    """The schema for `output_config.format`, or `None` if it is recursive, open or too large for it."""
+    """Give the schema for `output_config.format`, or `None` if it is recursive, open or too large for it."""
 
     def adapt(node: Json) -> Json:
         _require_closed(node)
@@ -74,7 +77,7 @@ def anthropic_strict(schema: Json) -> Json | None:
 
 
 def gemini(schema: Json) -> Json | None:
-    """The schema for an answer or a tool's parameters, or `None` if it recurses through a required property."""
+    """Give the schema for an answer or a tool's parameters, or `None` if it recurses through a required property."""
 
     def adapt(node: Json) -> Json:
         if "const" in node:
@@ -107,7 +110,7 @@ def _types(node: Json) -> list[str]:
 
 
 def _require_closed(node: Json) -> None:
-    """Strict modes cannot say "any value", "any keys" or "a different type at each position"."""
+    """Refuse what strict modes cannot say: "any value", "any keys" and "a different type at each position"."""
     is_open = "object" in _types(node) and ("properties" not in node or node.get("additionalProperties"))
     is_untyped = not node.keys() & {"type", "anyOf", "$ref", "enum", "const"}
     if is_open or is_untyped or ("array" in _types(node) and not node.get("items")) or "prefixItems" in node:
@@ -126,7 +129,7 @@ def _keep(node: Json, keywords: set[str]) -> Json:
 
 
 def _adapted(schema: Json, adapt: Callable[[Json], Json]) -> Json | None:
-    """Hand-written schemas can hold what pydantic never writes. Those are left as they are."""
+    """Call `adapt`, or give `None` if it cannot cope, as with a hand-written schema that pydantic would never write."""
 
     def visit(node: Any) -> Json:
         node = {} if node is True else node

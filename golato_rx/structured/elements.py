@@ -27,7 +27,7 @@ class Elements:
         self._at = at
         self._scanner = Scanner()
         self._owner: Found | None = None  # The top-level value that holds the list.
-        self._depth = 0  # Of the list, while it is open.
+        self._depth = 0  # The depth of the list while it is open, or else 0.
         self._cursor = 0  # Where the next element, or the next top-level field, starts.
         self._index = 0
         self._is_taken = False  # The element at the cursor has been emitted, and its comma has not come yet.
@@ -96,7 +96,7 @@ class Elements:
         return Rejected(self._index - 1, raw.strip(), ParseError(why) if isinstance(why, str) else why)
 
     def cut(self) -> Iterator[Item]:
-        """The rejection that ends a list which never closed."""
+        """Yield the rejection that ends a list which never closed."""
         if self._owner and self._depth:
             self._depth = 0
             raw = self._scanner.read(self._cursor, self._owner.end)
@@ -126,7 +126,7 @@ class Elements:
             yield from (Record(index, value) for index, value in enumerate(values))
 
     def _is_in_impostor(self, owner: Found) -> bool:
-        """An echoed schema and a tool call hold lists too, and so may a lone element, with an empty one as a field."""
+        """Whether the list is no answer, but a part of an echoed schema, of a tool call or of one lone element."""
         if self._at is not None or self._scanner.read(owner.start, owner.start + 1) != "{":
             return False
         try:
@@ -137,7 +137,7 @@ class Elements:
         return is_schema_or_call(data) or (is_element and len(data) > 1 and not self._index)
 
     def _check_frame(self, owner: Found) -> Iterator[Item]:
-        """A whole list inside an object that is cut or broken is no whole answer."""
+        """Reject a whole list if the object around it is cut or broken."""
         if self._all_valid and self._scanner.read(owner.start, owner.start + 1) == "{":
             try:
                 as_json(self._scanner.read(owner.start, owner.end))

@@ -13,7 +13,7 @@ _TELLING_KEYS = {"properties", "additionalProperties", "function", *ARGUMENT_KEY
 
 
 def refuse_impostor(data: Any, shape: Shape, schema: Json) -> None:
-    """Either passes for a type whose fields are called `name`, `type`, `title` or `description`."""
+    """Raise for a schema or a tool call. Each would pass for a type with fields such as `name`, `type` or `title`."""
     if isinstance(data, list) and data:
         data, options = data[0], [inner for each in shape.options for inner in next(each.items()).options]
     else:

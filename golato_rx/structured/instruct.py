@@ -3,23 +3,26 @@
 import copy
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, overload
 
 from typing_extensions import TypeForm, TypeVar
 
+from golato_rx.formats.document import Document
 from golato_rx.structured import slots
 from golato_rx.structured.output import output_for
+from golato_rx.structured.source import Source
 from golato_rx.values.checks import check_count, require
 from golato_rx.values.errors import OptionsError
-from golato_rx.values.files import File
+from golato_rx.values.files import File, is_utf16
 from golato_rx.values.messages import Content, UserMessage
 from golato_rx.values.short_repr import ShortRepr
 
 T_co = TypeVar("T_co", covariant=True, default=str)
 
 _BACKTICKS = re.compile(r"`{3,}")
-_FENCED = re.compile(r"[^\n]*:\n(`{3,}+)\n(.*)\n\1", re.DOTALL)
+_FENCED = re.compile(r"([^\n]*):\n(`{3,}+)\n(.*)\n\2", re.DOTALL)
+_NO_NAME = "Attachment"
 
 
 @dataclass(frozen=True, slots=True, init=False, repr=False)
@@ -31,7 +34,9 @@ class Instruct(ShortRepr, Generic[T_co]):
     variables: Mapping[str, str] = field(hash=False)
     material: tuple[Content, ...]
     context: Any = field(hash=False, repr=False)
-    source: tuple[str, int] | None = field(repr=False)
+    _slot_values: Mapping[str, slots.SlotValue] = field(hash=False, repr=False)
+    _attached_texts: tuple[Document, ...] = field(repr=False)
+    _only_source: Source | None = field(repr=False)
 
     @overload
     def __init__(self: "Instruct[str]", prompt: str) -> None: ...
@@ -43,7 +48,8 @@ class Instruct(ShortRepr, Generic[T_co]):
         require(isinstance(prompt, str), "an Instruct's prompt", "text", prompt)
         output_for(output)
         output = copy.deepcopy(output) if isinstance(output, dict) else output
-        self._set(prompt=prompt, output=output, variables={}, material=(), context=None, source=None)
+        self._set(prompt=prompt, output=output, variables={}, material=(), context=None)
+        self._set(_slot_values={}, _attached_texts=(), _only_source=None)
 
     def _set(self, **values: object) -> None:
         for name, value in values.items():
@@ -56,7 +62,7 @@ class Instruct(ShortRepr, Generic[T_co]):
 
     @property
     def slots(self) -> list[str]:
-        """What stands in each `{{...}}` of the prompt, whatever its characters, filled or not."""
+        """The names inside the prompt's `{{...}}`, whatever their characters, filled or not."""
         return list(slots.slots_in(self.prompt)) if "{{" in self.prompt else []
 
     @property
@@ -69,57 +75,104 @@ class Instruct(ShortRepr, Generic[T_co]):
         """The slots with no value that look like a column's name, such as `Price ($)`, and not like JSON or code."""
         return [name for name in self.slots if name not in self.variables and slots.looks_like_column(name)]
 
+    @property
+    def sources(self) -> list[Source]:
+        """The texts in which each `Quote` of the answer is looked up, in order."""
+        if self._only_source is not None:
+            return [self._only_source]
+        texts = list(self._attached_texts)
+        for name, value in self._slot_values.items():
+            texts += value.documents
+            texts += (text for file in value.files if (text := _text_in(file, name)))
+        return [Source(each) for each in texts]
+
     def fill(self, /, **variables: object) -> "Instruct[T_co]":
         """Set `{{name}}` slots. Collections and pydantic models are written as JSON. No value is expanded again.
 
-        A missing value, such as `None` or NaN, is an `OptionsError`. A variable that has no slot is passed over.
+        A `File` is attached. A missing value, such as `None` or NaN, is an `OptionsError`. A variable that has no slot
+        is passed over.
         """
         given = {name.strip(): value for name, value in variables.items()} | variables
-        texts = {name: slots.as_text(name, given[name]) for name in self.slots if name in given}
-        return self._with(variables={**self.variables, **texts})
+        values = {name: slots.value_for(name, given[name]) for name in self.slots if name in given}
+        texts = {name: value.text for name, value in values.items()}
+        return self._with(variables={**self.variables, **texts}, _slot_values={**self._slot_values, **values})
 
-    def attach(self, file_or_text: File | str, name: str | None = None) -> "Instruct[T_co]":
+    def attach(self, file_or_text: File | Document | str, name: str | None = None) -> "Instruct[T_co]":
         """Add material after the prompt. Text goes in a fence that it cannot close."""
-        require(isinstance(file_or_text, Content), "an attachment", "text or a gx.File", file_or_text)
+        wanted = "text, a gx.Document or a gx.File"
+        require(isinstance(file_or_text, File | Document | str), "an attachment", wanted, file_or_text)
         added: tuple[Content, ...]
-        if isinstance(file_or_text, str):
-            added = (fenced(file_or_text, name),)
-        else:
+        if isinstance(file_or_text, File):
+            text = _text_in(file_or_text, name or file_or_text.name)
             added = (_label(name), file_or_text) if name else (file_or_text,)
-        return self._with(material=self.material + added)
+        else:
+            text = Document(file_or_text) if isinstance(file_or_text, str) else file_or_text
+            text = replace(text, name=name) if name else text
+            added = (fenced(text.text, text.name),)
+        texts = self._attached_texts if text is None else (*self._attached_texts, text)
+        return self._with(material=self.material + added, _attached_texts=texts)
 
     def with_context(self, value: object) -> "Instruct[T_co]":
         """Give the output type's validators `value` as `info.context`. The model does not see it."""
         return self._with(context=value)
 
-    def with_source(self, text: str, start: int = 0) -> "Instruct[T_co]":
-        """Look up each `Quote` in `text` alone, and count its offsets from `start`. This attaches nothing."""
-        require(isinstance(text, str), "a source", "text", text)
-        check_count("start", start, minimum=0)
-        return self._with(source=(text, start))
+    def with_source(
+        self, text: str | Document, start: int = 0, *, within: Iterable[tuple[int, int]] | None = None
+    ) -> "Instruct[T_co]":
+        """Look up each `Quote` in `text` alone, and count its offsets from `start`. This attaches nothing.
 
-    def render(self) -> UserMessage:
-        """The message that is sent. A slot left unset is an `OptionsError`."""
+        `within` has the start and end of each part of `text` to look in, if the model is shown only those.
+        """
+        require(isinstance(text, str | Document), "a source", "text or a gx.Document", text)
+        check_count("start", start, minimum=0)
+        document = Document(text) if isinstance(text, str) else text
+        spans = None if within is None else tuple((first, last) for first, last in within)
+        is_inside = all(0 <= first <= last <= len(document.text) for first, last in spans or ())
+        require(is_inside, "within", "pairs of a start and an end in the text", spans)
+        return self._with(_only_source=Source(document, spans, start))
+
+    def check(self) -> None:
+        """Raise an `OptionsError` if a slot is unset, or if the answer has a `Quote` and there is no text to quote."""
         if missing := self.unfilled:
             raise OptionsError(f"the prompt has no value for {', '.join(missing)}: set it with .fill()")
-        return UserMessage((slots.filled(self.prompt, self.variables), *self.material))
+        has_text = self._only_source or self._attached_texts or any(v.documents for v in self._slot_values.values())
+        if not has_text and output_for(self.output).has_quote and not self.sources:
+            raise OptionsError(
+                "the answer's type has a gx.Quote, but there is no text to look it up in: attach text or a "
+                "gx.Document, or put it in a slot. A picture or a PDF that is sent as a gx.File cannot be quoted"
+            )
+
+    def render(self) -> UserMessage:
+        """Give the message that is sent, or raise what `check` does."""
+        self.check()
+        files = (
+            part for name, value in self._slot_values.items() for each in value.files for part in (_label(name), each)
+        )
+        return UserMessage((slots.filled(self.prompt, self.variables), *files, *self.material))
 
 
 def fenced(text: str, name: str | None) -> str:
+    """Put text under its name, in a fence that is longer than any run of backticks in it."""
     fence = "`" * (max(map(len, _BACKTICKS.findall(text)), default=2) + 1)
-    return f"{_label(name or 'Attachment')}\n{fence}\n{text}\n{fence}"
+    return f"{_label(name or _NO_NAME)}\n{fence}\n{text}\n{fence}"
 
 
-def attached_texts(parts: Iterable[Content]) -> Iterator[str]:
-    """What `attach` was given, where that was text or a text file."""
+def attached_texts(parts: Iterable[Content]) -> Iterator[Document]:
+    """Recover from a message's parts what `attach` was given, where that was text or a text file."""
     for part in parts:
         if isinstance(part, str):
             if inside := _FENCED.fullmatch(part):
-                yield inside[2]
-        elif part.is_text and part.data is not None:
-            yield part.data.decode(errors="replace")
+                yield Document(inside[3], None if inside[1] == _NO_NAME else inside[1])
+        elif text := _text_in(part, part.name):
+            yield text
+
+
+def _text_in(file: File, name: str | None) -> Document | None:
+    if file.data is None or not (file.is_text or file.true_type == "text/plain"):
+        return None
+    return Document(file.data.decode("utf-16" if is_utf16(file.data) else "utf-8", errors="replace"), name)
 
 
 def _label(name: str) -> str:
-    """One line, which can open no fence."""
+    """Write a name as one line, which can open no fence."""
     return " ".join(name.replace("`", "'").split()) + ":"

@@ -17,7 +17,7 @@ _FAULT_LENGTH = 300
 
 
 def checker_of(schema: Json) -> Callable[[Any], None]:
-    """A function that raises `ParseError` for data that the schema refuses."""
+    """Make a function that raises `ParseError` for data that the schema refuses."""
     with needs_extra("jsonschema"):
         import jsonschema
         import referencing
@@ -53,7 +53,7 @@ def _checked(schema: Json, reference: str) -> str:
 
 
 def with_references(node: Any, change: Callable[[str], str]) -> Any:
-    """A copy of a schema, with `change` made to each reference."""
+    """Copy a schema, with `change` made to each reference."""
     if isinstance(node, list):
         return [with_references(each, change) for each in node]
     if not isinstance(node, dict):

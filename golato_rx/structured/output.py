@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from golato_rx.structured.json_schema import checker_of, with_references
+from golato_rx.structured.quote import holds_quote
 from golato_rx.tools.shape import Shape, referred
 from golato_rx.values.errors import OptionsError
 from golato_rx.values.jsontext import Json
@@ -14,13 +15,15 @@ from golato_rx.values.schema import schema_of
 
 WRAPPER_KEY = "value"
 _CACHED_TYPES = 512
+_DATE_FORMAT = re.compile(r"'format': '(?:date|time|date-time)'")
 _AT_ROOT = ("$defs", "definitions", "$schema", "$id")
 
 
 class Output(Memoized):
-    """`schema` always has an object at its root: any other type is wrapped as `{"value": ...}`.
+    """The type that an answer must have, with all that is derived from it.
 
-    `shape` is that of the type itself. A type has an `adapter`, and a JSON Schema has `check_data` instead.
+    `schema` always has an object at its root: any other type is wrapped as `{"value": ...}`. `shape` is that of the
+    type itself. A type has an `adapter`, and a JSON Schema has `check_data` instead.
     """
 
     def __init__(self, output: Any) -> None:
@@ -31,6 +34,8 @@ class Output(Memoized):
         whole: Json = output if self.check_data else self._adapt(output)
         self.shape = Shape(whole)
         self.has_optional_object = _has_optional_object(whole)
+        self.has_quote = not self.check_data and holds_quote(self.adapter.core_schema)
+        self.has_dates = not self.check_data and bool(_DATE_FORMAT.search(repr(whole)))
         shared = {key: whole[key] for key in _AT_ROOT if key in whole}
         schema = {key: each for key, each in whole.items() if key not in shared}
         if "type" not in schema and schema.get("$ref", "").startswith("#/"):  # A recursive type.
@@ -55,7 +60,10 @@ class Output(Memoized):
             ) from error
 
     def is_wrapper(self, data: object) -> bool:
-        """A model that saw no schema may wrap a list under any one key. Under `enum` it is the schema's own."""
+        """Whether the answer is inside this object. A model that saw no schema may wrap a list under any one key.
+
+        A list under `enum` is no answer: it is the schema's own, said back.
+        """
         if not (self.is_wrapped and isinstance(data, dict) and len(data) == 1):
             return False
         return WRAPPER_KEY in data or (self.is_list and "enum" not in data)
@@ -93,5 +101,5 @@ def _from_text(schema: str) -> Output:
 
 @functools.lru_cache(_CACHED_TYPES)
 def _cached(output: Any, spelling: str) -> Output:
-    """`spelling` tells apart types that compare equal yet validate differently, such as `A | B` and `B | A`."""
+    """Cache by `spelling` too, since `A | B` and `B | A` compare equal yet validate differently."""
     return Output(output)

@@ -26,7 +26,7 @@ _CALL_EDGE = re.compile(rf"(?<!`)({CALL_MARK})|</(?:\w+:)?(?:tool_\w+|function\w
 
 
 def text_answer(text: str) -> str:
-    """The answer to a prompt that asks for `str`."""
+    """Give the answer to a prompt that asks for `str`, which is the text without its thinking."""
     if think := _LEADING_THINK.match(text):
         if not think[2]:
             raise ParseError(UNCLOSED_THINK)
@@ -43,13 +43,13 @@ def text_answer(text: str) -> str:
 def holds_call(text: str) -> bool:
     """Whether the text ends in a call in a model's own markup."""
     if not ("<" in text or "[TOOL_" in text or "```tool_" in text or "to=" in text):
-        return False  # Thirty times as fast as the search.
+        return False  # This test is thirty times as fast as the search below.
     mark = next((each for each in _CALL_OUTSIDE_CODE.finditer(text) if each[1]), None)
     return bool(mark and names_called(text[mark.start() :]))
 
 
 def candidates(scanner: Scanner) -> list[Found]:
-    """The values of a closed scanner that may be the answer."""
+    """Give the values of a closed scanner that may be the answer."""
     kept: list[Found] = []
     in_call, position = False, scanner.answer_start
     for found in scanner.found:

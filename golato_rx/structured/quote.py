@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import itertools
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextvars import ContextVar
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 
 from pydantic_core import core_schema
 
-from golato_rx.structured.source import Source, folded
+from golato_rx.structured.source import SourceIndex, folded
 from golato_rx.values.jsontext import Json
 
 T = TypeVar("T")
@@ -21,13 +22,21 @@ _HINT = "Copied word for word from the text."
 class Quote:
     """A field type. The model writes a string, which is looked up in the attached text and then in the slots' values.
 
-    `text` is `source[start:end]`, whatever case, spacing, quotation marks and dashes the model wrote. Repeats take
-    successive matches. One that is empty or not there fails validation.
+    `text` is what stands from `start` to `end` there, whatever case, spacing, quotation marks and dashes the model
+    wrote. `source` is the name of that slot, attachment or document, and `page` is the one of a PDF on which the quote
+    begins, from 1. Repeats take successive matches. A quote that is empty or not there fails validation.
     """
 
     text: str
     start: int
     end: int
+    source: str | None = None
+    page: int | None = None
+
+    def __setstate__(self, state: list[Any]) -> None:
+        """Load a pickle, which may be one from before quotes had a source and a page."""
+        for each, value in itertools.zip_longest(dataclasses.fields(self), state):
+            object.__setattr__(self, each.name, value)
 
     def __str__(self) -> str:
         return self.text
@@ -35,9 +44,10 @@ class Quote:
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: object) -> core_schema.CoreSchema:
         types = {"text": core_schema.str_schema(), "start": core_schema.int_schema(), "end": core_schema.int_schema()}
-        stored = core_schema.typed_dict_schema(
-            {name: core_schema.typed_dict_field(each) for name, each in types.items()}
-        )
+        fields = {name: core_schema.typed_dict_field(each) for name, each in types.items()}
+        for name, each in ("source", core_schema.str_schema()), ("page", core_schema.int_schema()):
+            fields[name] = core_schema.typed_dict_field(core_schema.nullable_schema(each), required=False)
+        stored = core_schema.typed_dict_schema(fields)
         dump = core_schema.plain_serializer_function_ser_schema(_dumped, return_schema=stored)
         return core_schema.no_info_wrap_validator_function(_validated, stored, serialization=dump)
 
@@ -47,7 +57,7 @@ class Quote:
 
 
 def _dumped(quote: Quote) -> Json:
-    return {"text": quote.text, "start": quote.start, "end": quote.end}
+    return {"text": quote.text, "start": quote.start, "end": quote.end, "source": quote.source, "page": quote.page}
 
 
 def _validated(value: object, as_stored: Callable[[object], Json]) -> Quote:
@@ -62,10 +72,17 @@ def _validated(value: object, as_stored: Callable[[object], Json]) -> Quote:
     return placer.place(value)
 
 
+def holds_quote(schema: object) -> bool:
+    """Whether a type's core schema, as pydantic builds it, has a `Quote` at any depth."""
+    if isinstance(schema, dict):
+        return any(map(holds_quote, schema.values()))
+    return schema is _validated or (isinstance(schema, list | tuple) and any(map(holds_quote, schema)))
+
+
 class Placer:
     """Places the quotes of one value. `taken` counts the matches that earlier values of the same answer have used."""
 
-    def __init__(self, sources: Callable[[], Sequence[Source]], taken: Counter[str]) -> None:
+    def __init__(self, sources: Callable[[], Sequence[SourceIndex]], taken: Counter[str]) -> None:
         self._sources = sources
         self._taken = taken
         self._made: list[tuple[str, Quote]] = []
@@ -73,6 +90,7 @@ class Placer:
         self.used: dict[str, int] = {}
 
     def during(self, validate: Callable[[], T]) -> T:
+        """Call `validate`, and place each quote that it meets."""
         self._dropped = set()
         try:
             value = self._run(validate)
@@ -95,14 +113,16 @@ class Placer:
             _placer.reset(token)
 
     def place(self, written: str) -> Quote:
-        key, source = self._look_up(folded(written))
-        spans, used = source.spans(key), self.used.get(key, 0)
+        key, index = self._look_up(folded(written))
+        spans, used = index.spans(key), self.used.get(key, 0)
         start, end = spans[min(self._taken[key] + used, len(spans) - 1)]  # Two findings may quote the same words.
         self.used[key] = used + (len(self._made) not in self._dropped)
-        self._made.append((key, Quote(source.text[start:end], source.start + start, source.start + end)))
-        return self._made[-1][1]
+        document, _, shift = index.source
+        quote = Quote(document.text[start:end], shift + start, shift + end, document.name, document.page_at(start))
+        self._made.append((key, quote))
+        return quote
 
-    def _look_up(self, key: str) -> tuple[str, Source]:
+    def _look_up(self, key: str) -> tuple[str, SourceIndex]:
         if not key:
             raise ValueError("the quote is empty")
         if not (sources := self._sources()):
@@ -111,23 +131,24 @@ class Placer:
         for each in (key, key[1:-1]) if is_in_marks else (key,):
             if source := next((source for source in sources if source.spans(each)), None):
                 return each, source
-        raise ValueError("the quote is not in the text: copy it word for word")
+        raise ValueError("the quote is not in the text: copy it word for word, with whole words and numbers")
 
 
-# Pydantic's own validation context is left to the user.
+# The placer travels in a context variable, so that pydantic's own validation context is left to the user.
 _placer: ContextVar[Placer | None] = ContextVar("placer", default=None)
 
 
 def quotes_in(value: Any) -> Iterator[Quote]:
-    """Every `Quote` in a value, in the order of its fields."""
+    """Yield every `Quote` in a value, in the order of its fields."""
     if isinstance(value, Quote):
         yield value
     else:
-        for part in _parts(value):
+        for part in parts_of(value):
             yield from quotes_in(part)
 
 
-def _parts(value: Any) -> Collection[object]:
+def parts_of(value: Any) -> Collection[object]:
+    """Give what a container, a dataclass or a pydantic model holds directly."""
     if isinstance(value, Mapping):
         return [*value, *value.values()]
     if isinstance(value, Collection) and not isinstance(value, str | bytes | bytearray | enum.Enum):

@@ -76,7 +76,7 @@ class Scanner:
         return marks
 
     def close(self) -> None:
-        """The text has ended."""
+        """Mark the end of the text, so that a value that is still open counts as cut."""
         if not self._depth and not self.in_think and self._carry[:1] in ("{", "[") and _LINE_START.search(self._line):
             self.found.append(Found(self._length - len(self._carry), True))
         if self.found and self.found[-1].end is None:
@@ -146,11 +146,11 @@ class Scanner:
         return len(text)
 
     def _is_interval(self, found: Found) -> bool:
-        """Prose such as "[0, 1)", which would otherwise swallow the answer after it."""
+        """Recognise prose such as "[0, 1)", which would otherwise swallow the answer after it."""
         return self.read(found.start, found.start + 1) == "["
 
     def _suspend_string(self, text: str, end: int) -> int:
-        self._in_string, self._carry = True, text[end:]  # At most a backslash.
+        self._in_string, self._carry = True, text[end:]  # What is carried over is at most a backslash.
         return len(text)
 
     def _end_value(self, end: int, is_cut: bool = False) -> None:

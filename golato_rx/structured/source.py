@@ -1,100 +1,121 @@
-"""A text in which quotes are looked up, whatever their case, spacing and style of quotation marks and dashes."""
+"""Looking a quote up in a text."""
 
 import bisect
 import functools
 import itertools
-import re
-import unicodedata
 from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
 
-_ALIKE = str.maketrans(
-    dict.fromkeys("'`\u2018\u2019\u201a\u201b\u2032\u02bc\u2039\u203a“”„‟«»「」", '"') | {"\u2212": "-", "\u0131": "i"}
-)
-_DASH_RUN = re.compile(r"-{2,}")
-_NUMBER = re.compile(
-    r"""(?=\d) (?:
-        (?<![\d.,]) (?: \d{1,3} (?:,\d{3})+ (?:\.\d+)? | \d+ (?:\.\d{3})* ,\d+ | \d{1,3} (?:\.\d{3}){2,} )
-        (?! \.?\d | ,\S )  # With another comma beside them, these are cells of a row.
-        | (?<![\d.]) \d+ \.\d+ (?! \.?\d )  # With another point, it is a date or a version.
-        | \d{2,}
-    )""",
-    re.VERBOSE,
-)
-_ZERO_CENTS = re.compile(r"[.,]00?$")
+from golato_rx.formats.document import Document
+from golato_rx.structured.boundaries import Boundaries, Span
+from golato_rx.structured.folding import folded, folded_characters
 
-Span = tuple[int, int]
+__all__ = ["Source", "SourceIndex", "folded"]
+
+_LEAD = 10  # A quote's first characters, by which the places to try are found.
 
 
-class Source:
-    """`start` is where the text begins in the document that it is part of."""
+class Source(NamedTuple):
+    """A text that an answer may quote. Only the spans `within` count, if given. `shift` is added to each offset."""
 
-    def __init__(self, text: str, start: int = 0) -> None:
-        self.text = text
-        self.start = start
+    document: Document
+    within: tuple[Span, ...] | None = None
+    shift: int = 0
+
+
+class SourceIndex:
+    """Finds quotes in one source, and remembers where they were."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
         self._spans: dict[str, list[Span]] = {}
 
     @functools.cached_property
-    def _index(self) -> "tuple[str, array[int]]":
-        """The folded text, and where in it each character of the text begins."""
-        pieces = _pieces(self.text)
-        return "".join(pieces), array("q", itertools.accumulate(map(len, pieces), initial=0))
-
-    @functools.cached_property
-    def _splits_number(self) -> bytearray:
-        """For each offset. A text that says 1,500 says neither 500 nor 1, but one that says 1,500.00 says 1,500."""
-        splits = bytearray(len(self.text) + 1)
-        for number in _NUMBER.finditer(self.text):
-            splits[number.start() + 1 : number.end()] = b"\1" * (len(number[0]) - 1)
-            if cents := _ZERO_CENTS.search(number[0]):
-                splits[number.start() + cents.start()] = 0
-        return splits
+    def _passages(self) -> "list[_Passage]":
+        document, within, _ = self.source
+        return [_Passage(document, *span) for span in ([(0, len(document.text))] if within is None else within)]
 
     def spans(self, key: str) -> list[Span]:
-        """Where a `folded` quote stands, in order. If it stands as whole words anywhere, only those places count."""
+        """Give the places of a `folded` quote in the document, in order. If some are better, only those count."""
         if key not in self._spans:
-            self._spans[key] = self._search(key, whole_words=True) or self._search(key, whole_words=False)
+            matches = [match for passage in self._passages for match in passage.matches(key)]
+            best = min((match.flaws for match in matches), default=0)
+            kept = [match for match in matches if match.flaws == best]
+            self._spans[key] = [match.span for match in sorted(kept, key=lambda match: match.is_in_margin)]
         return self._spans[key]
 
-    def _search(self, key: str, whole_words: bool) -> list[Span]:
-        haystack, begins = self._index
-        spans, at = [], 0
-        while (at := haystack.find(key, at)) >= 0:
-            start, end = bisect.bisect_right(begins, at) - 1, bisect.bisect_left(begins, at + len(key))
-            is_aligned = begins[start] == at and begins[end] == at + len(key) and not self._is_accent(end)
-            splits_word = whole_words and (self._splits_word(start) or self._splits_word(end))
-            if is_aligned and not (splits_word or self._splits_number[start] or self._splits_number[end]):
-                spans.append((start, end))
-                at += len(key)
-            else:
-                at += 1
-        return spans
 
-    def _is_accent(self, at: int) -> bool:
-        return "\u0300" <= self.text[at : at + 1] <= "\u036f"
-
-    def _splits_word(self, at: int) -> bool:
-        """Scripts with no case, such as Chinese, often have no spaces either, so a word may end anywhere."""
-        sides = self.text[at - 1 : at + 1] if at else ""
-        return len(sides) == 2 and all(each.isdigit() or each.lower() != each.upper() for each in sides)
+class _Match(NamedTuple):
+    span: Span
+    flaws: int  # 1 if it parts a letter from a digit, and 2 if it had to be widened.
+    is_in_margin: bool  # A name that stands in each page's header is first meant where the body has it.
 
 
-def folded(text: str) -> str:
-    return "".join(_pieces(text))
+class _Passage:
+    """One stretch of a document. The search runs on its folded text, and `_begins` maps offsets into that."""
 
+    def __init__(self, document: Document, start: int, end: int) -> None:
+        self._start = start
+        self._margins = [(first - start, last - start) for first, last in document.margins_in(start, end)]
+        text = document.text[start:end]
+        pieces = folded_characters(text)
+        self._folded = "".join(pieces)
+        self._begins = begins = array("q", itertools.accumulate(map(len, pieces), initial=0))
+        self._boundaries = Boundaries(text, self._margins)
+        self._skips: dict[int, list[int]] = {}  # From where something optional begins to where it ends.
+        for first, last in self._boundaries.optional():
+            if begins[first] < begins[last]:
+                self._skips.setdefault(begins[first], []).append(begins[last])
+        self._skip_starts = sorted(self._skips)
 
-def _pieces(text: str) -> list[str]:
-    pieces = list(map(_fold, text))
-    for run in _DASH_RUN.finditer(text):  # "--" is a typed dash.
-        pieces[run.start() + 1 : run.end()] = [""] * (len(run[0]) - 1)
-    return pieces
+    def matches(self, key: str) -> Iterator[_Match]:
+        begins, boundaries, taken = self._begins, self._boundaries, 0
+        for at in self._starts(key):
+            if at < taken or (stop := self._end_of(key, at)) is None:
+                continue
+            start, end = bisect.bisect_right(begins, at) - 1, bisect.bisect_left(begins, stop)
+            if begins[start] == at and begins[end] == stop and boundaries.allows(start) and boundaries.allows(end):
+                taken, span = stop, boundaries.around_spaced_numbers((start, end))
+                flaws = (
+                    2 if span != (start, end) else int(not (boundaries.is_clear(start) and boundaries.is_clear(end)))
+                )
+                last = bisect.bisect_right(self._margins, start, key=lambda margin: margin[0]) - 1
+                is_in_margin = last >= 0 and end <= self._margins[last][1]
+                yield _Match((self._start + span[0], self._start + span[1]), flaws, is_in_margin)
 
+    def _starts(self, key: str) -> list[int]:
+        """Give where the quote may begin: at its lead, or at a shorter start of it that something optional follows."""
+        lead, starts, at = key[:_LEAD] if self._skips else key, set(), -1
+        while (at := self._folded.find(lead, at + 1)) >= 0:
+            starts.add(at)
+        for length in range(1, min(len(key), _LEAD)) if self._skips else ():
+            starts.update(self._before_skips.get(key[:length], ()))
+        return sorted(starts)
 
-@functools.lru_cache(1 << 14)
-def _fold(character: str) -> str:
-    category = unicodedata.category(character)
-    if character.isspace() or category == "Cf":  # Such as a soft hyphen, which nobody sees.
-        return ""
-    if category == "Pd":
-        return "-"
-    form = character if category == "No" else unicodedata.normalize("NFKD", character)  # 10² is not 102.
-    return "".join(form.casefold().translate(_ALIKE).split())
+    @functools.cached_property
+    def _before_skips(self) -> dict[str, list[int]]:
+        starts = defaultdict(list)
+        for skip in self._skip_starts:
+            for at in range(max(skip - _LEAD + 1, 0), skip):
+                starts[self._folded[at:skip]].append(at)
+        return starts
+
+    def _end_of(self, key: str, start: int) -> int | None:
+        """Match the quote from `start`, and at each optional stretch try both keeping it and leaving it out."""
+        text, untried, tried = self._folded, [(start, 0)], set()
+        while untried:
+            at, done = state = untried.pop()
+            if state in tried:
+                continue
+            tried.add(state)
+            if done:
+                untried += [(after, done) for after in self._skips.get(at, ())]
+            following = bisect.bisect_right(self._skip_starts, at)
+            room = self._skip_starts[following] - at if following < len(self._skip_starts) else len(key)
+            if text.startswith(piece := key[done : done + room], at):
+                if done + len(piece) == len(key):
+                    return at + len(piece)
+                untried.append((at + room, done + room))
+        return None

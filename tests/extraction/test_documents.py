@@ -204,3 +204,23 @@ def test_findings_with_no_quote_come_once_for_each_mention(seed):
     document, ask = planted(seed), gx.Instruct("Find the codes.", list[dict[str, str]])
     items = gx.find_all(finder(r"code 12|code 7", note="seen"), ask, document, size=200, overlap=60)
     assert [each.value["quote"].lower() for each in items] == re.findall(r"code 12|code 7", document)
+
+
+@pytest.mark.parametrize(
+    "second", ["No.", "[]", '[{"quote": "c"}]', '[{"quote": "a"}, {"quote": "b"}]', gx.BadRequest("no")], ids=str
+)
+def test_a_reask_never_loses_the_findings_that_were_valid(second):
+    model = scripted('[{"quote": "a"}, {"quote": "z"}, {"quote": "b"}]', second)
+    items = list(gx.find_all(model, FIND, "a b c", reasks=1))
+    assert spans(items) == [(0, 1), (2, 3), *[(4, 5)] * ('"c"' in str(second))]
+    assert sum(isinstance(each, gx.Rejected) for each in items) == (not str(second).startswith("["))
+
+
+@pytest.mark.parametrize("longer_first", [True, False])
+@pytest.mark.parametrize(("note", "count"), [("", 1), ("another", 2)])
+def test_one_place_quoted_at_two_lengths_is_one_finding_if_all_else_is_equal(longer_first, note, count):
+    quotes = ["a big red fox", "red fox"][:: 1 if longer_first else -1]
+    model = scripted(json.dumps([{"quote": quotes[0]}]), json.dumps([{"quote": quotes[1], "note": note}]))
+    document = "x " * 14 + "saw a big red fox go " + "y " * 8
+    items = list(gx.find_all(model, FIND, document, size=50, overlap=25, concurrency=1))
+    assert (len(spans(items)), len(items), items[0].value.quote.text) == (count, count, "a big red fox")

@@ -1,3 +1,4 @@
+import pickle
 from typing import Literal
 
 import pytest
@@ -54,8 +55,68 @@ def test_repeats_take_successive_matches_and_then_share_the_last():
     assert spans("Ann, annual, ANN", "Ann", "ann", "Ann") == [(0, 3), (13, 16), (13, 16)]
 
 
-def test_part_of_a_word_is_found_if_nothing_else_is():
-    assert spans("unkindly", "kind") == [(2, 6)]
+def bracketed(text, written):
+    """The text with brackets around the quote, or `None` if that is refused."""
+    try:
+        [(start, end)] = spans(text, written)
+    except gx.ParseError:
+        return None
+    return f"{text[:start]}[{text[start:end]}]{text[end:]}"
+
+
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [
+        *[("unkindly", "kind"), ("незаконно", "законно"), ("un\u00adfit", "fit"), ("un-\nfit", "fit")],
+        *[("to main-\ntain", "to main"), ("**un**fit", "fit"), ("de\u0301fait", "fait"), ("we can't go", "we can")],
+        *[("2\u00a0750 zł", "750 zł"), ("2'750", "750"), ("3,20,000", "20,000"), ("by .75", "75"), ("٢٬٣٤٦", "٣٤٦")],
+        *[("2.5e-3", "2.5"), ("2½ cups", "2"), ("3/4 cup", "4 cup")],
+        *[("at -7 °C", "7 °C"), ("\u22127", "7"), ("(\u20137)", "7"), ("-$70", "$70"), ("$-70", "70"), ("+7%", "7%")],
+        *[("10-\n50", "1050"), ("2*3*4", "234"), ("max_steps", "maxsteps"), ("well-known", "wellknown")],
+    ],
+)
+def test_a_quote_that_would_say_something_else_is_refused(text, written):
+    assert bracketed(text, written) is None
+
+
+@pytest.mark.parametrize(
+    ("expected", "written"),
+    [
+        *[("10-[50]", "50"), ("5%-[9%]", "9%"), ("B-[52]", "52"), ("- [7 pears]", "7 pears"), ("[Ann]'s", "Ann")],
+        *[("東[京]都", "京"), ("Oslo-\n[Bergen]", "Bergen"), ("at [-7 °C]", "-7 °C"), ("[Oslo]-based", "Oslo")],
+        ("a [well-\nknown mis-\r\n  take]", "well-known mistake"),
+        ("[a mis-\ntake]", "a mis-take"),
+        ("so _[very_ **bold** and `plain` a ~~move]~~", "very bold and plain a move"),
+        ("so [**bold** a *move]*", "**bold** a move"),
+        ("It is [2 750 zł].", "750 zł"),
+        ("2 750 or [750]", "750"),
+    ],
+)
+def test_a_quote_is_found_as_a_reader_sees_the_text(expected, written):
+    assert bracketed(expected.replace("[", "").replace("]", ""), written) == expected
+
+
+def test_a_quote_names_its_source():
+    instruct = gx.Instruct("{{a}} {{b}}", list[gx.Quote]).fill(a="Oslo", b=gx.Document("Alta", "b.txt"))
+    instruct = instruct.attach("Bodo").attach("Voss", "notes").attach(gx.File.from_bytes(b"Moss", "text/plain", "m"))
+    quotes = answered(instruct, ["Oslo", "Alta", "Bodo", "Voss", "Moss"]).unwrap()
+    assert [(each.source, each.page) for each in quotes] == [
+        (name, None) for name in ("a", "b.txt", None, "notes", "m")
+    ]
+
+
+@pytest.mark.parametrize("output", [gx.Quote, Mention | None, dict[str, list[Town]]])
+def test_a_quote_with_nothing_to_quote_is_refused_at_the_call(output):
+    picture = gx.File("image/png", b"\x89PNG")
+    for instruct in gx.Instruct("Quote.", output).attach(picture), gx.Instruct("{{a}}", output).fill(a=picture):
+        with pytest.raises(gx.OptionsError, match="no text to look it up in"):
+            gx.generate_sync(scripted(), instruct)
+
+
+def test_a_quote_that_was_dumped_without_a_source_loads():
+    assert Mention.model_validate_json('{"quote": {"text": "a", "start": 1, "end": 2}}').quote == gx.Quote("a", 1, 2)
+    pickled = b"cgolato_rx.structured.quote\nQuote\n)\x81](Va\nK\x01K\x02eb."
+    assert pickle.loads(pickled) == gx.Quote("a", 1, 2)
 
 
 @pytest.mark.parametrize("written", ["50", "15", "50 crowns", "paid 1"])
@@ -143,8 +204,10 @@ def test_a_quote_is_a_string_to_the_model_and_keeps_its_place_in_storage():
         "text",
         "start",
         "end",
+        "source",
+        "page",
     ]
-    mention = Mention(quote=gx.Quote("Oslo", 3, 7))
+    mention = Mention(quote=gx.Quote("Oslo", 3, 7, "map.pdf", 2))
     assert Mention.model_validate_json(mention.model_dump_json()) == Mention(**mention.model_dump()) == mention
     with pytest.raises(ValidationError, match="model's answer"):
         Mention(quote="Oslo")

@@ -80,3 +80,24 @@ def test_values_as_text(value, text):
 @pytest.mark.parametrize("kind", [np.array, pd.Series, pd.Index, pd.array, pl.Series, pa.array, iter])
 def test_a_long_array_is_whole(kind):
     assert json.loads(written(kind(list(range(2000))))) == list(range(2000))
+
+
+@pytest.mark.parametrize("value", [object(), [object()], {"scan": lambda: 1}], ids=["alone", "list", "dict"])
+def test_a_value_that_shows_only_its_address_is_refused(value):
+    with pytest.raises(gx.OptionsError, match="no text but its address"):
+        written(value)
+
+
+def test_a_file_in_a_slot_is_attached_under_the_slots_name():
+    old, front, back = (gx.File("image/png", each) for each in (b"0", b"1", b"2"))
+    instruct = gx.Instruct("Compare {{a}} with {{b}}.").fill(a=old).attach("note").fill(a=front, b=[back, front])
+    prompt, *rest = instruct.render().parts
+    assert prompt == "Compare [attached below: a] with [attached below: b]."
+    assert rest == ["a:", front, "b:", back, "b:", front, "Attachment:\n```\nnote\n```"]
+    with pytest.raises(gx.OptionsError, match="not a mix"):
+        written({"scan": gx.File.from_url("https://example.com/a.png")})
+
+
+def test_a_document_in_a_slot_is_its_text():
+    document = gx.Document("Dear Wren", "letter.txt")
+    assert (written(document), written({"letter": document})) == ("Dear Wren", '{"letter":"Dear Wren"}')

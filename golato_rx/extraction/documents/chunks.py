@@ -1,9 +1,14 @@
 """A document cut at natural breaks into chunks that overlap."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-# The best first: a paragraph, a sentence, a line, a word. A line may be only where a sentence was wrapped.
+from golato_rx.extraction.keywords import JobKeywords
+from golato_rx.formats.document import Document
+from golato_rx.structured.instruct import Instruct
+from golato_rx.values.checks import check_count, require
+
+# The best break comes first: the end of a paragraph, a sentence, a line or a word. A line may end mid-sentence.
 _BREAKS = [
     re.compile(rf"(?s:.*)(?:{each})")
     for each in (r"\n[ \t\r]*\n", r"""[.!?]["'”)]?\s|[。\uff01\uff1f।]""", r"\n", r"\s")
@@ -11,20 +16,40 @@ _BREAKS = [
 
 
 class Chunk(NamedTuple):
+    """A part of a document, by its offsets."""
+
     start: int
     end: int
 
 
-def chunks_of(document: str, size: int, overlap: int) -> list[Chunk]:
-    """Neighbours share at least `overlap` characters, so any passage of that length is whole in one of them."""
-    chunks, start = [], 0
+def checked_document(
+    instruct: Instruct[Any], document: str | Document, size: int, overlap: int, keywords: JobKeywords
+) -> Document:
+    """Check the parameters that `find_all` and `find_one` share, and give their text as a `Document`."""
+    require(isinstance(instruct, Instruct), "instruct", "a gx.Instruct", instruct)
+    instruct.with_source("").check()  # An unfilled slot is refused now, and not once for each chunk.
+    wanted = "text, or a gx.Document such as gx.Document.from_path(path)"
+    require(isinstance(document, str | Document), "document", wanted, type(document))
+    check_count("size", size)
+    check_count("overlap", overlap, minimum=0)
+    require(overlap < size, "overlap", f"less than size, which is {size}", overlap)
+    require("key" not in keywords, "key", "left out, since a chunk is known by its place", keywords.get("key"))
+    return Document(document) if isinstance(document, str) else document
+
+
+def chunks_of(document: Document, size: int, overlap: int) -> list[Chunk]:
+    """Cut a document so that neighbours share `overlap` characters, and any passage of that length is whole in one."""
+    text, chunks, start = document.text, [], 0
     step = size - overlap
-    while start + size < len(document):
-        end = _last_break(document, start + size - step // 2, start + size)
+    while start + size < len(text):
+        end = _last_break(text, start + size - step // 2, start + size)
         chunks.append(Chunk(start, end))
-        start = _last_break(document, end - overlap - min(overlap, step // 4), end - overlap)
-    chunks.append(Chunk(start, len(document)))
-    return [each for each in chunks if document[each.start : each.end].strip()]
+        # A header and a footer make a passage longer, so they do not count towards the overlap.
+        in_margins = sum(last - first + 1 for first, last in document.margins_in(max(end - 2 * overlap, 0), end))
+        latest = end - overlap - min(in_margins, step // 8)
+        start = _last_break(text, latest - min(overlap, step // 4), latest)
+    chunks.append(Chunk(start, len(text)))
+    return [each for each in chunks if text[each.start : each.end].strip()]
 
 
 def _last_break(document: str, earliest: int, latest: int) -> int:

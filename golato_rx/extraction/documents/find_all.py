@@ -2,27 +2,23 @@
 
 import itertools
 import typing
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator
 from decimal import Decimal
 from typing import Annotated, Any, Generic, Self, TypeVar, Unpack
 
-import reactivex
-from reactivex.scheduler import ImmediateScheduler
-
-from golato_rx.extraction.documents.chunks import Chunk, chunks_of
+from golato_rx.extraction.documents.answers import findings_in
+from golato_rx.extraction.documents.chunks import Chunk, checked_document, chunks_of
 from golato_rx.extraction.documents.merge import Item, Merger
 from golato_rx.extraction.documents.view import as_html
 from golato_rx.extraction.extract import extract
 from golato_rx.extraction.job import Extracted
 from golato_rx.extraction.keywords import JobKeywords
+from golato_rx.formats.document import Document
 from golato_rx.models.model import Model
-from golato_rx.readers.records import records
 from golato_rx.structured.instruct import Instruct
 from golato_rx.values.checks import check_count, require
-from golato_rx.values.errors import ParseError
-from golato_rx.values.events import Event, StepComplete
-from golato_rx.values.records import Record, Rejected, Retracted
-from golato_rx.values.results import Err, Ok
+from golato_rx.values.records import Record, Rejected
+from golato_rx.values.results import Err
 from golato_rx.values.usage import Usage
 
 T = TypeVar("T")
@@ -31,7 +27,7 @@ T = TypeVar("T")
 def find_all(
     model: Model,
     instruct: Instruct[list[T]],
-    document: str,
+    document: str | Document,
     *,
     size: int = 8000,
     overlap: int = 400,
@@ -43,18 +39,12 @@ def find_all(
     document, and findings with equal spans from two chunks are one. A bad finding or a failed chunk is a `Rejected`.
     The other keywords are those of `extract`.
     """
-    require(isinstance(instruct, Instruct), "instruct", "a gx.Instruct", instruct)
-    require(isinstance(document, str), "document", "text, such as path.read_text()", type(document))
-    check_count("size", size)
-    check_count("overlap", overlap, minimum=0)
-    require(overlap < size, "overlap", f"less than size, which is {size}", overlap)
-    require("key" not in keywords, "key", "left out, since a chunk is known by its place", keywords.get("key"))
-    instruct.render()  # Refuses an unfilled slot now, and not once for each chunk.
+    document = checked_document(instruct, document, size, overlap, keywords)
     return Findings(model, instruct, document, chunks_of(document, size, overlap), keywords)
 
 
 class Findings(Generic[T]):
-    """What `find_all` gives, for `for` or `async for`. Once it has ended, iterating again sends nothing.
+    """The job that `find_all` gives, for `for` or `async for`. Once it has ended, iterating again sends nothing.
 
     A notebook shows it as the document with its quotes highlighted, and runs it first if nothing has yet.
     """
@@ -63,7 +53,7 @@ class Findings(Generic[T]):
         self,
         model: Model,
         instruct: Instruct[list[T]],
-        document: str,
+        document: Document,
         chunks: list[Chunk],
         keywords: JobKeywords,
     ) -> None:
@@ -89,12 +79,12 @@ class Findings(Generic[T]):
 
     @property
     def cost(self) -> Decimal | None:
-        """What they cost in dollars, or `None` if any price is unknown."""
+        """The cost of those attempts in dollars, or `None` if any price is unknown."""
         return self._job.cost
 
     def _ask(self, chunk: Chunk) -> Instruct[list[T]]:
-        text = self._document[chunk.start : chunk.end]
-        asked = self._instruct.attach(text).with_source(text, chunk.start)
+        text = self._document.text[chunk.start : chunk.end]
+        asked = self._instruct.attach(text).with_source(self._document, within=[chunk])
         return asked.with_context(text) if asked.context is None else asked
 
     def __iter__(self) -> Iterator[Record[T] | Rejected]:
@@ -121,39 +111,22 @@ class Findings(Generic[T]):
 
     def _take(self, done: Extracted[Chunk, list[T]]) -> Iterator[Item]:
         chunk, result = done.row, done.result
-        items: Sequence[Item]
-        items = [Record(0, each) for each in result.response] if isinstance(result, Ok) else self._saved(chunk, result)
+        items = findings_in(result, self._ask(chunk), self._element, self._document.text[chunk.start : chunk.end])
         self._merger.add(chunk, items)
         has_failed = isinstance(result, Err) and not any(isinstance(each, Record) for each in items)
         self._failed_in_a_row = self._failed_in_a_row + 1 if has_failed else 0
         gives_up = self._failed_in_a_row == self._give_up_after
-        end = len(self._document)
-        for item in self._merger.before(end if gives_up else self._next_start.get(chunk, end)):
+        end = len(self._document.text)
+        for item in self._merger.take_before(end if gives_up else self._next_start.get(chunk, end)):
             self._items.append(item)
             yield item
         if gives_up:
             result.unwrap()
 
-    def _saved(self, chunk: Chunk, failure: Err) -> list[Item]:
-        """One bad finding fails its chunk's answer, which is then read element by element."""
-        items: list[Item] = []
-
-        def keep(item: Item | Retracted) -> None:
-            items.clear() if isinstance(item, Retracted) else items.append(item)
-
-        if isinstance(failure.error, ParseError) and failure.final is not None:
-            answer: reactivex.Observable[Event] = reactivex.just(
-                StepComplete(failure.final, None), ImmediateScheduler()
-            )
-            answer.pipe(records(self._element, instruct=self._ask(chunk))).subscribe(keep, lambda _: items.clear())
-        if any(isinstance(each, Rejected) for each in items):
-            return items
-        return [Rejected(0, self._document[chunk.start : chunk.end], failure.error)]
-
     def _repr_html_(self) -> str:
         if not self._has_begun:
             list(self)
-        return as_html(self._document, self._items)
+        return as_html(self._document.text, self._items)
 
     def __enter__(self) -> Self:
         return self

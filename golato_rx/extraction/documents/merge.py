@@ -2,20 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from golato_rx.extraction.documents.chunks import Chunk
-from golato_rx.structured.quote import quotes_in
-from golato_rx.structured.source import Source, folded
+from golato_rx.formats.document import Document
+from golato_rx.structured.quote import Quote, quotes_in
+from golato_rx.structured.source import Source, SourceIndex, folded
 from golato_rx.values.plain import plain
 from golato_rx.values.records import Record, Rejected
 
 Item = Record[Any] | Rejected
 
+_QUOTE_KEYS = {each.name for each in fields(Quote)}
+
 
 @dataclass(slots=True, eq=False)
 class _Finding:
+    """An item with its place. `spans` are those of its quotes, in order, and it has none if it has no quote."""
+
     item: Item
     spans: tuple[tuple[int, int], ...]
     start: int
@@ -28,27 +33,37 @@ class _Finding:
             for each in others
         )
 
+    def differs_only_in_length(self, other: "_Finding") -> bool:
+        """Whether both quote the same places at different lengths, and agree in all else."""
+        if not self.spans or len(self.spans) != len(other.spans):
+            return False
+        for (start, end), (other_start, other_end) in zip(self.spans, other.spans, strict=True):
+            if 2 * (min(end, other_end) - max(start, other_start)) <= min(end - start, other_end - other_start):
+                return False
+        return _without_quotes(plain(_value_of(self), str)) == _without_quotes(plain(_value_of(other), str))
+
 
 class Merger:
-    """A finding is held back until no later chunk can have one that comes before it."""
+    """Takes each chunk's findings, and holds one back until no later chunk can have one that comes before it."""
 
-    def __init__(self, document: str) -> None:
+    def __init__(self, document: Document) -> None:
         self._document = document
         self._held: list[_Finding] = []
-        self._recent: list[_Finding] = []  # Those that reach into the next chunk, held or not.
+        self._recent: list[_Finding] = []  # The findings that reach into the next chunk, held or not.
         self._unquoted: list[object] = []  # The values with no quote in the last chunk, which ended at `_last_end`.
         self._last_end = 0
         self._count = 0
 
     def add(self, chunk: Chunk, items: Iterable[Item]) -> None:
         found = self._without_unquoted_repeats(chunk, self._placed(chunk, items))
-        new = [each for each in self._unseen(found) if not each.is_part_of(self._recent)]
+        unseen, unmatched = self._unseen(found)
+        new = [each for each in self._without_other_lengths(unseen, unmatched) if not each.is_part_of(self._recent)]
         seen_again = {each.spans for each in found}
         self._held = [each for each in self._held if each.spans in seen_again or not each.is_part_of(new)] + new
         self._recent += [each for each in new if each.spans]
 
-    def before(self, position: int) -> list[Item]:
-        """Gives up what starts before `position`, which is where the next chunk does."""
+    def take_before(self, position: int) -> list[Item]:
+        """Remove and give the findings that start before `position`, which is where the next chunk starts."""
         ready = sorted((each for each in self._held if each.start < position), key=lambda each: each.start)
         self._held = [each for each in self._held if each.start >= position]
         self._recent = [each for each in self._recent if each.end > position]
@@ -56,8 +71,7 @@ class Merger:
         return [replace(each.item, index=index) for index, each in enumerate(ready, self._count - len(ready))]
 
     def _placed(self, chunk: Chunk, items: Iterable[Item]) -> list[_Finding]:
-        text = self._document[chunk.start : chunk.end]
-        edges = {chunk.end - len(text.lstrip()), chunk.start + len(text.rstrip())} - {0, len(self._document)}
+        edges = self._edges_of(chunk)
         found, start = [], chunk.start
         for item in items:
             quotes = quotes_in(item.value) if isinstance(item, Record) else ()
@@ -67,11 +81,36 @@ class Merger:
             found.append(_Finding(item, spans, start, end, bool(spans) and not edges.isdisjoint((start, end))))
         return found
 
+    def _edges_of(self, chunk: Chunk) -> set[int]:
+        """Give where a chunk's words begin and end, with and without a header or a footer that stands there."""
+        text = body = self._document.text[chunk.start : chunk.end]
+        for start, end in self._document.margins_in(*chunk):
+            body = body[: start - chunk.start] + " " * (end - start) + body[end - chunk.start :]
+        edges = {
+            at for each in (text, body) for at in (chunk.end - len(each.lstrip()), chunk.start + len(each.rstrip()))
+        }
+        return edges - {0, len(self._document.text)}
+
+    def _without_other_lengths(self, found: list[_Finding], earlier: list[_Finding]) -> list[_Finding]:
+        """Drop each finding that an earlier chunk quoted at another length. The longer wins, if both are still held."""
+        kept = []
+        for each in found:
+            twin = next((other for other in earlier if each.differs_only_in_length(other)), None)
+            if twin is None:
+                kept.append(each)
+                continue
+            earlier.remove(twin)
+            if twin in self._held and each.end - each.start > twin.end - twin.start:
+                self._held.remove(twin)
+                self._recent.remove(twin)
+                kept.append(each)
+        return kept
+
     def _without_unquoted_repeats(self, chunk: Chunk, found: list[_Finding]) -> list[_Finding]:
-        """With no spans to compare, a finding repeats an equal one only as often as its words stand in the overlap."""
-        earlier, shared = self._unquoted, self._last_end - chunk.start
+        """Drop a finding with no quote that equals an earlier one, as often as its words stand in the overlap."""
+        earlier, shared = self._unquoted, self._last_end
         self._unquoted, self._last_end = [], chunk.end
-        source = Source(self._document[chunk.start : chunk.end])
+        source = SourceIndex(Source(self._document, (chunk,)))
         kept: list[_Finding] = []
         repeats: list[object] = []
         for each in found:
@@ -84,32 +123,33 @@ class Merger:
             kept.append(each)
         return kept
 
-    def _unseen(self, found: list[_Finding]) -> list[_Finding]:
-        """Each earlier finding stands for one of these with its spans: an equal one if there is one, or else any."""
-        earlier: defaultdict[object, list[object]] = defaultdict(list)
+    def _unseen(self, found: list[_Finding]) -> tuple[list[_Finding], list[_Finding]]:
+        """Pair findings with earlier ones that have their spans, equal ones first. Give what is left of each kind."""
+        earlier: defaultdict[object, list[_Finding]] = defaultdict(list)
         for each in self._recent:
-            earlier[each.spans].append(_value_of(each))
+            earlier[each.spans].append(each)
         unequal = []
         for each in found:
-            if _value_of(each) in earlier[each.spans]:
-                earlier[each.spans].remove(_value_of(each))
-            else:
-                unequal.append(each)
+            twin = next((other for other in earlier[each.spans] if _value_of(other) == _value_of(each)), None)
+            unequal.append(each) if twin is None else earlier[each.spans].remove(twin)
         unseen = []
         for each in unequal:
-            if earlier[each.spans]:
-                earlier[each.spans].pop()
-            else:
-                unseen.append(each)
-        return unseen
+            earlier[each.spans].pop() if earlier[each.spans] else unseen.append(each)
+        return unseen, [each for rest in earlier.values() for each in rest]
 
 
 def _value_of(finding: _Finding) -> object:
     return finding.item.value if isinstance(finding.item, Record) else finding.item
 
 
-def _times_before(end: int, value: object, source: Source) -> int:
-    """How often all of the value's texts and numbers that the source holds stand before `end`."""
+def _without_quotes(data: object) -> object:
+    if isinstance(data, dict):
+        return None if data.keys() == _QUOTE_KEYS else {name: _without_quotes(each) for name, each in data.items()}
+    return [*map(_without_quotes, data)] if isinstance(data, list) else data
+
+
+def _times_before(end: int, value: object, source: SourceIndex) -> int:
+    """Count how often all of the value's texts and numbers that the source holds stand before `end`."""
     places = (source.spans(key) for each in _scalars(plain(value, str)) if (key := folded(each)))
     return min((sum(stop <= end for _, stop in spans) for spans in places if spans), default=0)
 

@@ -27,7 +27,7 @@ def as_html(document: str, items: Sequence[Record[Any] | Rejected]) -> str:
 
 
 def _marked(document: str, records: list[Record[Any]]) -> Iterator[str]:
-    """Quotes may overlap, so the text is cut wherever one starts or ends."""
+    """Yield the document as HTML. Quotes may overlap, so the text is cut wherever one starts or ends."""
     starts: defaultdict[int, list[tuple[int, str]]] = defaultdict(list)
     cuts = {0, len(document)}
     for record in records:

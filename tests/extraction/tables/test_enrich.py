@@ -223,7 +223,7 @@ def test_a_quote_is_a_column_of_its_text_and_place():
 
     model = gx.testing.scripted('{"evidence": "WARM"}')
     table = gx.enrich(model, gx.Instruct("{{review}}", Finding), pa.table({"review": ["So warm"]}))
-    assert table["evidence"].to_pylist() == [{"text": "warm", "start": 3, "end": 7}]
+    assert table["evidence"].to_pylist() == [{"text": "warm", "start": 3, "end": 7, "source": "review", "page": None}]
 
 
 def test_a_stop_iteration_for_the_first_row_cannot_end_the_callers_loop():
