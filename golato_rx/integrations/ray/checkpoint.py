@@ -11,29 +11,31 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from golato_rx.extraction.checkpoint import Checkpoint
 from golato_rx.values.errors import OptionsError
 
-_LONGEST_HOLD = 1.0  # The actor lives as long as its dataset, and must not keep the file from the job's rerun.
+_LONGEST_HOLD = 1.0  # Seconds. The actor lives as long as its dataset, and must not keep the file from a rerun.
 
 
 class RemoteCheckpoint(Checkpoint):
-    """It can be sent to workers, and used again after `close`."""
+    """A `Checkpoint` whose statements run in that actor. It can be pickled, and used again after `close`."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         checked = _open(path)
         checked.close()
         self.name, self.has_version_1 = checked.name, False
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        actor: Any = ray.remote(_Keeper)
-        self._keeper = actor.options(num_cpus=0, scheduling_strategy=here).remote(self.name)
+        actor_class: Any = ray.remote(_CheckpointActor)
+        self._actor = actor_class.options(num_cpus=0, scheduling_strategy=here).remote(self.name)
 
     def execute(self, statement: str, *values: object) -> list[Any]:
-        rows: list[Any] = ray.get(self._keeper.execute.remote(statement, *values))
+        rows: list[Any] = ray.get(self._actor.execute.remote(statement, *values))
         return rows
 
     def close(self) -> None:
-        ray.get(self._keeper.close.remote())
+        ray.get(self._actor.close.remote())
 
 
-class _Keeper:
+class _CheckpointActor:
+    """Opens the file when a statement comes, and closes it a moment later."""
+
     def __init__(self, path: str) -> None:
         self._path = path
         self._lock = threading.Lock()
@@ -54,7 +56,7 @@ class _Keeper:
 
 
 def _open(path: str | os.PathLike[str]) -> Checkpoint:
-    """A job that has just failed may still have the file."""
+    """Open the file, with a second try, since the actor of a job that has just failed may still have it."""
     try:
         return Checkpoint(path)
     except OptionsError:

@@ -34,10 +34,11 @@ def extract(
     prefix: str = "",
     **keywords: Unpack[TableKeywords],
 ) -> Dataset:
-    """A lazy Dataset of the rows, with the columns that `enrich` adds: one for each field of the answer, and `error`.
+    """Give a lazy Dataset of the rows, with the columns that `enrich` adds: one for each answer field, and `error`.
 
     There are `workers` processes, by default one for each CPU of the cluster. Each has its own copy of `model`, and so
-    its own rate limits, and its own `concurrency`. `checkpoint` is a path on this machine.
+    its own rate limits, and its own `concurrency`. `checkpoint` is a path on this machine. To limit what they all
+    spend, meter the model with a `store.budget`.
     """
     require(isinstance(dataset, Dataset), "dataset", "a ray.data.Dataset", type(dataset))
     chosen: dict[str, Any] = dict(keywords)
@@ -48,7 +49,7 @@ def extract(
         check_count("workers", workers)
     path = chosen.get("checkpoint")
     chosen.setdefault("share", path is not None and chosen.get("key") is None)
-    extract_locally(model, instruct, [], **chosen)  # Checks the parameters. Nothing is sent.
+    extract_locally(model, instruct, [], **chosen)  # This checks the parameters, and sends nothing.
     if isinstance(instruct, Instruct):
         schema = dataset.schema(fetch_if_missing=False)
         AnswerColumns(instruct.output, prefix).check_free(() if schema is None else schema.names)
@@ -65,11 +66,13 @@ def extract(
         batch_size=None,
         batch_format="pyarrow",
         compute=pool,
-        num_cpus=0,  # They mostly wait. Holding the CPUs would starve the tasks that read and write the blocks.
+        num_cpus=0,  # Workers mostly wait. Holding the CPUs would starve the tasks that read and write the blocks.
     )
 
 
 class _Worker:
+    """The Ray actor that enriches one block at a time."""
+
     def __init__(self, model: Model, instruct: RowInstruct, keywords: Any) -> None:
         self._model, self._instruct = model, instruct
         patience = patience_for(model, keywords)
