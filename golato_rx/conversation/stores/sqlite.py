@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from golato_rx.conversation.stores.database import LARGE_PAGE, Append, Browse, Find, Head, Page, Read, Renew, Swap
+from golato_rx.conversation.stores.erasing import erase
 from golato_rx.sqlite.file import SqliteFile
 from golato_rx.sqlite.format import SqliteFormat
 from golato_rx.values.jsontext import dumps, loads
@@ -34,7 +35,6 @@ _VERSION_1 = (
 _VERSION_2 = (
     "ALTER TABLE heads ADD created INTEGER",
     "ALTER TABLE heads ADD updated INTEGER",
-    "ALTER TABLE heads ADD meta TEXT DEFAULT '{}'",
     # Version 1 kept no times, but a conversation's last lease ended within seconds of its last change.
     f"UPDATE heads SET updated = CAST(min(coalesce(expires, {_NOW}), {_NOW}) * 1e6 AS INTEGER)",
     "UPDATE heads SET created = updated",
@@ -55,13 +55,12 @@ WHEN new.previous = coalesce((SELECT stamp FROM heads WHERE key = new.key), '') 
     INSERT INTO pages VALUES (new.key, new.number, new.stamp, new.position, new.label, new.data);
     INSERT INTO heads VALUES (
         new.key, new.name, new.stamp, new.stamp, new.number, new.last_position, new.owner, {_NOW} + new.lease,
-        new.time, new.time, '{{}}'
+        new.time, new.time
     ) ON CONFLICT (key) DO UPDATE SET birth = coalesce(nullif(birth, ''), excluded.birth), stamp = excluded.stamp,
         number = excluded.number, position = excluded.position, owner = excluded.owner,
         expires = coalesce(excluded.expires, expires);
     UPDATE heads SET updated = new.time WHERE new.must_outlast_power AND key = new.key;
 END;
-CREATE TEMP TRIGGER remove AFTER DELETE ON heads BEGIN DELETE FROM pages WHERE key = old.key; END;
 CREATE TEMP VIEW renewals ({", ".join(Renew._fields)}) AS SELECT 0, 0, 0;
 CREATE TEMP TRIGGER renew INSTEAD OF INSERT ON renewals BEGIN
     UPDATE heads SET expires = {_NOW} + new.lease WHERE key = new.key AND owner = new.owner;
@@ -88,21 +87,26 @@ SELECT json_group_array(json_array(row, json((
     ORDER BY position DESC, number DESC LIMIT 1
 )))) FROM {_batch(Find._fields)}
 """
-_COLUMN_BY_KEY = "SELECT json_group_object(value, {column}) FROM json_each(?) CROSS JOIN heads ON heads.key = value"
+_STAMPS = "SELECT json_group_object(value, stamp) FROM json_each(?) CROSS JOIN heads ON heads.key = value"
 _CREATE = f"""
-INSERT OR IGNORE INTO heads VALUES (
-    :key, :name, :birth, :stamp, :number, :last_position, :owner, {_NOW} + :lease, :time, :time,
-    coalesce((SELECT meta FROM heads WHERE key = :meta_of), '{{}}')
-)
+INSERT OR IGNORE INTO heads
+VALUES (:key, :name, :birth, :stamp, :number, :last_position, :owner, {_NOW} + :lease, :time, :time)
 """
-_MERGE_META = """
-INSERT INTO heads VALUES (:key, :name, '', '', 0, 0, NULL, NULL, :time, :time, :meta)
-ON CONFLICT (key) DO UPDATE SET meta = json_patch(meta, :meta), updated = :time
+# A conversation's meta is its page 0, which is no part of its log. There it can be erased as any text is.
+_METAS = """
+SELECT json_group_object(value, data) FROM json_each(?) CROSS JOIN pages ON pages.key = value AND number = 0
+"""
+_ADD_META = "INSERT INTO pages (key, number, data) VALUES (?, 0, json_patch(?, ?))"
+_TOUCH = """
+INSERT INTO heads VALUES (:key, :name, '', '', 0, 0, NULL, NULL, :time, :time)
+ON CONFLICT (key) DO UPDATE SET updated = :time
 """
 _HAS_PREFIX = "name >= :prefix AND name < :prefix || char(127)"  # Names are printable ASCII.
 _COUNT_NAMES = f"SELECT count(*) FROM (SELECT 1 FROM heads INDEXED BY by_name WHERE {_HAS_PREFIX} LIMIT :most)"
 _BROWSE = f"""
-SELECT json_group_array(json_array(updated, key, name, created, meta)) FROM (
+SELECT json_group_array(json_array(
+    updated, key, name, created, coalesce((SELECT data FROM pages WHERE key = heads.key AND number = 0), '{{{{}}}}')
+)) FROM (
     SELECT key FROM heads INDEXED BY {{index}} WHERE {_HAS_PREFIX} AND (updated, key) < (:updated, :key)
     ORDER BY updated DESC, key DESC LIMIT :limit
 ) CROSS JOIN heads USING (key)
@@ -140,11 +144,12 @@ class Sqlite:
 
     def create(self, pages: Sequence[Append], meta_of: str) -> None:
         first, last = pages[0], pages[-1]
-        head = last._asdict() | {"name": first.name, "birth": first.stamp, "time": _microseconds(), "meta_of": meta_of}
+        head = last._asdict() | {"name": first.name, "birth": first.stamp, "time": _microseconds()}
         with self._file.connected() as db:
             with self._file.transaction():
                 if db.execute(_CREATE, head).rowcount:
                     _insert(db, "pages", [(p.key, p.number, p.stamp, p.position, p.label, p.data) for p in pages])
+                    db.execute(_ADD_META, (first.key, *self.read_meta([meta_of]), "{}"))
             self._flush()
 
     def read(self, queries: Sequence[Read]) -> list[tuple[Head, list[Page]]]:
@@ -164,17 +169,23 @@ class Sqlite:
 
     def delete(self, key: str) -> None:
         with self._file.connected() as db:
-            db.execute("DELETE FROM heads WHERE key = ?", (key,))
+            with self._file.transaction():
+                db.execute("DELETE FROM heads WHERE key = ?", (key,))
+                erase(db, "key = ?", key)
             self._flush()
             self._empty_journal(db)
 
     def merge_meta(self, key: str, name: str, meta: str) -> None:
         with self._file.connected() as db:
-            db.execute(_MERGE_META, {"key": key, "name": name, "meta": meta, "time": _microseconds()})
+            with self._file.transaction():
+                db.execute(_TOUCH, {"key": key, "name": name, "time": _microseconds()})
+                [before] = self.read_meta([key])
+                erase(db, "key = ? AND number = 0", key)
+                db.execute(_ADD_META, (key, before, meta))
             self._flush()
 
     def read_meta(self, keys: Sequence[str]) -> list[str]:
-        found = self._json(_COLUMN_BY_KEY.format(column="meta"), keys)
+        found = self._json(_METAS, keys)
         return [found.get(key, "{}") for key in keys]
 
     def names(self) -> list[str]:
@@ -201,7 +212,7 @@ class Sqlite:
                 return []
             if self._last_seen is not None:
                 self._quiet_from = time.monotonic() + _QUIET_AFTER_SECONDS
-            stamps = self._json(_COLUMN_BY_KEY.format(column="stamp"), keys := list(watched()))
+            stamps = self._json(_STAMPS, keys := list(watched()))
             self._last_seen = db, version
             return [(key, stamps.get(key, "")) for key in keys]
 

@@ -1,0 +1,176 @@
+"""Listing a store's conversations, their meta, the migration that added both, and what a deletion leaves."""
+
+import asyncio
+import contextlib
+import random
+import sqlite3
+import time
+from pathlib import Path
+
+import pytest
+
+import golato_rx as gx
+from golato_rx.conversation.store import opened
+from golato_rx.conversation.stores import listing
+from golato_rx.conversation.stores.database import Read
+from golato_rx.conversation.stores.listing import key_of
+from tests.conversation.models import Gate, parrot, texts
+from tests.conversation.test_databases import page
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+
+
+async def say(store, id, text="hi"):
+    chat = gx.Conversation(parrot, id, store=store)
+    await chat.result(of=await chat.send(text))
+    return chat
+
+
+def set_meta(store, id, /, **values):
+    return opened(store).client.merge_meta(key_of(id), id, values)
+
+
+async def ids_of(store, *arguments, **keywords):
+    return [each.id for each in await store.list(*arguments, **keywords)]
+
+
+async def test_the_last_updated_comes_first_and_reading_is_no_update(store):
+    assert await store.list() == []
+    a, b, _ = [await say(store, id) for id in "abc"]
+    before = (await store.list())[-1]
+    await a.history(), await a.status(), await a.resume(), await a.stop()
+    assert await ids_of(store) == ["c", "b", "a"]
+    await say(store, "a")
+    await b.delete()
+    assert await ids_of(store) == ["a", "c"]
+    [after] = await store.list(limit=1)
+    assert time.time() - 600 < after.created == before.created <= before.updated < after.updated <= time.time()
+
+
+@pytest.mark.parametrize("few", [0, 1000])
+async def test_a_prefix_is_plain_text_and_pages_leave_nothing_out(store, monkeypatch, few):
+    monkeypatch.setattr(listing, "_FEW", few)  # Each way of finding a prefix must give the same.
+    long = "x" * 499 + random.Random(0).randbytes(5000).hex()
+    ids = [
+        "a%",
+        "a_",
+        "ab",
+        "A",
+        'a"',
+        "a\\",
+        "a\0b",
+        "a~",
+        "a\x7f",
+        "é",
+        "東京/1",
+        "東京/2",
+        "😀",
+        long,
+        long + "y",
+        "b",
+    ]
+    await asyncio.gather(*[say(store, id) for id in ids])
+    everything = await ids_of(store)
+    assert sorted(everything) == sorted(ids)
+    for prefix in ["", "a", *ids, "東京/", "x" * 499, long[:-1], long[:-1] + "z", "%", "c"]:
+        found, last = [], None
+        while items := await store.list(prefix, limit=3, after=last):
+            found, last = found + [each.id for each in items], items[-1]
+        assert found == [id for id in everything if id.startswith(prefix)]
+
+
+async def test_a_page_may_follow_an_item_that_has_since_been_deleted(store):
+    chats = [await say(store, id) for id in "abc"]
+    last = (await store.list(limit=2))[-1]
+    await chats[1].delete()
+    assert await ids_of(store, after=last) == ["a"]
+
+
+@pytest.mark.parametrize("keywords", [{"prefix": None}, {"limit": 0}, {"limit": True}, {"after": "a"}])
+async def test_bad_parameters_of_list_are_refused(tmp_path, keywords):
+    with pytest.raises(gx.OptionsError, match=next(iter(keywords))):
+        await gx.Store(tmp_path / "chats.db").list(**keywords)
+
+
+async def test_meta_merges_at_the_top_level_and_comes_back_exactly(stores):
+    store, odd = stores(), {"none": None, "big": 1e300, "whole": 2**70, "one": 1.0, "a\0'\"é": ["\0\ud83d😀"]}
+    await set_meta(store, "chat", tags={"a": 1}, title="Old", **odd)
+    await set_meta(store, "chat", tags={"b": None}, title="New")
+    await asyncio.gather(*[set_meta(stores(), "chat", **{f"key {n}": n}) for n in range(4)])
+    [item] = await store.list()
+    assert item.meta == odd | {"tags": {"b": None}, "title": "New"} | {f"key {n}": n for n in range(4)}
+    assert [type(item.meta[name]) for name in ("big", "one")] == [float, float]
+    for bad in (float("nan"), b"bytes", {1, 2}):
+        with pytest.raises(gx.OptionsError, match="title must be JSON data"):
+            await set_meta(store, "chat", title=bad)
+
+
+async def test_meta_may_come_before_the_first_message_and_goes_with_the_conversation(store):
+    await set_meta(store, "chat", owner="ada")
+    chat = gx.Conversation(parrot, "chat", store=store, messages=[gx.user("seed")])
+    await chat.result(of=await chat.send("hi"))
+    assert texts(await chat.history()) == ["seed", "hi", "re: hi"]
+    assert [each.meta for each in await store.list()] == [{"owner": "ada"}]
+    await chat.delete()
+    await say(store, "chat")
+    assert [each.meta for each in await store.list()] == [{}]
+
+
+async def test_tables_of_the_first_format_are_migrated_once_and_go_on(postgres):
+    address = postgres.new_address()
+    postgres.execute((SAMPLES / "conversations-1-postgres.sql").read_text(encoding="utf-8"), address)
+    stores, pay = [gx.Store(address) for _ in range(4)], Gate("pay", True, approval=True)
+    for listed in await asyncio.gather(*[store.list() for store in stores]):
+        assert sorted([(each.id, each.meta) for each in listed]) == [("older", {}), ("sample", {})]
+    chat = gx.Conversation(parrot, "sample", store=stores[0], tools=[pay.tool])
+    await chat.decide({(await chat.history())[-1].tool_calls[0].id: True})
+    await chat.result()
+    said = ["seed", "turn 0", "re: turn 0", "call pay", "pay()", "pay done", "got pay done"]
+    assert (texts(await chat.history()), await chat.send("again", id="0")) == (said, 1)
+    await say(stores[1], "older")
+    assert await ids_of(stores[2]) == ["older", "sample"]
+    await asyncio.gather(*[store.aclose() for store in stores])
+
+
+async def test_a_file_of_the_first_format_is_migrated_once_and_listed(tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "chats.db")) as db:
+        db.executescript((SAMPLES / "conversations-1.sql").read_text(encoding="utf-8"))
+    stores = [gx.Store(tmp_path / "chats.db") for _ in range(4)]
+    for [item] in await asyncio.gather(*[store.list() for store in stores]):
+        assert (item.id, item.meta) == ("sample", {})
+        assert 1e9 < item.created == item.updated <= time.time()
+    await say(stores[0], "new")
+    assert await ids_of(stores[1]) == ["new", "sample"]
+    await asyncio.gather(*[store.aclose() for store in stores])
+
+
+async def test_no_scrap_of_a_deleted_chat_stays_in_a_busy_file_and_the_others_are_whole(tmp_path):
+    """Interleaved pages of many sizes make SQLite move rows about, which can leave copies of them."""
+    store, chance, written = gx.Store(tmp_path / "chats.db"), random.Random(1), dict[str, list[str]]()
+    client = opened(store).client
+    for turn in range(120):
+        ids = [str(each) for each in range(turn, turn + 40) if each >= turn + 39 or not turn or str(each) in written]
+        for id in ids:
+            written.setdefault(id, []).append(f"<{id}>" * chance.choice([5, 20, 60, 200, 1000]))
+        chance.shuffle(ids)
+        await asyncio.gather(*[client.append(page(id, len(written[id]), written[id][-1])) for id in ids])
+        await set_meta(store, ids[0], title=f"<{ids[0]}>")
+        if turn % 3:
+            await client.delete(key_of(gone := chance.choice(list(written))))
+            del written[gone]
+            assert not any(f"<{gone}><{gone}>".encode() in file.read_bytes() for file in tmp_path.iterdir())
+    for id, data in written.items():
+        assert [each.data for each in (await client.read(Read(key_of(id), 0, 200)))[1]] == data
+    await store.aclose()
+
+
+async def test_the_space_of_deleted_chats_is_used_again(tmp_path):
+    store, sizes = gx.Store(tmp_path / "chats.db"), []
+    client = opened(store).client
+    await client.create([page("kept", number, "k" * 500) for number in range(1, 101)], "")
+    for _ in range(40):
+        await client.create([page("brief", number, "b" * 500) for number in range(1, 301)], "")
+        await client.delete(key_of("brief"))
+        sizes.append((tmp_path / "chats.db").stat().st_size)
+    assert sizes[-1] < 1.3 * sizes[10]
+    await store.aclose()

@@ -1,0 +1,37 @@
+CREATE TABLE golato_format (
+    version integer
+);
+CREATE TABLE golato_heads (
+    key text NOT NULL,
+    name text,
+    birth text,
+    stamp text,
+    number bigint,
+    "position" bigint,
+    owner text,
+    expires double precision
+);
+CREATE TABLE golato_pages (
+    key text NOT NULL,
+    number bigint NOT NULL,
+    stamp text,
+    "position" bigint,
+    label text,
+    data text
+);
+INSERT INTO golato_format VALUES (1);
+INSERT INTO golato_heads VALUES ('e255e5cbf26b637866156e88203179d6', '"older"', '8fa6f8649b8518a30', '8fa6f8649b8518a31', 2, 11, NULL, 1799089799.221303);
+INSERT INTO golato_heads VALUES ('8d5a8c8c9e18f4534ca89e2118de6396', '"sample"', '8fa6f8649b8518a32', '8fa6f8649b8518a35', 4, 23, NULL, 1799089799.255038);
+INSERT INTO golato_pages VALUES ('e255e5cbf26b637866156e88203179d6', 1, '8fa6f8649b8518a30', 0, NULL, '[["standing","{\"version\":2,\"messages\":[]}",[],[],false,null],["message","{\"version\":2,\"messages\":[{\"parts\":[\"tea é\"],\"role\":\"user\"}]}","queue",1,1,null]]');
+INSERT INTO golato_pages VALUES ('e255e5cbf26b637866156e88203179d6', 2, '8fa6f8649b8518a31', 1, NULL, '[["taken",1],{"version":1,"type":"run:start","history":{"kept":0,"more":[]},"messages":{"kept":0,"more":[{"parts":["tea é"],"role":"user"}]}},{"type":"step:request","number":1,"request":{"messages":{"kept":0,"more":[[0,1]]}}},{"type":"attempt:start","id":"msg_64da3ad0a69d3b03cf594e69","info":{"name":"scripted","service":null,"address":null,"wire":null,"options":{"temperature":null,"top_p":null,"max_output_tokens":null,"stop":null,"thinking":null,"tool_choice":null,"parallel_tool_calls":null,"cache":null,"extra_body":null,"stream":null},"price":null},"time":1799089789.217998},{"type":"attempt:usage","id":"msg_64da3ad0a69d3b03cf594e69","model":"scripted","usage":{"input_tokens":10,"output_tokens":2,"cached_input_tokens":0,"cache_write_tokens":0,"reasoning_tokens":0}},{"type":"step:start","id":"msg_64da3ad0a69d3b03cf594e69","model":"scripted"},{"type":"text:start"},{"type":"text:delta","delta":"re: tea é"},{"type":"text:end","final":"re: tea é"},{"type":"step:complete","message":{"parts":[{"text":"re: tea é","citations":[],"continuity":null,"type":"text"}],"id":"msg_64da3ad0a69d3b03cf594e69","model":"scripted","stop_reason":"stop","usage":{"input_tokens":10,"output_tokens":2,"cached_input_tokens":0,"cache_write_tokens":0,"reasoning_tokens":0},"error":null,"sources":[],"continuity":null,"response_model":null,"response_id":null,"role":"assistant"},"usage":{"input_tokens":10,"output_tokens":2,"cached_input_tokens":0,"cache_write_tokens":0,"reasoning_tokens":0}},["result"]]');
+INSERT INTO golato_pages VALUES ('8d5a8c8c9e18f4534ca89e2118de6396', 1, '8fa6f8649b8518a32', 0, '1240a4684403b160e6597a653a88f56c', '[["standing","{\"version\":2,\"messages\":[{\"parts\":[\"seed\"],\"role\":\"user\"}]}",[],[],false,null],["message","{\"version\":2,\"messages\":[{\"parts\":[\"turn 0\"],\"role\":\"user\"}]}","queue",1,1,"0"]]');
+INSERT INTO golato_pages VALUES ('8d5a8c8c9e18f4534ca89e2118de6396', 2, '8fa6f8649b8518a33', 1, NULL, '[["taken",1],{"version":1,"known":1,"type":"run:start","history":{"kept":1,"more":[]},"messages":{"kept":0,"more":[{"parts":["turn 0"],"role":"user"}]}},["settings",{"tools":[{"name":"pay","description":"pay","schema":{"additionalProperties":false,"properties":{},"type":"object"}}]}],["with settings",{"type":"step:request","number":1,"request":{"messages":{"kept":1,"more":[[1,2]]}}}],{"type":"attempt:start","id":"msg_0d61af4e64082bce29591231","info":{"name":"scripted","service":null,"address":null,"wire":null,"options":{"temperature":null,"top_p":null,"max_output_tokens":null,"stop":null,"thinking":null,"tool_choice":null,"parallel_tool_calls":null,"cache":null,"extra_body":null,"stream":null},"price":null},"time":1799089789.246655},{"type":"attempt:usage","id":"msg_0d61af4e64082bce29591231","model":"scripted","usage":{"input_tokens":10,"output_tokens":2,"cached_input_tokens":0,"cache_write_tokens":0,"reasoning_tokens":0}},{"type":"step:start","id":"msg_0d61af4e64082bce29591231","model":"scripted"},{"type":"text:start"},{"type":"text:delta","delta":"re: turn 0"},{"type":"text:end","final":"re: turn 0"},{"type":"step:complete","message":{"parts":[{"text":"re: turn 0","citations":[],"continuity":null,"type":"text"}],"id":"msg_0d61af4e64082bce29591231","model":"scripted","stop_reason":"stop","usage":{"input_tokens":10,"output_tokens":2,"cached_input_tokens":0,"cache_write_tokens":0,"reasoning_tokens":0},"error":null,"sources":[],"continuity":null,"response_model":null,"response_id":null,"role":"assistant"},"usage":{"input_tokens":10,"output_tokens":2,"cached_input_tokens":0,"cache_write_tokens":0,"reasoning_tokens":0}},["result"]]');
+INSERT INTO golato_pages VALUES ('8d5a8c8c9e18f4534ca89e2118de6396', 3, '8fa6f8649b8518a34', 11, NULL, '[["message","{\"version\":2,\"messages\":[{\"parts\":[\"call pay\"],\"role\":\"user\"}]}","queue",3,12,null]]');
+INSERT INTO golato_pages VALUES ('8d5a8c8c9e18f4534ca89e2118de6396', 4, '8fa6f8649b8518a35', 12, NULL, '[["taken",3],{"version":1,"known":3,"type":"run:start","history":{"kept":3,"more":[]},"messages":{"kept":0,"more":[{"parts":["call pay"],"role":"user"}]}},["with settings",{"type":"step:request","number":1,"request":{"messages":{"kept":3,"more":[[3,4]]}}}],{"type":"attempt:start","id":"msg_65bbc19fcf147192341e954e","info":{"name":"scripted","service":null,"address":null,"wire":null,"options":{"temperature":null,"top_p":null,"max_output_tokens":null,"stop":null,"thinking":null,"tool_choice":null,"parallel_tool_calls":null,"cache":null,"extra_body":null,"stream":null},"price":null},"time":1799089789.2532706},{"type":"attempt:usage","id":"msg_65bbc19fcf147192341e954e","model":"scripted","usage":{"input_tokens":10,"output_tokens":2,"cached_input_tokens":0,"cache_write_tokens":0,"reasoning_tokens":0}},{"type":"step:start","id":"msg_65bbc19fcf147192341e954e","model":"scripted"},{"type":"tool:request","id":"call_b4518da7c10a958f00c5092d","name":"pay"},{"type":"tool:args-delta","id":"call_b4518da7c10a958f00c5092d","name":"pay","delta":"{}"},{"type":"tool:call-end","call":{"id":"call_b4518da7c10a958f00c5092d","name":"pay","arguments":{},"raw_arguments":"{}","continuity":null,"offered":true,"type":"tool-call"}},{"type":"step:complete","message":{"parts":[{"id":"call_b4518da7c10a958f00c5092d","name":"pay","arguments":{},"raw_arguments":"{}","continuity":null,"offered":true,"type":"tool-call"}],"id":"msg_65bbc19fcf147192341e954e","model":"scripted","stop_reason":"tool_calls","usage":{"input_tokens":10,"output_tokens":2,"cached_input_tokens":0,"cache_write_tokens":0,"reasoning_tokens":0},"error":null,"sources":[],"continuity":null,"response_model":null,"response_id":null,"role":"assistant"},"usage":{"input_tokens":10,"output_tokens":2,"cached_input_tokens":0,"cache_write_tokens":0,"reasoning_tokens":0}},{"type":"stopped","reason":"approval","pending":[{"id":"call_b4518da7c10a958f00c5092d","name":"pay","arguments":{},"raw_arguments":"{}","continuity":null,"offered":true,"type":"tool-call"}]},["result"]]');
+ALTER TABLE ONLY golato_heads
+    ADD CONSTRAINT golato_heads_pkey PRIMARY KEY (key);
+ALTER TABLE ONLY golato_pages
+    ADD CONSTRAINT golato_pages_pkey PRIMARY KEY (key, number);
+CREATE INDEX golato_labels ON golato_pages USING btree (key, label, "position", number) WHERE (label IS NOT NULL);
+ALTER TABLE ONLY golato_pages
+    ADD CONSTRAINT golato_pages_key_fkey FOREIGN KEY (key) REFERENCES golato_heads(key) ON DELETE CASCADE;
