@@ -118,6 +118,7 @@ from golato_rx.values.events import (
     UsageReported,
 )
 from golato_rx.values.files import File
+from golato_rx.values.logprobs import Logprobs
 from golato_rx.values.messages import (
     AssistantMessage,
     Citation,
@@ -137,7 +138,7 @@ from golato_rx.values.messages import (
 from golato_rx.values.model_info import ModelInfo
 from golato_rx.values.price import ListPrice, Price
 from golato_rx.values.records import Partial, Record, Rejected, Retracted
-from golato_rx.values.request import Named, Options, ProviderTool, Request, ThinkingLevel, ToolDefinition
+from golato_rx.values.request import JobHint, Named, Options, ProviderTool, Request, ThinkingLevel, ToolDefinition
 from golato_rx.values.results import Err, Ok, Result
 from golato_rx.values.storage import dump_event, dump_messages, load_messages
 from golato_rx.values.usage import Usage
@@ -169,6 +170,7 @@ if TYPE_CHECKING:
     from golato_rx.flows.pool import pool
     from golato_rx.flows.rate_limit import rate_limit
     from golato_rx.readers.attempts import AttemptSummary, attempts
+    from golato_rx.readers.confidence import Confidence, confidence
     from golato_rx.readers.deltas import deltas
     from golato_rx.readers.partials import partials
     from golato_rx.readers.records import records
@@ -213,6 +215,8 @@ else:
         "rate_limit": "flows.rate_limit",
         "BufferFull": "feeds.each",
         "each": "feeds.each",
+        "Confidence": "readers.confidence",
+        "confidence": "readers.confidence",
         "partials": "readers.partials",
         "records": "readers.records",
         "sentences": "readers.sentences",
@@ -260,6 +264,7 @@ __all__ = [
     "Citations",
     "CloudConnection",
     "Compacted",
+    "Confidence",
     "Connection",
     "ConnectionFailed",
     "ContextOverflow",
@@ -290,11 +295,13 @@ __all__ = [
     "Instruct",
     "InvalidStreamEvent",
     "Iteration",
+    "JobHint",
     "JobKeywords",
     "LeakedToolCall",
     "ListPrice",
     "Listed",
     "Logged",
+    "Logprobs",
     "Message",
     "Model",
     "ModelError",
@@ -392,6 +399,7 @@ __all__ = [
     "call_off_loop",
     "chat",
     "compact",
+    "confidence",
     "consume",
     "converse",
     "custom_model",

@@ -19,7 +19,8 @@ from golato_rx.wires.chat.wire import CHAT
 from golato_rx.wires.gemini.wire import GEMINI
 from golato_rx.wires.responses.wire import RESPONSES
 from golato_rx.wires.shared.attachments import inlined
-from golato_rx.wires.shared.cost import reported_cost
+from golato_rx.wires.shared.cache_marks import Marks, MarkStyle, place_marks
+from golato_rx.wires.shared.cost import reported_cost, tier
 from golato_rx.wires.shared.decoding import Decoder, citation, count
 from golato_rx.wires.shared.encoding import (
     NUDGE,
@@ -61,6 +62,8 @@ __all__ = [
     "HttpRequest",
     "Inline",
     "Json",
+    "MarkStyle",
+    "Marks",
     "Outgoing",
     "Output",
     "Profile",
@@ -94,6 +97,7 @@ __all__ = [
     "new_id",
     "openai_strict",
     "parameters",
+    "place_marks",
     "present",
     "provider_error",
     "read_arguments",
@@ -102,6 +106,7 @@ __all__ = [
     "reported_cost",
     "response",
     "system_with_schema",
+    "tier",
     "tool_items",
     "turns",
     "url_of",

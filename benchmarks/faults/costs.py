@@ -29,6 +29,7 @@ MODELS = {
     "bedrock": ("bedrock", "us.anthropic.claude-sonnet-4-5-20250929-v1:0", "aws", "default"),
     "vertex": ("vertex", "gemini-2.5-pro", "google", "default"),
 }
+UNLISTED = (b'"code_interpreter_call"', b'"image_generation_call"', b"nova_grounding", b"PROVISIONED_THROUGHPUT")
 PLACES: dict[str, Any] = {"bedrock": {"region": "us-east-1"}, "vertex": {"project": "p", "location": "global"}}
 
 
@@ -47,11 +48,18 @@ def raw_usage(case: Case) -> dict[str, Any]:
     return usage
 
 
-def their_cost(case: Case, result: gx.Ok[gx.AssistantMessage]) -> Decimal:
+def their_cost(case: Case, result: gx.Ok[gx.AssistantMessage]) -> Decimal | None:
+    """The list's price for the provider's own counts, or `None` where the response shows a rate that it lacks."""
+    if any(mark in case.body for mark in UNLISTED):
+        return None
     _, name, provider, api = MODELS[case.wire]
-    usage = raw_usage(case) | {"server_tool_use": {}}  # Fees for a provider's tools are no part of `Usage`.
+    usage = raw_usage(case)
     response = {"usage": usage, "usageMetadata": usage, "model": name, "modelVersion": name}
     tokens = genai_prices.extract_usage(response, provider_id=provider, api_flavor=api).usage
+    if case.wire == "responses":  # Its usage does not count the searches, which are items of the output.
+        ends = [line for line in case.body.splitlines() if b'"response.output_item.done"' in line]
+        items = [json.loads(line.removeprefix(b"data:"))["item"]["type"] for line in ends]
+        tokens.web_searches, tokens.storage_searches = items.count("web_search_call"), items.count("file_search_call")
     with contextlib.suppress(LookupError):
         return genai_prices.calc_price(tokens, result.final.response_model or name, provider_id=provider).total_price
     return genai_prices.calc_price(tokens, name, provider_id=provider).total_price
@@ -83,7 +91,8 @@ async def check(case: Case) -> list[str]:
     if any(each["type"] == "compaction" for each in raw_usage(case).get("iterations") or ()):
         return [*verdicts, "with a compaction, whose tokens genai-prices leaves out"]
     theirs = their_cost(case, miss)
-    return [*verdicts, "equal cost" if miss.cost == theirs else f"WRONG cost {miss.cost}, not {theirs}"]
+    agreement = "a rate that the list lacks" if theirs is None else "equal cost"
+    return [*verdicts, agreement if miss.cost == theirs else f"WRONG cost {miss.cost}, not {theirs}"]
 
 
 async def main() -> int:

@@ -33,7 +33,8 @@ class Requests:
             if options.tool_choice is None and self.model_forces_a_tool:
                 options = replace(options, tool_choice="auto")
         messages = self.messages()
-        return Request(messages, first.system, tuple(tools), provider_tools, first.output, options, first.session_id)
+        rest = first.output, options, first.session_id
+        return Request(messages, first.system, tuple(tools), provider_tools, *rest, hint=first.hint or "run")
 
     def messages(self) -> Sequence[Message]:
         history, known = self._state.history, self._known

@@ -1,10 +1,11 @@
 """Amazon Bedrock: its address, and signatures made with botocore's credentials."""
 
-import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Unpack
 
+from golato_rx.services.aws_settings import profile_setting, variable
+from golato_rx.services.bedrock_model import BedrockModel
 from golato_rx.services.build import Connection, build_model, uses_cloud_sdk
 from golato_rx.services.credentials import Renewable, Signature
 from golato_rx.services.profiles import profile_for
@@ -24,25 +25,32 @@ _DOMAINS = {"cn": "amazonaws.com.cn", "eusc": "amazonaws.eu"}
 def bedrock(
     name: str, *, region: str | None = None, credentials: Any = None, **connection: Unpack[Connection]
 ) -> WireModel:
+    """Build the model that `gx.model("bedrock:name")` gives."""
     in_arn = re.match(r"arn:[^:]+:[^:]+:([^:]+)", name)
-    region = region or _variable("AWS_REGION") or _variable("AWS_DEFAULT_REGION") or (in_arn[1] if in_arn else None)
+    region = region or variable("AWS_REGION") or variable("AWS_DEFAULT_REGION")
+    region = region or (in_arn[1] if in_arn else profile_setting("region"))
     has_address = connection.get("base_url") is not None
-    signs = uses_cloud_sdk(credentials, connection) and (credentials is not None or not _variable(_KEY_VARIABLE))
-    url_variable = next(filter(_variable, ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL")), None)
+    signs = uses_cloud_sdk(credentials, connection) and (credentials is not None or not variable(_KEY_VARIABLE))
+    url_variable = next(filter(variable, ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL")), None)
     if not region and (signs or not (has_address or url_variable)):
         raise OptionsError('bedrock needs a region: set AWS_REGION, or pass region, as in "us-east-1"')
     require(not region or re.fullmatch(r"[a-z0-9-]+", str(region)), "region", 'a name such as "us-east-1"', region)
 
-    region = region or ""
     url = f"https://bedrock-runtime.{region}.{_DOMAINS.get(region.partition('-')[0], 'amazonaws.com')}"
     service = Service("bedrock", "bedrock", url, (_KEY_VARIABLE,), url_variable)
     claude = re.search(r"claude-.*", name)
     profile = profile_for("anthropic", "bedrock", claude[0]) if claude else family_of(name).profile
-    return build_model(BEDROCK, name, service, profile, _signer(region, credentials) if signs else None, **connection)
+    built = build_model(BEDROCK, name, service, profile, _signer(region, credentials) if signs else None, **connection)
+    caller = built._caller
+    if not (has_address or url_variable) and _wants_fips():
+        # The FIPS host serves the same models, so they keep their identity in caches and checkpoints.
+        fips_url = url.replace("bedrock-runtime", "bedrock-runtime-fips")
+        caller = replace(caller, endpoint=replace(caller.endpoint, base_url=fips_url))
+    return BedrockModel(built.info, built.wire, built.target, caller)
 
 
-def _variable(name: str) -> str:
-    return os.environ.get(name, "").strip()
+def _wants_fips() -> bool:
+    return (variable("AWS_USE_FIPS_ENDPOINT") or profile_setting("use_fips_endpoint")).lower() == "true"
 
 
 def _signer(region: str, credentials: Any) -> "_Signer":

@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 import os
+import re
 import threading
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from golato_rx.transport.request import Outgoing
 
 T = TypeVar("T")
 KeyFunction = Callable[[], str | Awaitable[str]]
+_JSON_WEB_TOKEN = re.compile(r"eyJ[\w=-]+\.[\w=-]+\.[\w=-]*")
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -26,20 +28,33 @@ class Signature:
 Signer = Callable[[Outgoing, Signature | None], Awaitable[Signature]]
 
 
-def key_headers(key: str, header: str | None) -> dict[str, str]:
-    return {header: key} if header else {"authorization": f"Bearer {key}"}
+@dataclass(frozen=True, slots=True)
+class KeyHeader:
+    """The header that takes an API key. With no `name`, the key is a bearer token.
+
+    Azure takes only its own keys in a wire's header, and an Entra token always as a bearer token.
+    """
+
+    name: str | None
+    is_azure: bool
+
+    def holding(self, key: str) -> dict[str, str]:
+        is_bearer = self.name is None or (self.is_azure and _JSON_WEB_TOKEN.fullmatch(key))
+        return {"authorization": f"Bearer {key}"} if is_bearer else {str(self.name): key}
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class KeyFunctionSigner:
+    """A signer that asks the user's function for the key of each request."""
+
     function: KeyFunction
-    header: str | None
+    header: KeyHeader
 
     async def __call__(self, request: Outgoing, refused: Signature | None) -> Signature:
         key = await call_off_loop(self.function)
         if not (isinstance(key, str) and (key := key.strip()) and key.isascii() and key.isprintable()):
             raise ValueError(f"api_key must give one line of ASCII text, and gave another {type(key).__name__}")
-        return Signature(key_headers(key, self.header), (key,))
+        return Signature(self.header.holding(key), (key,))
 
 
 @dataclass(repr=False)

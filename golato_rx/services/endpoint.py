@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
-from golato_rx.services.credentials import KeyFunction, KeyFunctionSigner, Signer, key_headers
+from golato_rx.services.credentials import KeyFunction, KeyFunctionSigner, KeyHeader, Signer
 from golato_rx.transport.request import HttpRequest, Outgoing
 from golato_rx.transport.secrets import SECRET_NAME, secrets_in
 from golato_rx.values.errors import OptionsError
@@ -17,6 +17,7 @@ from golato_rx.wires.shared.wire import Wire
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
+_AZURE_HOST = re.compile(r"\.azure(-api)?\.(com|net|us|cn)$")
 _URL_PUNCTUATION = "%/:?@!$&'()*+,;="
 _COMMON_HEADERS = {
     "content-type": "application/json",
@@ -77,10 +78,11 @@ def endpoint_for(
     auth, login = {}, [unquote(parts.username or ""), unquote(parts.password or "")]
     if parts.username:
         auth["authorization"] = f"Basic {base64.b64encode(':'.join(login).encode()).decode()}"
+    header = KeyHeader(key_header, is_azure=bool(_AZURE_HOST.search(parts.hostname or "")))
     if callable(api_key):
-        signer = KeyFunctionSigner(api_key, key_header)
+        signer = KeyFunctionSigner(api_key, header)
     elif api_key:
-        auth |= key_headers(api_key := _checked_value("the API key", api_key), key_header)
+        auth |= header.holding(api_key := _checked_value("the API key", api_key))
     query = [each for each in quote(parts.query, _URL_PUNCTUATION).split("&") if each != "alt=sse"]
     named = [*auth.items(), *given.items(), *(each.partition("=")[::2] for each in query)]
     secrets = {*secrets_in(named), login[1] or login[0], api_key if isinstance(api_key, str) else ""}

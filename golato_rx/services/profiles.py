@@ -26,7 +26,7 @@ _CLAUDE_4 = replace(_ANY_CLAUDE, samples_while_thinking=False, off_form=None, ma
 _CLAUDE_BUDGET = replace(_CLAUDE_4, uses_budget=True, forces_tools_while_thinking=False, max_tokens=64_000)
 _CLAUDE_5 = replace(_ANY_CLAUDE, samples=False, thinks_by_default=True, max_tokens=128_000)
 _CLAUDE_BOUND = replace(_CLAUDE_5, forces_tools=False, binds_thinking=True)
-_GEMINI_2 = Profile(uses_budget=True, mixes_tools=False, reads_office_files=False, kin=r"(models/)?gemini-[12]\.")
+_GEMINI_2 = Profile(uses_budget=True, mixes_tools=False, office_files=("slides",), kin=r"(models/)?gemini-[12]\.")
 _GEMINI_3 = Profile(kin=r"(models/)?gemini-")
 _GEMMA = Profile(mixes_tools=False)
 _UP_TO_MAX = "low medium high xhigh max"
@@ -120,6 +120,21 @@ _BY_SERVICE = {
         (r"", _AT_XAI),
     ),
 }
+_GPT_WITH_MARKS = r"gpt-(5\.[6-9]|[6-9])"
+# Facts that cut across the rows above. Each holds on one wire or service, and every one that matches applies.
+_ADDITIONS: tuple[tuple[str, str, dict[str, Any]], ...] = (
+    ("together", r"qwen[\d.]*-(plus|max|flash)", {"max_unstreamed_tokens": 0}),
+    ("fireworks", r"", {"max_unstreamed_tokens": 4_096}),
+    ("vertex", r"gemini-([123]|4-argon)", {"office_files": ()}),
+    ("openai", _GPT_WITH_MARKS, {"cache_seconds": 1_800}),
+    ("azure", _GPT_WITH_MARKS, {"cache_seconds": 1_800}),
+    ("anthropic", r"claude-", {"cache_seconds": 300, "min_cached_tokens": 512}),
+    ("anthropic", rf"claude-(3|sonnet-(4|5{_ONLY})|opus-4)", {"min_cached_tokens": 1_024}),
+    ("anthropic", r"claude-opus-4-7", {"min_cached_tokens": 2_048}),
+    ("anthropic", r"claude-(opus-4-[56]|haiku-4-5)", {"min_cached_tokens": 4_096}),
+    ("bedrock", r"claude-(instant|v2|3-(haiku|sonnet|opus|5-sonnet))", {"cache_seconds": None}),
+    ("vertex", r"claude-3-sonnet", {"cache_seconds": None}),
+)
 _OPENROUTER_WIRES = {"openai/": "responses", "anthropic/": "anthropic", "google/gemini": "gemini"}
 # Besides the models that always think at their own vendor's.
 _OPENROUTER_CANNOT_STOP_THINKING = re.compile(
@@ -144,6 +159,9 @@ def profile_for(wire: str, service: str, model: str) -> Profile:
     if "/" in model.removeprefix("models/"):
         # A gateway may send each model to another account, and takes tools to OpenAI by a wire of its own choice.
         profile = replace(profile, kin=None, tools_while_thinking=True, tools_with_level=True)
+    for each, pattern, changes in _ADDITIONS:
+        if each in (wire, service) and re.match(pattern, name):
+            profile = replace(profile, **changes)
     return profile
 
 
@@ -168,4 +186,6 @@ def _on_openrouter(model: str) -> Profile:
         levels=THINKING_LEVELS[THINKING_LEVELS.index(lowest) :],
         alternates=wire in ("anthropic", "gemini"),
         kin=rf"~?{re.escape(route)}(:|$)",
+        cache_seconds=profile.cache_seconds,
+        min_cached_tokens=profile.min_cached_tokens,
     )

@@ -1,13 +1,14 @@
 """A model that speaks a wire over HTTP."""
 
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from reactivex import Observable
 
 from golato_rx.models.model import NamedModel, response, with_options
 from golato_rx.services.caller import Caller
+from golato_rx.services.workarounds import Workarounds
 from golato_rx.state.reply import Reply
 from golato_rx.transport.body import EventBody, PlainBody, WellShaped
 from golato_rx.transport.request import HttpRequest
@@ -34,6 +35,8 @@ class WireModel(NamedModel):
     wire: Wire
     target: Target
     _caller: Caller
+    # This list has one item, which is replaced as the model learns from its provider's refusals.
+    _learned: list[Workarounds] = field(default_factory=lambda: [Workarounds()], compare=False)
 
     @property
     def provider(self) -> str:
@@ -54,7 +57,7 @@ class WireModel(NamedModel):
 
     def encode(self, request: Request) -> HttpRequest:
         """What this model would send, without its credentials."""
-        return self._encode(with_options(request, self.info.options), None)
+        return self._encode(with_options(request, self.info.options), self.target)
 
     def decode(self, body: bytes | Json, reply: Reply) -> None:
         """Read one whole, unstreamed response into `reply`, and finish it."""
@@ -86,10 +89,27 @@ class WireModel(NamedModel):
         return bytes(body.data)
 
     async def _respond(self, request: Request, reply: Reply) -> None:
+        known = tried = self._learned[0]
+        while True:
+            try:
+                await self._read_response(*tried.applied(request, self.target), reply)
+                break
+            except ProviderError as refusal:
+                refused, tried = tried, tried.after(refusal, request)
+                if tried is refused or reply.part_count or self._sends_the_same(request, refused, tried):
+                    raise
+        if tried is not known:
+            self._learned[0] = tried
+
+    def _sends_the_same(self, request: Request, *ways: Workarounds) -> bool:
+        first, second = [self._encode(*each.applied(request, self.target)) for each in ways]
+        return first == second
+
+    async def _read_response(self, request: Request, target: Target, reply: Reply) -> None:
         decoder, framing, more = self.wire.decoder(reply), self.wire.framing or ServerSentEvents, None
         for _ in range(_MAX_CONTINUATIONS):
             try:
-                await self._caller.call(self._encode(request, more), EventBody(decoder, framing()))
+                await self._caller.call(self._encode(request, target, more), EventBody(decoder, framing()))
             except ModelError:
                 with contextlib.suppress(*WRONG_SHAPE):  # The counts may be what was malformed.
                     decoder.report_usage()
@@ -103,8 +123,8 @@ class WireModel(NamedModel):
                 raise
         raise InvalidStreamEvent(f"the provider asked to continue one response over {_MAX_CONTINUATIONS} times")
 
-    def _encode(self, request: Request, more: Json | None) -> HttpRequest:
+    def _encode(self, request: Request, target: Target, more: Json | None = None) -> HttpRequest:
         options = request.options
-        encoded = self.wire.encode(request, options, self.target)
+        encoded = self.wire.encode(request, options, target)
         content = encoded.content({**(options.extra_body or {}), **(more or {})})
         return HttpRequest("POST", encoded.path, content, encoded.headers)

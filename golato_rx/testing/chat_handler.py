@@ -55,7 +55,7 @@ async def _whole(model: Model, request: Request, head: Json) -> web.Response:
         return _error_response(error)
     more = {"reasoning_content": answer.thinking or None, "tool_calls": [*map(_call_json, answer.tool_calls)] or None}
     message = {"role": "assistant", "content": answer.text or None, **present(more)}
-    choice = {"index": 0, "message": message, "finish_reason": answer.stop_reason}
+    choice = {"index": 0, "message": message, "finish_reason": answer.stop_reason, **_logprobs(answer)}
     body = head | {"choices": [choice], "usage": answer.usage and _usage(answer.usage)}
     return web.Response(body=dumps(body), content_type="application/json")
 
@@ -92,9 +92,17 @@ def _chunk(event: ev.StepEvent, calls: dict[str, int]) -> Json | None:
         case ev.ToolCallEnd(call=call):
             delta = {"tool_calls": [{"index": calls.setdefault(call.id, len(calls)), **_call_json(call)}]}
         case ev.StepComplete(message=message):
-            choice = {"index": 0, "delta": {}, "finish_reason": message.stop_reason}
+            choice = {"index": 0, "delta": {}, "finish_reason": message.stop_reason, **_logprobs(message)}
             return {"choices": [choice], "usage": message.usage and _usage(message.usage)}
     return {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} if delta else None
+
+
+def _logprobs(message: AssistantMessage) -> Json:
+    content = [
+        {"token": token.decode(errors="replace"), "logprob": logprob, "bytes": list(token), "top_logprobs": []}
+        for token, logprob in (message.logprobs.tokens(message.text) if message.logprobs else ())
+    ]
+    return {"logprobs": {"content": content}} if content else {}
 
 
 def _call_json(call: ToolCall) -> Json:
@@ -172,7 +180,7 @@ def _options(body: Json) -> Options:
     choice: Any = body.get("tool_choice")
     effort: Any = body.get("reasoning_effort")
     return Options(
-        **{name: body.get(name) for name in ("temperature", "top_p", "stop", "parallel_tool_calls")},
+        **{name: body.get(name) for name in ("temperature", "top_p", "stop", "parallel_tool_calls", "logprobs")},
         max_output_tokens=body.get("max_completion_tokens") or body.get("max_tokens"),
         thinking="off" if effort == "none" else effort,
         tool_choice=Named(choice["function"]["name"]) if isinstance(choice, dict) else choice,

@@ -48,6 +48,7 @@ class _Script:
     pieces: tuple[Piece, ...]
     usage: Usage | None
     stop_reason: StopReason | None
+    tokens: tuple[tuple[bytes, float], ...]
 
 
 def call(name: str, /, **arguments: object) -> Piece:
@@ -67,13 +68,24 @@ def pause(seconds: float) -> Piece:
 
 
 def reply(
-    *pieces: Piece | Sequence[Piece], usage: Usage | None = None, stop_reason: StopReason | None = None
+    *pieces: Piece | Sequence[Piece],
+    usage: Usage | None = None,
+    stop_reason: StopReason | None = None,
+    logprobs: Sequence[float] | None = None,
 ) -> _Script:
-    """One reply, with the usage that it reports and why it stops."""
+    """One reply, with the usage that it reports and why it stops.
+
+    `logprobs` makes each piece of text a token, and gives the natural logarithm of its probability.
+    """
     flat = tuple(_flattened(pieces))
     for piece in flat:
         require(isinstance(piece, Piece), "a scripted reply", "text, call(), pause(), hang() or an exception", piece)
-    return _Script(flat, usage, stop_reason)
+    if logprobs is None:
+        return _Script(flat, usage, stop_reason, ())
+    texts = [piece.encode(errors="replace") for piece in flat if isinstance(piece, str)]
+    fits = len(logprobs) == len(texts) and all(isinstance(each, int | float) and each <= 0 for each in logprobs)
+    require(fits, "logprobs", f"{len(texts)} numbers of at most 0, one for each piece of text", logprobs)
+    return _Script(flat, usage, stop_reason, tuple(zip(texts, logprobs, strict=True)))
 
 
 def _flattened(pieces: Sequence[Piece | Sequence[Piece]]) -> Iterator[Piece]:
@@ -153,6 +165,7 @@ class _Playing(Link[None, StepEvent]):
                 response.tool_call(None, piece.name, piece.arguments)
             else:
                 response.text(piece)
+        response.logprobs(script.tokens)
         response.finish(script.stop_reason or "stop")
         response.close()
         self.complete()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Protocol
 
 from golato_rx.transport.response import Take
-from golato_rx.transport.sse import is_json, parsed
+from golato_rx.transport.sse import parsed
 from golato_rx.values.errors import InvalidStreamEvent, StreamClosedBeforeTerminal
 from golato_rx.values.jsontext import WRONG_SHAPE, loads
 from golato_rx.wires.shared.decoding import Decoder
@@ -147,18 +147,28 @@ class EventBody(WellShaped):
         stray = bytes(self._framing.stray).strip()
         if not stray or decoder.is_over:
             return
-        if not is_json(stray):
-            is_cut = is_cut or stray.startswith((b"{", b"[")) or b"data: event: ".find(stray) >= 0
-        elif stray.startswith(b"{"):
-            decoder.read(stray)
-        elif stray.startswith(b"["):
-            for event in loads(stray):
-                decoder.read(json.dumps(event).encode())
+        is_cut = not self._read_json(stray) or is_cut
         if decoder.stop_reason is None and not self._has_events and not is_cut:
             text = stray[: 1 << 20].decode(errors="replace")
             raise InvalidStreamEvent(
                 f"the server answered with something other than an event stream (is base_url right?): {text}"
             )
+
+    def _read_json(self, body: bytes) -> bool:
+        """Read a body that is one event or a list of them. It gives `False` if the body looks cut short."""
+        if body.startswith(b"{"):
+            try:
+                self._decoder.read(body)
+            except ValueError:
+                if parsed(body) is None:
+                    return False
+                raise
+        elif body.startswith(b"["):
+            if (events := parsed(body)) is None:
+                return False
+            for event in events:
+                self._decoder.read(json.dumps(event).encode())
+        return body not in b"data: event: "
 
     def _decode(self, events: Iterable[bytes]) -> None:
         decoder = self._decoder

@@ -1,8 +1,10 @@
 """The default connections: one pool for each event loop, on the documented API of aiohttp and asyncio."""
 
 import asyncio
+import contextlib
 import functools
 import os
+import socket
 import ssl
 from collections.abc import AsyncIterator, Sequence
 from contextvars import ContextVar
@@ -23,6 +25,7 @@ from golato_rx.transport.tap import Tap, relay_for
 MAX_HEADER_BYTES, MAX_HEADERS = 128 << 10, 512
 _CONNECT_SECONDS = 30
 _KEEP_ALIVE_SECONDS = 30
+_PROBE_SECONDS = 60
 _UPLOAD_STEP = 1 << 18
 _relay: ContextVar[Relay | None] = ContextVar("relay", default=None)  # Of the connection that this task was given.
 
@@ -49,9 +52,20 @@ class _Connector(aiohttp.TCPConnector):
             if isinstance(relay := transport.get_protocol(), Relay):
                 relay.is_kept_and_silent = True
             else:
+                _send_probes_when_silent(transport.get_extra_info("socket"))
                 transport.set_protocol(relay := relay_for(cast("asyncio.Protocol", relay)))
             _relay.set(relay)
         return connection
+
+
+def _send_probes_when_silent(connection: socket.socket | None) -> None:
+    """A NAT drops a connection that is silent for a few minutes, as one is while a model thinks."""
+    if connection is not None:
+        with contextlib.suppress(OSError):
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE", "TCP_KEEPINTVL"):  # macOS has the second for the first.
+                if hasattr(socket, name):
+                    connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), _PROBE_SECONDS)
 
 
 class _Route:
@@ -184,8 +198,10 @@ def _parsed(url: str) -> URL:
 
 @functools.cache  # Loading certificates is slow.
 def _trust(file: str | None, folder: str | None) -> ssl.SSLContext:
+    """Trust the certificates that the environment names, or else those of the system and of certifi."""
     import certifi
 
-    if folder and not file:
-        return ssl.create_default_context(capath=folder)
-    return ssl.create_default_context(cafile=file or certifi.where())
+    context = ssl.create_default_context(cafile=file or None, capath=folder or None)
+    if not (file or folder):
+        context.load_verify_locations(certifi.where())  # Some systems have no store that `ssl` can find.
+    return context

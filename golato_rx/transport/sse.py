@@ -4,8 +4,6 @@ import re
 from io import BytesIO
 from typing import Any
 
-import msgspec
-
 from golato_rx.values.errors import InvalidStreamEvent
 from golato_rx.values.jsontext import dumps, loads
 from golato_rx.wires.shared.wire import MAX_EVENT_BYTES, Framing
@@ -16,7 +14,6 @@ _CR, _LF = b"\r\n"
 _BOM = b"\xef\xbb\xbf"
 _OTHER_FIELDS = (b":", b"event:", b"id:", b"retry:")
 _FIRST_FIELD = 24  # Enough for `{"object": "error"`.
-_skip = msgspec.json.Decoder(msgspec.Raw).decode
 _lone_event = re.compile(rb"(?:event: (?!error\n).*+\n)?data:(.*+\n)\n").fullmatch  # As a live delta comes.
 _ERROR_NAMES = (b"event: error\n", b"event:error\n")
 
@@ -24,7 +21,7 @@ _ERROR_NAMES = (b"event: error\n", b"event:error\n")
 class ServerSentEvents(Framing):
     """Works on bytes, where only CR and LF end a line: as text, U+2028 inside JSON would too."""
 
-    __slots__ = ("_after_cr", "_data", "_is_error", "_lines_left", "_partial", "_size")
+    __slots__ = ("_after_cr", "_data", "_is_error", "_is_json_body", "_lines_left", "_partial", "_size")
 
     def __init__(self) -> None:
         super().__init__()
@@ -34,16 +31,18 @@ class ServerSentEvents(Framing):
         self._lines_left = MAX_LINES
         self._is_error = False
         self._after_cr = False
+        self._is_json_body = False  # The answer is not streamed, so all of it goes to `stray`.
 
     def feed(self, chunk: bytes) -> list[bytes]:
+        if self._is_json_body or (self._lines_left == MAX_LINES and not self._size and _begins_an_answer(chunk)):
+            self._is_json_body = True
+            self._count_lines(chunk.count(_LF))
+            self.stray += chunk
+            return []
         is_tidy = not (self._size or self._after_cr or _CR in chunk)
         if is_tidy and len(chunk) < _LIVE_BYTES and (lone := _lone_event(chunk)) and not self._is_error:
             self._count_lines(chunk.count(_LF))
             return [lone[1]]
-        if not self._size and _is_whole_body(chunk):
-            self._count_lines(chunk.count(_LF))
-            self.stray += chunk
-            return []
         is_tidy = is_tidy and chunk[-2:] == b"\n\n"
         lines = BytesIO(chunk).readlines() if is_tidy else self._whole_lines(chunk)  # Faster than `split`.
         self._count_lines(len(lines))
@@ -106,17 +105,9 @@ class ServerSentEvents(Framing):
         return [_as_error(event) if is_error else event] if event else []
 
 
-def _is_whole_body(chunk: bytes) -> bool:
-    """An unstreamed answer, which may be printed on dozens of lines."""
-    return chunk[:1] == b"{" and b'"error"' not in chunk[:_FIRST_FIELD] and is_json(chunk)
-
-
-def is_json(data: bytes) -> bool:
-    """Several times faster than parsing it."""
-    try:
-        return bool(_skip(data))
-    except (ValueError, RecursionError):
-        return parsed(data) is not None
+def _begins_an_answer(chunk: bytes) -> bool:
+    """Tell whether a body that starts so is one JSON object. An error is read as a line, since a stream may follow."""
+    return chunk[:1] == b"{" and b'"error"' not in chunk[:_FIRST_FIELD]
 
 
 def parsed(data: bytes) -> Any:

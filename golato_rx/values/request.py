@@ -42,7 +42,10 @@ ToolChoice = Literal["auto", "none", "required"] | Named
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Options(ShortRepr):
-    """Generation controls. `None` means "not sent"; zero is sent. Responses stream unless `stream` is `False`."""
+    """Generation controls. `None` means "not sent"; zero is sent. Responses stream unless `stream` is `False`.
+
+    With `cache` unset, the provider's prompt cache is used where that pays. `logprobs` is for `gx.confidence`.
+    """
 
     temperature: float | None = None
     top_p: float | None = None
@@ -54,6 +57,7 @@ class Options(ShortRepr):
     cache: bool | None = None
     extra_body: Mapping[str, Any] | None = field(default=None, hash=False)
     stream: bool | None = None
+    logprobs: bool | None = None
 
     def __post_init__(self) -> None:
         if self.temperature is not None:
@@ -70,7 +74,7 @@ class Options(ShortRepr):
         require(self.thinking in (None, *THINKING_LEVELS), "thinking", f"one of {THINKING_LEVELS}", self.thinking)
         known_choice = self.forces_a_tool or self.tool_choice in (None, "auto", "none")
         require(known_choice, "tool_choice", '"auto", "none", "required" or gx.Named(...)', self.tool_choice)
-        for name in ("parallel_tool_calls", "cache", "stream"):
+        for name in ("parallel_tool_calls", "cache", "stream", "logprobs"):
             require(isinstance(getattr(self, name), bool | None), name, "True or False", getattr(self, name))
         if self.extra_body is not None:
             _keep_read_only(self, "extra_body", "extra_body")
@@ -143,6 +147,19 @@ class LiveTools(Sequence[ToolLike]):
     provider_tools: tuple[ProviderTool, ...]
 
 
+@dataclass(frozen=True, slots=True)
+class JobHint:
+    """It says that a request is one of a job's, and how far the job's requests are the same.
+
+    They share their tools, their system prompt and their first `messages`, and the next message starts with `text`.
+    Without `is_repeated`, no other request is known to do so.
+    """
+
+    messages: int = 0
+    text: str = field(default="", repr=False)
+    is_repeated: bool = False
+
+
 @dataclass(frozen=True, slots=True, repr=False)
 class Request(ShortRepr):
     """One request. Tools and the output type are kept as given; a wire derives their schemas.
@@ -157,6 +174,8 @@ class Request(ShortRepr):
     output: Any = None
     options: Options = NO_OPTIONS
     session_id: str | None = None
+    # What the request is part of. Wires place their cache marks by it. It changes no answer, and is not stored.
+    hint: Literal["run", "conversation"] | JobHint | None = field(default=None, kw_only=True, repr=False, compare=False)
     fresh: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:

@@ -17,7 +17,7 @@ from golato_rx.values.results import Err, Ok
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _ERROR_FIELDS = ("retryable", "status", "code", "request_id", "retry_after", "fatal")
 
 
@@ -27,7 +27,7 @@ def _stored() -> "TypeAdapter[Any]":
 
     @with_config(ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", extra="forbid"))
     class Stored(TypedDict):
-        version: Literal[1, 2]  # Version 1 lacks `ToolCall.offered`.
+        version: Literal[1, 2, 3]  # Each has added fields with defaults.
         messages: list[Annotated[Message, Discriminator("role")]]
 
     return TypeAdapter(Stored)

@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import golato_rx as gx
-from golato_rx.values.logprobs import Logprobs
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "messages-v1.json"
 OWN = gx.Continuity("anthropic:anthropic:00000000", {"signature": "c2ln", "nested": [1, None]})
@@ -52,7 +51,7 @@ NEWEST = [
         "msg_4",
         usage=gx.Usage(5, 2, extras=(("web_searches", 1),)),
         time=1e9,
-        logprobs=Logprobs.of("Yes", [b"Y", b"es"], [-0.5, 0]),
+        logprobs=gx.Logprobs.of("Yes", [b"Y", b"es"], [-0.5, 0]),
         vote_share=0.5,
     ),
 ]

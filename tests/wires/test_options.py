@@ -40,7 +40,11 @@ async def test_nothing_unset_is_sent(wire, fields):
         ("responses", {"thinking": "low"}, {"reasoning": {"effort": "low", "summary": "auto"}}),
         ("responses", {"cache": True}, {"include": ["reasoning.encrypted_content"]}),
         ("anthropic", {"max_output_tokens": 9, "stop": ["X"]}, {"max_tokens": 9, "stop_sequences": ["X"]}),
-        ("anthropic", {"cache": True, "system": "Hm"}, {"cache_control": {"type": "ephemeral"}, "system": "Hm"}),
+        (
+            "anthropic",
+            {"cache": True, "system": "Hm"},
+            {"system": [{"type": "text", "text": "Hm", "cache_control": {"type": "ephemeral"}}]},
+        ),
         ("anthropic", {"cache": False, "system": " "}, {"cache_control": None, "system": None}),
         ("anthropic", {"thinking": "low"}, {"thinking": {"type": "adaptive", "display": "summarized"}}),
         ("anthropic/claude-opus-4-6", {"temperature": 0}, {"temperature": 0}),

@@ -1,7 +1,6 @@
 """A flow that sends a model's requests through its provider's batch API."""
 
 import asyncio
-import hashlib
 import os
 import weakref
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from reactivex import Observable
 from golato_rx.extraction.batches.anthropic import AnthropicBatches
 from golato_rx.extraction.batches.api import BatchApi
 from golato_rx.extraction.batches.gemini import GeminiBatches
+from golato_rx.extraction.batches.keys import key_for
 from golato_rx.extraction.batches.ledger import Ledger
 from golato_rx.extraction.batches.openai import OpenAiBatches
 from golato_rx.extraction.batches.queue import Queue
@@ -20,12 +20,9 @@ from golato_rx.flows.flow import TRANSPARENT, Flow
 from golato_rx.models.model import Model, response
 from golato_rx.services.wire_model import WireModel
 from golato_rx.state.reply import Reply
-from golato_rx.transport.request import HttpRequest
 from golato_rx.values.checks import check_count, check_number, require
 from golato_rx.values.errors import ModelError, OptionsError
 from golato_rx.values.events import Failed, StepComplete, StepEvent, UsageReported
-from golato_rx.values.jsontext import dumps
-from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.price import ListPrice
 from golato_rx.values.request import Request
 from golato_rx.values.usage import Usage
@@ -57,7 +54,7 @@ def batched(
     check_number("poll", poll)
     size = min(size, api.most_requests)
     if isinstance(price := model.info.price, ListPrice):  # On the model, where a budget looks before it reserves.
-        model = replace(model, info=replace(model.info, price=replace(price, share=0.5)))
+        model = replace(model, info=replace(model.info, price=replace(price, batch=True)))
     function = _Batching(Submissions(api(model), Ledger(path), poll), size, wait)
     return Batched(function, (model,), TRANSPARENT, concurrency=size)
 
@@ -87,8 +84,8 @@ class _Batching:
 
         async def respond(request: Request, reply: Reply) -> None:
             nonlocal is_counted
-            http = self._model.encode(replace(request, options=replace(request.options, stream=False)))
-            key = self._key(request, http)
+            request = replace(request, options=replace(request.options, stream=False))
+            http, key = self._model.encode(request), key_for(request, self._model, ledger)
             try:
                 body = await self._queue().answer(key, http)
                 is_counted = ledger.claim_usage(key)
@@ -111,15 +108,6 @@ class _Batching:
         except ModelError:  # A failure inside a success, which a rerun must send again like any other.
             self.submissions.ledger.discard(key)
             raise
-
-    def _key(self, request: Request, http: HttpRequest) -> str:
-        """Part of the stored format. A call's id counts by its position, since a replay may give it a new one."""
-        body, info = http.body, self._model.info
-        calls = [call for each in request.messages if isinstance(each, AssistantMessage) for call in each.tool_calls]
-        for position, call in enumerate(calls):
-            body = body.replace(b'id":' + dumps(call.id), b'id":%d' % position)
-        whom = dumps([info.service, info.address, http.path, sorted(http.headers.items())])
-        return hashlib.sha256(whom + body).hexdigest()[:40]
 
 
 def _free(event: StepEvent) -> StepEvent:

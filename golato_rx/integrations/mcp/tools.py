@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from mcp import Client, ClientSession, ConnectionClosedError, MCPError, RequestTimeoutError, types
+from pydantic import ValidationError
 
 from golato_rx.integrations.mcp.home import run_on
 from golato_rx.integrations.mcp.names import portable_names
@@ -79,6 +80,12 @@ def _caller(session: Client | ClientSession, remote_name: str, name: str) -> Cal
             raise ToolError(f"The MCP server gave no answer ({error}). The call may have taken effect.") from error
         except MCPError as error:
             raise ToolError(f"The MCP server answered with error {error.code}: {error}") from error
+        except (RuntimeError, ValidationError) as error:
+            # The `mcp` package raises these after the tool ran, for a result that misfits its schema. A model that
+            # took that for a failure would call again.
+            raise ToolError(
+                f"The call was sent and may have taken effect, but its result could not be read: {error}"
+            ) from error
         return as_result(context.call_id, name, result)
 
     call.__name__ = call.__qualname__ = name

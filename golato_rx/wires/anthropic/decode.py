@@ -8,7 +8,7 @@ from golato_rx.values.errors import InvalidStreamEvent, ServerError, ToolError
 from golato_rx.values.jsontext import Json, dumps, read_arguments
 from golato_rx.values.messages import StopReason
 from golato_rx.values.usage import Usage
-from golato_rx.wires.shared.cost import reported_cost
+from golato_rx.wires.shared.cost import reported_cost, tier
 from golato_rx.wires.shared.decoding import Decoder, citation, count
 from golato_rx.wires.shared.encoding import present
 from golato_rx.wires.shared.failures import provider_error
@@ -20,6 +20,7 @@ _STOP_REASONS: dict[str, StopReason] = {
     "pause_turn": "pause",
 }
 _PORTABLE_NAMES = {"bash_code_execution": "code_execution", "text_editor_code_execution": "code_execution"}
+_TIER_FIELDS = ("service_tier", "speed", "inference_geo")
 _OPAQUE_BLOCKS = ("redacted_thinking", "compaction")
 
 
@@ -76,7 +77,7 @@ class AnthropicDecoder(Decoder):
     def _update(self, facts: Json, usage: Json | None) -> None:
         if usage:
             # Counts are running totals, and a later event may leave out or zero those that it does not know.
-            self._usage |= {name: value for name, value in usage.items() if value}
+            self._usage |= {name: value for name, value in usage.items() if _says_something(value)}
             self.reply.usage(_usage(self._usage), reported_cost(usage))
         if container := facts.get("container"):
             self._keep(container=container["id"])
@@ -173,15 +174,23 @@ class AnthropicDecoder(Decoder):
         super().close()
 
 
+def _says_something(value: object) -> bool:
+    return any(value.values()) if isinstance(value, dict) else bool(value)
+
+
 def _usage(usage: Json) -> Usage:
-    """A compaction is billed, but left out of the counts at the top."""
+    """Read a `usage` object. A compaction is billed, but left out of the counts at the top."""
     compactions = [each for each in usage.get("iterations") or () if each.get("type") == "compaction"]
-    return sum(map(_counts, compactions), _counts(usage))
+    total = sum(map(_counts, compactions), _counts(usage))
+    tiers = [each for kind in _TIER_FIELDS for each in tier(kind, usage.get(kind), total.input_tokens)]
+    return total + Usage(extras=tuple(tiers)) if tiers else total
 
 
 def _counts(usage: Json) -> Usage:
     cached, written = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
     thinking = count(usage.get("output_tokens_details"), "thinking_tokens")
-    return Usage(
-        count(usage, "input_tokens") + cached + written, count(usage, "output_tokens"), cached, written, thinking
-    )
+    for_an_hour = count(usage.get("cache_creation"), "ephemeral_1h_input_tokens")
+    searches = count(usage.get("server_tool_use"), "web_search_requests")
+    extras = (("cache_write_1h_tokens", for_an_hour), ("web_searches", searches)) if for_an_hour or searches else ()
+    prompt = count(usage, "input_tokens") + cached + written
+    return Usage(prompt, count(usage, "output_tokens"), cached, written, thinking, extras)

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from golato_rx.structured.dialects import anthropic_strict
 from golato_rx.tools.tool import definitions
 from golato_rx.values.history import repaired
-from golato_rx.values.jsontext import Json, dumps
+from golato_rx.values.jsontext import Json, dumps, loads
 from golato_rx.values.messages import AssistantMessage, Message, Thinking, UserMessage
 from golato_rx.values.request import Named, Options, Request, ToolDefinition
 from golato_rx.wires.anthropic.messages import TOOL_NAME, encode_message, with_paired_server_tools
 from golato_rx.wires.shared import encoding as enc
+from golato_rx.wires.shared.cache_marks import Marks, MarkStyle, has_own_marks, place_marks, with_cache_control
 from golato_rx.wires.shared.encoding import Encoded, Target, present
 
 _VERSION = "2026-10-21"
@@ -18,14 +19,18 @@ _VERSION_WITH_SAMPLING = "2023-06-01"  # The current one refuses temperature and
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _SAMPLING_FIELDS = {"temperature", "top_p", "top_k"}
 _PROVIDER_TOOL_TYPES = {"web_search": "web_search_20250305", "code_execution": "code_execution_20250825"}
-_BUDGETS = {"minimal": 1_024, "low": 2_048, "medium": 10_000, "high": 16_384, "xhigh": 32_768, "max": 32_768}
+THINKING_BUDGETS = {"minimal": 1_024, "low": 2_048, "medium": 10_000, "high": 16_384, "xhigh": 32_768, "max": 32_768}
 _MIN_BUDGET = 1_024
 _DEFAULT_MAX_TOKENS = 64_000
 _DEFAULT_MAX_TOKENS_ELSEWHERE = 8_192
+_NUDGE = {"role": "user", "content": [{"type": "text", "text": enc.NUDGE}]}
+_MARK_STYLE = MarkStyle(with_cache_control)
 
 
 def encode(request: Request, options: Options, target: Target) -> Encoded:
     enc.check_choice(request, options, target)
+    if options.logprobs:
+        raise target.refuse("logprobs=True")
     max_tokens = _max_tokens(options, target)
     thinking, effort = _thinking(options, target, max_tokens)
     sampling = _sampling(options, target)
@@ -39,25 +44,32 @@ def encode(request: Request, options: Options, target: Target) -> Encoded:
 
     system, schema = request.system, None
     if output := enc.wanted_output(request):
-        schema = enc.in_dialect(output, anthropic_strict)
+        schema = enc.in_dialect(output, anthropic_strict) if target.profile.takes_schema else None
         system = system if schema else enc.system_with_schema(system, output)
     provider_tools = _provider_tools(request, target)
     tools = enc.tool_items(request, _tool, TOOL_NAME) + list(map(dumps, provider_tools))
+    items = enc.alternating(enc.turns(messages, target, encode_message), _NUDGE)
+    system_field: str | list[Json] | None = system if system and system.strip() else None
+    # A mark of ours, for five minutes, may not come before a longer one. So beside the user's, only the last is added.
+    marks_only_the_end = options.cache and has_own_marks(request, options)
+    marks = Marks() if marks_only_the_end else place_marks(items, _MARK_STYLE, request, options, target)
+    if system_field and marks.on_system:
+        system_field = with_cache_control([{"type": "text", "text": system}])
+    elif tools and marks.on_tools:
+        tools[-1] = dumps(with_cache_control([loads(tools[-1])])[0])
     body: Json = {
         "model": target.model,
         "stream": options.streams,
         "max_tokens": max_tokens,
-        "system": system if system and system.strip() else None,
+        "system": system_field,
         "stop_sequences": list(options.stop) if options.stop else None,
         "thinking": thinking,
         "output_config": present({"effort": effort, "format": schema and {"type": "json_schema", "schema": schema}}),
         "tool_choice": _tool_choice(options) if tools else None,
-        "cache_control": {"type": "ephemeral"} if options.cache else None,
+        "cache_control": {"type": "ephemeral"} if marks_only_the_end else None,
         "container": _container(messages, provider_tools, target),
         **sampling,
     }
-    nudge = {"role": "user", "content": [{"type": "text", "text": enc.NUDGE}]}
-    items = enc.alternating(enc.turns(messages, target, encode_message), nudge)
     return Encoded("/v1/messages", present(body), {"messages": items, "tools": tools}, headers)
 
 
@@ -77,7 +89,7 @@ def _thinking(options: Options, target: Target, max_tokens: int) -> tuple[Json, 
         return {"type": "adaptive", "display": "summarized"}, "low" if level == "minimal" else level
     if max_tokens <= _MIN_BUDGET:
         raise target.refuse(f"thinking with max_output_tokens of {_MIN_BUDGET} or less")
-    budget = _BUDGETS[level] if _BUDGETS[level] < max_tokens else max(_MIN_BUDGET, max_tokens // 2)
+    budget = THINKING_BUDGETS[level] if THINKING_BUDGETS[level] < max_tokens else max(_MIN_BUDGET, max_tokens // 2)
     return {"type": "enabled", "budget_tokens": budget}, None
 
 

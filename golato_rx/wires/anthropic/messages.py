@@ -88,6 +88,8 @@ def _content(part: Content, target: Target) -> Json:
         return {"type": "text", "text": part}
     if part.media_type not in (*attachments.IMAGE_TYPES, attachments.PDF):
         raise target.refuse(repr(part), "it takes PNG, JPEG, GIF, WebP and PDF, and text that is not a URL")
+    if part.url and target.service.name == "vertex":
+        raise target.refuse(repr(part), "give the file's bytes, since it fetches no address")
     source = (
         {"type": "url", "url": part.url}
         if part.url

@@ -12,6 +12,7 @@ from golato_rx.values.messages import Citation, StopReason
 from golato_rx.values.usage import Usage
 from golato_rx.wires.bedrock.failures import REQUEST_ID, converse_error
 from golato_rx.wires.bedrock.families import SYSTEM_TOOLS
+from golato_rx.wires.shared.cost import tier
 from golato_rx.wires.shared.decoding import Decoder, citation, count
 
 _STOP_REASONS: dict[str, StopReason] = {
@@ -44,6 +45,7 @@ class ConverseDecoder(Decoder):
         self._blocks: dict[Any, _Block] = {}
         self._request_id = ""
         self._has_usage = False
+        self._searches = 0
 
     def headers(self, headers: Mapping[str, str]) -> None:
         super().headers(headers)
@@ -75,7 +77,14 @@ class ConverseDecoder(Decoder):
             self._has_usage = True
             read, written = count(usage, "cacheReadInputTokens"), count(usage, "cacheWriteInputTokens")
             prompt = count(usage, "inputTokens") + read + written
-            self.reply.usage(Usage(prompt, count(usage, "outputTokens"), read, written))
+            for_an_hour = [each for each in usage.get("cacheDetails") or () if each.get("ttl") == "1h"]
+            extras = (
+                *[("cache_write_1h_tokens", count(each, "inputTokens")) for each in for_an_hour],
+                *tier("service_tier", (facts.get("serviceTier") or {}).get("type"), prompt),
+                *tier("latency", (facts.get("performanceConfig") or {}).get("latency"), prompt),
+                ("web_searches", self._searches),
+            )
+            self.reply.usage(Usage(prompt, count(usage, "outputTokens"), read, written, 0, extras))
         self.reply.identify(None, ((facts.get("trace") or {}).get("promptRouter") or {}).get("invokedModelId"))
         if reason := facts.get("stopReason"):
             if reason.startswith("malformed_"):
@@ -88,6 +97,7 @@ class ConverseDecoder(Decoder):
             return _Block(result=start.get("toolResult"))
         if use.get("type") != "server_tool_use":
             return _Block(call_id=self.reply.begin_call(use.get("toolUseId"), use["name"]))
+        self._searches += use["name"] == SYSTEM_TOOLS["web_search"]
         self.reply.begin_provider_tool(use["toolUseId"], _PORTABLE_NAMES.get(use["name"], use["name"]))
         return _Block(server_call_id=use["toolUseId"])
 

@@ -10,9 +10,11 @@ from golato_rx.values.jsontext import Json, dumps, loads
 from golato_rx.values.messages import AssistantMessage, Message, Thinking, user
 from golato_rx.values.request import Named, Options, Request, ToolDefinition
 from golato_rx.wires.anthropic.wire import ANTHROPIC
+from golato_rx.wires.bedrock.cache_points import CACHE_POINT, FOR_CLAUDE, FOR_OTHERS
 from golato_rx.wires.bedrock.families import SYSTEM_TOOLS, Family, family_of
 from golato_rx.wires.bedrock.history import conversation, with_documents_ready
 from golato_rx.wires.bedrock.messages import encode_message, with_calls_as_text
+from golato_rx.wires.shared.cache_marks import place_marks
 from golato_rx.wires.shared.encoding import (
     Encoded,
     Target,
@@ -42,12 +44,20 @@ def encode(request: Request, options: Options, target: Target) -> Encoded:
 
     system, text_format = request.system, None
     if output := wanted_output(request):
-        if schema := family.takes_schema and in_dialect(output, anthropic_strict):
+        if schema := family.takes_schema and target.profile.takes_schema and in_dialect(output, anthropic_strict):
             structure = {"jsonSchema": {"schema": dumps(schema).decode(), "name": output.name}}
             text_format = {"type": "json_schema", "structure": structure}
         else:
             system = system_with_schema(system, output)
-    cache_point = [{"cachePoint": {"type": "default"}}] if options.cache else []
+    may_cite = family.cites and not (output or options.forces_a_tool)
+    history = with_documents_ready(turns(messages, target, encode_message), may_cite)
+    items = conversation(history, family)
+    marks = place_marks(items, FOR_CLAUDE if family.is_claude else FOR_OTHERS, request, options, target)
+    system_blocks: list[Json] = [{"text": system}] if system and system.strip() else []
+    if system_blocks and marks.on_system:
+        system_blocks.append(CACHE_POINT)
+    elif tool_config and marks.on_tools and family.is_claude:
+        tool_config["tools"].append(CACHE_POINT)
     max_tokens, own_fields = (_claude_fields if family.is_claude else _own_fields)(messages, options, target)
     inference = {
         "maxTokens": max_tokens,
@@ -56,16 +66,14 @@ def encode(request: Request, options: Options, target: Target) -> Encoded:
         "stopSequences": list(options.stop) if options.stop else None,
     }
     body = {
-        "system": [{"text": system}, *cache_point] if system and system.strip() else None,
+        "system": system_blocks or None,
         "inferenceConfig": present(inference),
         "toolConfig": tool_config,
         "outputConfig": present({"textFormat": text_format}),
         "additionalModelRequestFields": own_fields,
     }
-    may_cite = family.cites and not (output or options.forces_a_tool)
-    history = with_documents_ready(turns(messages, target, encode_message), may_cite)
-    items = conversation(history, family.rich_results, bool(options.cache))
-    path = f"/model/{quote(target.model, safe='')}/converse{'-stream' if options.streams else ''}"
+    streams = options.streams and (target.profile.streams_tools or not tool_config)
+    path = f"/model/{quote(target.model, safe='')}/converse{'-stream' if streams else ''}"
     return Encoded(path, present(body), {"messages": items}, {"accept": "*/*"})
 
 
@@ -77,6 +85,10 @@ def _check(request: Request, options: Options, target: Target, family: Family) -
         raise target.refuse("parallel_tool_calls=False", "set tool_concurrency=1 to run its calls in order")
     if options.stop and not target.profile.stops:
         raise target.refuse("stop")
+    if options.logprobs:
+        raise target.refuse("logprobs=True")
+    if options.max_output_tokens and not family.limits_high_effort and target.level(options) == "high":
+        raise target.refuse("max_output_tokens at high effort", 'leave it out, or set thinking="medium"')
     if options.cache and not family.caches:
         raise target.refuse("cache=True")
     if (options.temperature, options.top_p) != (None, None) and not target.profile.samples:
@@ -103,7 +115,7 @@ def _claude_fields(messages: Sequence[Message], options: Options, target: Target
     thoughts = (part for each in responses for part in each.parts if type(part) is Thinking and target.own(part))
     thought = next(thoughts, None) if target.profile.binds_thinking else None
     stand_in = Request([_ANY_PROMPT, AssistantMessage((thought,))] if thought else [_ANY_PROMPT])
-    native = ANTHROPIC.encode(stand_in, replace(options, tool_choice=None), target)
+    native = ANTHROPIC.encode(stand_in, replace(options, tool_choice=None, cache=False), target)
     fields = {name: native.body.get(name) for name in ("thinking", "output_config")}
     beta = native.headers.get("anthropic-beta")
     return native.body["max_tokens"], present(fields | {"anthropic_beta": beta and beta.split(",")})

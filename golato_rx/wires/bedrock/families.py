@@ -23,6 +23,8 @@ class Family:
     cites: bool = False
     has_system_tools: bool = True
     files_in_results: tuple[str, ...] = ()  # Any other kind follows in a user's turn.
+    text_beside_calls: bool = True
+    limits_high_effort: bool = True  # It takes an output limit together with high effort.
     rich_results: bool = False  # A result has an error status, and may share its turn with a user's text.
 
 
@@ -44,15 +46,17 @@ def _qwen(level: str) -> Json:
 
 _OTHER = Family(caches=False, has_system_tools=False)
 _CLAUDE = Family(is_claude=True, has_system_tools=False, files_in_results=("image", "document"), rich_results=True)
-_NOVA = Family(Profile(levels=("off",)), files_in_results=("image",), rich_results=True)
+_NOVA = Family(Profile(levels=("off",), cache_seconds=300), files_in_results=("image",), rich_results=True)
 _NO_THINKING = Profile(levels=("off",))
+_NOVA_2 = replace(_NOVA.profile, levels=("off", "low", "medium", "high"))
+_TOOLS_UNSTREAMED = replace(_NO_THINKING, streams_tools=False)
 _GPT = Profile(levels=("low", "medium", "high", "xhigh"), samples=False, stops=False)
 
 _ROWS = (
     (r"claude-3", _CLAUDE),
-    (r"claude-((opus|sonnet)-4-(1-)?2025|fable-5)", replace(_CLAUDE, cites=True)),
-    (r"claude-", replace(_CLAUDE, cites=True, takes_schema=True)),
-    (r"amazon\.nova-2", replace(_NOVA, profile=Profile(levels=("off", "low", "medium", "high")), thinking=_nova)),
+    (r"claude-\w+-4-[56](?!\d)", replace(_CLAUDE, cites=True, takes_schema=True)),
+    (r"claude-", replace(_CLAUDE, cites=True)),
+    (r"amazon\.nova-2", replace(_NOVA, profile=_NOVA_2, thinking=_nova, limits_high_effort=False)),
     (r"amazon\.nova", _NOVA),
     (
         r"openai\.gpt-oss",
@@ -66,8 +70,10 @@ _ROWS = (
     (r"qwen\.qwen3-coder", replace(_OTHER, profile=replace(_NO_THINKING, stops=False), takes_schema=True)),
     (r"qwen\.qwen3", replace(_OTHER, profile=Profile(("off", "high"), stops=False), thinking=_qwen, takes_schema=True)),
     (r"deepseek\.v3\.2", replace(_OTHER, profile=Profile(("off", "high"), stops=False), thinking=_flat_effort)),
-    (r"meta\.llama", replace(_OTHER, profile=replace(_NO_THINKING, forces_tools=False))),
-    (r"mistral\.(?!magistral)|cohere\.|ai21\.|amazon\.titan", replace(_OTHER, profile=_NO_THINKING)),
+    (r"meta\.llama", replace(_OTHER, profile=replace(_TOOLS_UNSTREAMED, forces_tools=False), text_beside_calls=False)),
+    (r"mistral\.(?!magistral)", replace(_OTHER, profile=_TOOLS_UNSTREAMED, text_beside_calls=False)),
+    (r"deepseek\.r1|writer\.palmyra", Family(Profile(streams_tools=False))),
+    (r"cohere\.|ai21\.|amazon\.titan", replace(_OTHER, profile=_NO_THINKING)),
 )
 
 

@@ -3,6 +3,7 @@
 import re
 
 from golato_rx.values.jsontext import dumps
+from golato_rx.wires.bedrock.families import Family
 from golato_rx.wires.bedrock.messages import AFTER_RESULTS
 from golato_rx.wires.shared.encoding import NUDGE, Turn
 
@@ -14,7 +15,7 @@ _END = b"]}"  # Of a message.
 _NUDGE = Turn("user", dumps({"role": "user", "content": [{"text": NUDGE}]}))
 
 
-def conversation(turns: list[Turn], mixes_results: bool, ends_in_cache_point: bool) -> list[bytes]:
+def conversation(turns: list[Turn], family: Family) -> list[bytes]:
     """Roles alternate, from a user's turn to a user's turn."""
     turns = [*[_NUDGE] * (turns[0].role == "assistant"), *turns, *[_NUDGE] * (turns[-1].role == "assistant")]
     groups, speaker = list[list[bytes]](), "assistant"  # The role of the last group's first turn.
@@ -22,13 +23,13 @@ def conversation(turns: list[Turn], mixes_results: bool, ends_in_cache_point: bo
         if (role == "assistant") != (speaker == "assistant"):
             groups.append([json])
             speaker = role
-        elif speaker == "tool" and (not mixes_results or _DOCUMENT in json):
+        elif speaker == "tool" and (not family.rich_results or _DOCUMENT in json):
             groups += [dumps(AFTER_RESULTS)], [json]
             speaker = role
+        elif role == "assistant" and not family.text_beside_calls:
+            groups += [_NUDGE.json], [json]
         else:
             groups[-1].append(json)
-    if ends_in_cache_point:
-        groups[-1].append(b'[{"cachePoint":{"type":"default"}}' + _END)
     return [group[0] if len(group) == 1 else _joined(group) for group in groups]
 
 

@@ -56,6 +56,10 @@ def encode_message(message: Message, target: Target) -> list[Json]:
     blocks = [block for part in message.parts if (block := _block(part, target.own(part)))]
     while blocks and "reasoningContent" in blocks[-1]:  # A turn cannot end on thinking, as one that was cut may.
         blocks.pop()
+    if calls := [block for block in blocks if "toolUse" in block]:
+        # Claude refuses text after or between calls, and Llama any beside them.
+        left_out = ("toolUse",) if family_of(target.model).text_beside_calls else ("toolUse", "text")
+        blocks = [*(block for block in blocks if block.keys().isdisjoint(left_out)), *calls]
     return [{"role": "assistant", "content": blocks}] if blocks else []
 
 

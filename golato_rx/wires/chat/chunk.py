@@ -26,7 +26,7 @@ class Choice(msgspec.Struct, gc=False):
     error: Any = None
 
 
-class Chunk(msgspec.Struct, gc=False):
+class _ChangingFields(msgspec.Struct, gc=False):
     choices: list[Choice | None] | None = None
     usage: Any = None
     error: Any = None
@@ -34,22 +34,26 @@ class Chunk(msgspec.Struct, gc=False):
     x_groq: Any = None
 
 
+class Chunk(_ChangingFields, gc=False):
+    service_tier: Any = None
+
+
 class FirstChunk(Chunk, gc=False):
-    """With the fields that each later chunk only repeats."""
+    """A chunk with the fields that are read only once, since each later chunk repeats them."""
 
     id: Any = None
     model: Any = None
 
 
 def _with_only(kind: type[msgspec.Struct], **kept: Any) -> Any:
-    """A struct that refuses any value but null in the other fields of `kind`."""
+    """Make a struct that refuses any value but null in the other fields of `kind`."""
     others = [(each.name, None, None) for each in msgspec.structs.fields(kind) if each.name not in kept]
     return msgspec.defstruct(kind.__name__, [*kept.items(), *others], gc=False)
 
 
 # Nearly every chunk has text and nothing else. This raises `ValueError` for the rest, so no field need be looked at.
 read_text_chunk = msgspec.json.Decoder(
-    _with_only(Chunk, choices=GenericAlias(tuple, _with_only(Choice, delta=_with_only(Delta, content=str))))
+    _with_only(_ChangingFields, choices=GenericAlias(tuple, _with_only(Choice, delta=_with_only(Delta, content=str))))
 ).decode
 
 _DECODE = {kind: msgspec.json.Decoder(kind).decode for kind in (Chunk, FirstChunk)}

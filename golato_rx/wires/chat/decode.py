@@ -10,7 +10,8 @@ from golato_rx.values.usage import Usage
 from golato_rx.wires.chat.calls import Calls
 from golato_rx.wires.chat.chunk import Chunk, Delta, FirstChunk, read_chunk, read_text_chunk
 from golato_rx.wires.chat.executed_tools import ExecutedTools
-from golato_rx.wires.shared.cost import reported_cost
+from golato_rx.wires.chat.logprobs import tokens_in
+from golato_rx.wires.shared.cost import reported_cost, tier
 from golato_rx.wires.shared.decoding import Decoder, annotation, citation, count
 from golato_rx.wires.shared.failures import provider_error
 from golato_rx.wires.shared.think_tags import ThinkTags
@@ -27,7 +28,7 @@ _REPLAY_IN = {field: {"field": field} for field in ("reasoning_content", "reason
 
 
 class ChatDecoder(Decoder):
-    __slots__ = ("_calls", "_cited", "_details", "_executed", "_expects_text", "_is_refusal", "_kind", "_text")
+    """Reads the chunks of a stream, or one whole body."""
 
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply)
@@ -36,7 +37,11 @@ class ChatDecoder(Decoder):
         self._executed: ExecutedTools | None = None
         self._details: list[dict[str, Any]] = []
         self._kind: type[Chunk] = FirstChunk
-        self._expects_text: bool | None = None  # Until the first text.
+        self._wants_logprobs = reply.request.options.logprobs
+        # Whether the next chunk is tried as plain text. It is `None` until the first text has come.
+        self._expects_text: bool | None = False if self._wants_logprobs else None
+        self._tier: object = None
+        self._searches = False
         self._is_refusal = False
         self._cited: object = None
 
@@ -45,7 +50,7 @@ class ChatDecoder(Decoder):
             try:
                 text = read_text_chunk(data).choices[0].delta.content
             except (ValueError, RecursionError):
-                self._expects_text = False  # For good, since a miss is dear.
+                self._expects_text = False  # It stays off, since a failed try is costly.
             else:
                 return self._text.write(text)
         return self._read_any(data)
@@ -53,13 +58,19 @@ class ChatDecoder(Decoder):
     def _read_any(self, data: bytes) -> None:
         chunk = read_chunk(data, self._kind)
         choice = chunk.choices[0] if chunk.choices else None
-        if usage := chunk.usage or (chunk.x_groq and chunk.x_groq.get("usage")):
-            self.reply.usage(_usage(usage), reported_cost(usage))
-        if choice is not None and (delta := choice.delta or choice.message) is not None:
-            self._delta(delta, choice.delta is None)
+        self._tier = chunk.service_tier or self._tier
         if type(chunk) is FirstChunk:
             self.reply.identify(chunk.id, chunk.model)
             self._kind = Chunk if choice and chunk.id and chunk.model else FirstChunk
+            self._searches = "-search" in str(chunk.model)  # OpenAI's search models have a fee for each request.
+        delta = choice and (choice.delta or choice.message)
+        if usage := chunk.usage or (chunk.x_groq and chunk.x_groq.get("usage")):
+            searches = self._searches or bool(self._executed or (delta and delta.executed_tools))  # So have Groq's.
+            self.reply.usage(_usage(usage, self._tier, searches), reported_cost(usage))
+        if choice and delta:
+            self._delta(delta, choice.delta is None)
+        if self._wants_logprobs:
+            self.reply.logprobs(tokens_in(data))
         if chunk.error or (choice.error if choice else not usage or chunk.choices is None):
             _raise_any_error(loads(data))
         if chunk.citations and chunk.citations != self._cited:  # Perplexity repeats them in each chunk.
@@ -165,12 +176,17 @@ def _raise_any_error(event: Json) -> None:
         raise provider_error(event)
 
 
-def _usage(usage: Json) -> Usage:
+def _usage(usage: Json, service_tier: object, searches: int) -> Usage:
     prompt, output = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
     details = usage.get("prompt_tokens_details") or usage.get("prompt_token_details")  # Mistral has had both.
-    reasoning = count(usage.get("completion_tokens_details"), "reasoning_tokens") or count(usage, "reasoning_tokens")
+    output_details = usage.get("completion_tokens_details")
+    reasoning = count(output_details, "reasoning_tokens") or count(usage, "reasoning_tokens")
     # xAI and Gemini leave reasoning out of `completion_tokens`, which the total gives away.
     output = max(output, count(usage, "total_tokens") - prompt)
     elsewhere = [count(usage, name) for name in _CACHED_TOKENS if name in usage]
     cached = count(details, "cached_tokens") or max(elsewhere, default=0)
-    return Usage(prompt, output, cached, count(details, "cache_write_tokens"), reasoning)
+    extras = tier("service_tier", service_tier, prompt)
+    heard, spoken = count(details, "audio_tokens"), count(output_details, "audio_tokens")
+    if searches or heard or spoken:
+        extras += ("web_searches", searches), ("input_audio_tokens", heard), ("output_audio_tokens", spoken)
+    return Usage(prompt, output, cached, count(details, "cache_write_tokens"), reasoning, extras)

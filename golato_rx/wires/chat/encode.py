@@ -4,20 +4,29 @@ import re
 
 from golato_rx.values.files import File
 from golato_rx.values.history import repaired
-from golato_rx.values.jsontext import Json, dumps, loads
+from golato_rx.values.jsontext import Json, dumps
 from golato_rx.values.messages import AssistantMessage, Content, Message, Thinking, ToolCall, ToolMessage, UserMessage
 from golato_rx.values.request import Named, Options, Request, ToolDefinition
 from golato_rx.wires.shared import attachments
 from golato_rx.wires.shared import encoding as enc
+from golato_rx.wires.shared.cache_marks import MarkStyle, with_cache_control
 from golato_rx.wires.shared.encoding import Encoded, Target, present
 from golato_rx.wires.shared.inline import url_of
-from golato_rx.wires.shared.openai_style import arguments_text, effort, json_schema, sampling
+from golato_rx.wires.shared.openai_style import (
+    add_system_and_marks,
+    arguments_text,
+    breakpoint_style,
+    effort,
+    json_schema,
+    sampling,
+)
 
 _ID = re.compile(r"[A-Za-z0-9_.:-]{1,40}")
 _SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
 _MAX_OPENAI_STOPS = 4
 _MAX_SESSION_ID = 256
 _ACKNOWLEDGED = {"role": "assistant", "content": "OK"}
+_OPENAI_MARKS, _OPENROUTER_MARKS = breakpoint_style("text"), MarkStyle(with_cache_control)
 
 
 def encode(request: Request, options: Options, target: Target) -> Encoded:
@@ -48,8 +57,17 @@ def encode(request: Request, options: Options, target: Target) -> Encoded:
             body["response_format"] = {"type": "json_schema", "json_schema": json_schema(output, target)}
         if service.schema == "both" or not is_native:
             system = enc.system_with_schema(system, output)
-    arrays = {"messages": _messages(request, system, options, target), "tools": tools}
-    return Encoded("/chat/completions", present(body) | search_options, arrays)
+    if options.logprobs:  # Without a number, llama.cpp sends 20 alternatives for each token.
+        body |= {"logprobs": True, "top_logprobs": 1}
+    messages = _messages(request, target)
+    body |= add_system_and_marks(messages, system, _mark_style(target), request, options, target)
+    return Encoded("/chat/completions", present(body) | search_options, {"messages": messages, "tools": tools})
+
+
+def _mark_style(target: Target) -> MarkStyle | None:
+    if target.service.name == "openrouter":
+        return _OPENROUTER_MARKS
+    return _OPENAI_MARKS if target.profile.cache_seconds else None
 
 
 def _session_id(request: Request, target: Target) -> str | None:
@@ -110,20 +128,13 @@ def _tool_choice(request: Request, options: Options, target: Target) -> Json | s
     return {"type": "function", "function": {"name": choice.name}} if isinstance(choice, Named) else choice
 
 
-def _messages(request: Request, system: str | None, options: Options, target: Target) -> list[bytes]:
+def _messages(request: Request, target: Target) -> list[bytes]:
     history = enc.turns(repaired(request.messages), target, _message)
     if not target.profile.user_follows_results:
         history = _answered_tools(history)
     if target.profile.alternates:
-        items = enc.alternating(history, {"role": "user", "content": enc.NUDGE})
-    else:
-        items = [turn.json for turn in history]
-    if system:
-        items.insert(0, dumps({"role": "system", "content": system}))
-    if options.cache and target.service.name == "openrouter":
-        items[-1] = _cached(items[-1])
-        items[0] = _cached(items[0]) if system else items[0]
-    return items
+        return enc.alternating(history, {"role": "user", "content": enc.NUDGE})
+    return [turn.json for turn in history]
 
 
 def _answered_tools(history: list[enc.Turn]) -> list[enc.Turn]:
@@ -134,15 +145,6 @@ def _answered_tools(history: list[enc.Turn]) -> list[enc.Turn]:
             output.append(enc.Turn("assistant", dumps(_ACKNOWLEDGED)))
         output.append(turn)
     return output
-
-
-def _cached(item: bytes) -> bytes:
-    messages = loads(b"[%b]" % item)
-    if content := messages[-1].get("content"):
-        parts: list[Json] = [{"type": "text", "text": content}] if isinstance(content, str) else content
-        messages[-1]["content"] = parts
-        parts[-1]["cache_control"] = {"type": "ephemeral"}
-    return dumps(messages)[1:-1]
 
 
 def _message(message: Message, target: Target) -> list[Json]:

@@ -1,13 +1,17 @@
 """Gemini generateContent chunks."""
 
+import contextlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from golato_rx.state.reply import Reply
 from golato_rx.values.errors import BadRequest, InvalidStreamEvent, ServerError, ToolError
-from golato_rx.values.jsontext import Json
+from golato_rx.values.jsontext import WRONG_SHAPE, Json
 from golato_rx.values.messages import StopReason, new_id
-from golato_rx.values.usage import Usage
+from golato_rx.values.usage import Extras, Usage
 from golato_rx.wires.gemini.arguments import Arguments
+from golato_rx.wires.gemini.names import own_name
+from golato_rx.wires.shared.cost import tier
 from golato_rx.wires.shared.decoding import Decoder, citation, count
 from golato_rx.wires.shared.failures import provider_error
 
@@ -20,6 +24,13 @@ _STOP_REASONS: dict[str, StopReason] = {
     "MAX_TOKENS": "length",
     **dict.fromkeys(_FILTERED.split(), "content_filter"),
 }
+# The tokens that can cost more than text: the list that counts them, their modality, and their name in a `Usage`.
+_MEDIA = (
+    ("promptTokensDetails", "AUDIO", "input_audio_tokens"),
+    ("cacheTokensDetails", "AUDIO", "cache_audio_read_tokens"),
+    ("candidatesTokensDetails", "AUDIO", "output_audio_tokens"),
+    ("candidatesTokensDetails", "IMAGE", "output_image_tokens"),
+)
 _REFUSED = ("MISSING_THOUGHT_SIGNATURE", "PUP_LIMITED_DISABLED")
 
 
@@ -36,19 +47,25 @@ class GeminiDecoder(Decoder):
         self._call: _Call | None = None
         self._provider_calls: dict[str, tuple[str, Json]] = {}
         self._has_searched = False
-        self._counts: Json | None = None  # The newest, until they are reported.
+        self._counts: Json | None = None  # The newest `usageMetadata`.
         self._report_at = 0
         self._usage = self._earlier_usage = Usage()
         self._token: object = None
         self._last_token: object = None
         self._continues = False
-        self._is_identified = False
+        self._model: str | None = None  # It is set by the first chunk.
+        self._tier: object = None
+        self._queries: set[str] = set()
+
+    def headers(self, headers: Mapping[str, str]) -> None:
+        super().headers(headers)
+        self._tier = headers.get("x-gemini-service-tier")
 
     def feed(self, event: Json) -> None:
         if event.get("error"):
             raise provider_error(event)
-        if not self._is_identified:
-            self._is_identified = True
+        if self._model is None:
+            self._model = str(event.get("modelVersion"))
             self.reply.identify(event.get("responseId"), event.get("modelVersion"))
         if counts := event.get("usageMetadata"):
             self._counts = counts
@@ -67,15 +84,27 @@ class GeminiDecoder(Decoder):
             self.stop_reason = "content_filter"
 
     def report_usage(self) -> None:
-        """Each chunk has a running count, and an event for each would double its cost. So it must grow by a tenth."""
-        counts, self._counts = self._counts, None
+        """Report the newest counts. An event for each chunk's would double its cost, so they must grow by a tenth."""
+        counts = self._counts
         written, thoughts = count(counts, "candidatesTokenCount"), count(counts, "thoughtsTokenCount")
         prompt = count(counts, "promptTokenCount") + count(counts, "toolUsePromptTokenCount")
         output, self._report_at = written + thoughts, written + written // 10
-        if prompt or output:
-            usage = Usage(prompt, output, count(counts, "cachedContentTokenCount"), 0, thoughts)
+        if counts and (prompt or output):
+            cached = count(counts, "cachedContentTokenCount")
+            usage = Usage(prompt, output, cached, 0, thoughts, self._extras(counts, prompt))
             self._usage = self._earlier_usage + usage if self._last_token else usage
             self.reply.usage(self._usage)
+
+    def _extras(self, counts: Json, prompt: int) -> Extras:
+        extras = tier("service_tier", counts.get("serviceTier") or self._tier, prompt)
+        extras += tier("traffic_type", counts.get("trafficType"), prompt)
+        for details, modality, name in _MEDIA:
+            for each in counts.get(details) or ():
+                extras += ((name, count(each, "tokenCount")),) if each.get("modality") == modality else ()
+        if self._queries:  # From Gemini 3 each query has a fee, and before that each prompt that searched.
+            is_older = (self._model or "").startswith(("gemini-1.", "gemini-2."))
+            extras += (("web_searches", 1 if is_older else len(self._queries)),)
+        return extras
 
     def _part(self, part: Json) -> None:
         own = {"thoughtSignature": part["thoughtSignature"]} if part.get("thoughtSignature") else None
@@ -100,7 +129,7 @@ class GeminiDecoder(Decoder):
     def _function_call(self, piece: Json, own: Json | None) -> None:
         if piece.get("name"):
             self._end_call()
-            self._call = _Call(self.reply.begin_call(piece.get("id"), piece["name"]), own)
+            self._call = _Call(self.reply.begin_call(piece.get("id"), own_name(piece["name"])), own)
         if (call := self._call) is None:
             return
         call.own = call.own or own
@@ -119,7 +148,9 @@ class GeminiDecoder(Decoder):
     def _begin_provider_tool(self, use: Json, part: Json) -> None:
         kind = use.get("toolType") or "code_execution"
         name = "web_search" if "SEARCH" in kind and "FILE" not in kind else kind.lower()
-        self._has_searched |= name == "web_search"
+        if name == "web_search":
+            self._has_searched = True
+            self._queries.update(map(str, (use.get("args") or {}).get("queries") or ()))
         id = use.get("id") or new_id("tool")
         self._provider_calls[use.get("id") or ""] = id, part
         self.reply.begin_provider_tool(id, name)
@@ -134,7 +165,13 @@ class GeminiDecoder(Decoder):
     def _facts(self, candidate: Json) -> None:
         self._token = candidate.get("continuationToken") or self._token
         grounding = candidate.get("groundingMetadata") or {}
-        if (queries := grounding.get("webSearchQueries")) and not self._has_searched:
+        queries = grounding.get("webSearchQueries") or ()
+        self._queries.update(map(str, filter(None, queries)))
+        if chosen := (candidate.get("logprobsResult") or {}).get("chosenCandidates"):
+            with contextlib.suppress(*WRONG_SHAPE):  # Gemini leaves out a field that is blank or zero.
+                tokens = [(each.get("token", "").encode(), float(each.get("logProbability", 0))) for each in chosen]
+                self.reply.logprobs(tokens)
+        if queries and not self._has_searched:
             # Used alone, search leaves no parts, only this metadata.
             self._has_searched = True
             self.reply.begin_provider_tool(id := new_id("search"), "web_search")
@@ -163,6 +200,7 @@ class GeminiDecoder(Decoder):
         if self._token == self._last_token:
             raise InvalidStreamEvent("the provider asked to continue but gave no new token")
         self._continues, self._last_token, self._earlier_usage, self._report_at = False, self._token, self._usage, 0
+        self._counts, self._queries = None, set()
         return {"continuationToken": self._token}
 
     def close(self) -> None:

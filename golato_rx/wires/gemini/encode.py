@@ -19,18 +19,20 @@ from golato_rx.values.messages import (
     UserMessage,
 )
 from golato_rx.values.request import Named, Options, Request, ToolDefinition
+from golato_rx.wires.gemini.names import sent_name
 from golato_rx.wires.shared import attachments
 from golato_rx.wires.shared import encoding as enc
 from golato_rx.wires.shared.encoding import Encoded, Target, present
 from golato_rx.wires.shared.inline import Inline
 
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}")
+_NAME = re.compile(r"[A-Za-z0-9_-][A-Za-z0-9_.:-]{0,127}")
 _PROVIDER_TOOLS = {"web_search": "googleSearch", "code_execution": "codeExecution", "url_context": "urlContext"}
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
 _BUDGETS = {"minimal": 128, "low": 2_048, "medium": 8_192, "high": 24_576}
 _IN_RESULTS = ("image/png", "image/jpeg", "image/webp", attachments.PDF)
-_MEDIA = re.compile(r"(image|audio|video)/|application/(pdf|rtf|ogg|vnd\.ms-powerpoint|.*presentationml)")
-_OFFICE = re.compile(r"application/(msword|vnd\.ms-excel|vnd\.openxmlformats-officedocument)")
+_MEDIA = re.compile(r"(image|audio|video)/|application/(pdf|rtf|ogg)")
+_OFFICE = re.compile(r"application/(msword|vnd\.ms-(excel|powerpoint)|vnd\.openxmlformats-officedocument)")
+_SLIDES = re.compile(r"powerpoint|presentationml")
 _FOREIGN_SIGNATURE = "skip_thought_signature_validator"
 
 
@@ -41,6 +43,7 @@ def encode(request: Request, options: Options, target: Target) -> Encoded:
         "topP": options.top_p,
         "maxOutputTokens": options.max_output_tokens,
         "stopSequences": list(options.stop) if options.stop else None,
+        "responseLogprobs": options.logprobs or None,
         "thinkingConfig": _thinking(options, target),
     }
     functions = enc.tool_items(request, _function, _NAME)
@@ -82,7 +85,7 @@ def _thinking(options: Options, target: Target) -> Json | None:
 
 def _function(definition: ToolDefinition) -> Json:
     schema = enc.parameters(definition)
-    fields = present({"name": definition.name, "description": definition.description or None})
+    fields = present({"name": sent_name(definition.name), "description": definition.description or None})
     return fields | {"parametersJsonSchema": dialects.gemini(schema) or schema}
 
 
@@ -102,7 +105,7 @@ def _tool_config(request: Request, options: Options, target: Target) -> Json | N
     calling: Json | None = None
     if request.tools and choice is not None and not (is_mixed and choice == "auto"):  # A mix has its own default mode.
         calling = (
-            {"mode": "ANY", "allowedFunctionNames": [choice.name]}
+            {"mode": "ANY", "allowedFunctionNames": [sent_name(choice.name)]}
             if isinstance(choice, Named)
             else {"mode": _MODES[choice]}
         )
@@ -122,11 +125,14 @@ def _message(message: Message, target: Target) -> list[Json]:
 def _content(part: Content, target: Target) -> Json:
     if isinstance(part, str):
         return {"text": part}
+    if office := _OFFICE.match(part.media_type):
+        is_taken = ("slides" if _SLIDES.search(office.string) else "others") in target.profile.office_files
+    else:
+        is_taken = bool(part.url or _MEDIA.match(part.media_type))
+    if not is_taken:
+        raise target.refuse(repr(part), "it takes images, audio, video, PDF and text")
     if part.url:
         return {"fileData": {"mimeType": part.media_type, "fileUri": part.url}}
-    is_office = target.profile.reads_office_files and _OFFICE.match(part.media_type)
-    if not (is_office or _MEDIA.match(part.media_type)):
-        raise target.refuse(repr(part), "it takes images, audio, video, PDF and text")
     return {"inlineData": {"mimeType": part.media_type, "data": Inline(part)}}
 
 
@@ -173,5 +179,5 @@ def _model_part(part: Part, target: Target) -> list[Json]:
 
 def _call(id: str, name: str, target: Target) -> Json:
     """What names a call and its response. Vertex refuses an id, and pairs them by their order."""
-    fields = {"name": name if _NAME.fullmatch(name) else f"_{enc.fit_name(name)}"}
+    fields = {"name": sent_name(name) if _NAME.fullmatch(name) else f"_{enc.fit_name(name)}"}
     return fields if target.service.name == "vertex" else {"id": id, **fields}

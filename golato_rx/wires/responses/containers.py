@@ -3,10 +3,10 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 
 from golato_rx.values.history import folded
 from golato_rx.values.messages import AssistantMessage, Message, ProviderToolCall
+from golato_rx.wires.shared.encoding import without_continuity
 
 _LIFETIME = 19 * 60  # Seconds. A container is kept for 20 minutes after its last use.
 
@@ -16,12 +16,7 @@ def without_expired_containers(messages: Sequence[Message]) -> Sequence[Message]
     oldest = time.time() - _LIFETIME
     if folded(messages, "containers", lambda first, more: min([first, *map(_used_at, more)]), math.inf) >= oldest:
         return messages
-    return [
-        each.derived("without continuity", _without_continuity)
-        if isinstance(each, AssistantMessage) and _used_at(each) < oldest
-        else each
-        for each in messages
-    ]
+    return [without_continuity(each) if _used_at(each) < oldest else each for each in messages]
 
 
 def _used_at(message: Message) -> float:
@@ -32,7 +27,3 @@ def _used_at(message: Message) -> float:
             created_at = data.get("created_at", 0)
             return created_at if isinstance(created_at, int | float) else math.inf
     return math.inf
-
-
-def _without_continuity(message: AssistantMessage) -> AssistantMessage:
-    return replace(message, parts=tuple([replace(part, continuity=None) for part in message.parts]))

@@ -1,18 +1,27 @@
 """Responses events. Deltas are for display: each item's `done` event is its truth."""
 
+from collections import Counter
 from typing import Any
 
 from golato_rx.state.reply import Reply
 from golato_rx.values.errors import ServerError, ToolError
-from golato_rx.values.jsontext import Json, dumps
+from golato_rx.values.jsontext import WRONG_SHAPE, Json, dumps
+from golato_rx.values.messages import COMMENTARY
 from golato_rx.values.usage import Usage
-from golato_rx.wires.shared.cost import reported_cost
+from golato_rx.wires.shared.cost import reported_cost, tier
 from golato_rx.wires.shared.decoding import Decoder, annotation, count
 from golato_rx.wires.shared.encoding import present
 from golato_rx.wires.shared.failures import provider_error
 
 _PORTABLE_NAMES = {"code_interpreter": "code_execution"}
 _INPUT_FIELDS = ("action", "arguments", "input", "queries", "code", "operation", "revised_prompt", "prompt")
+# The items that have a fee, each with its name among the `extras` of a `Usage`.
+_FEES = {
+    "web_search_call": "web_searches",
+    "file_search_call": "storage_searches",
+    "code_interpreter_call": "code_executions",
+    "image_generation_call": "generated_images",
+}
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled")
 
 
@@ -35,13 +44,18 @@ class ResponsesDecoder(Decoder):
         self._late_reasoning: list[Json] = []
         self._is_refusal = False
         self._created_at: object = None
+        self._asides: set[Any] = set()  # The messages that are written as thinking.
+        self._kinds: list[str] = []  # The type of each provider tool's item.
+        self._tokens: list[Json] | None = [] if reply.request.options.logprobs else None  # Those of the open message.
 
     def feed(self, event: Json) -> None:
         kind, index, reply = event.get("type"), event.get("output_index"), self.reply
         if kind == "response.output_text.delta":
             if self._writer != (index, "message"):
                 self._stream(index, "message", "text")
-            reply.text(event["delta"])
+            (reply.summary if index in self._asides else reply.text)(event["delta"])
+            if self._tokens is not None:
+                self._tokens += event.get("logprobs") or ()
         elif kind == "response.function_call_arguments.delta":
             if id := self._open.get(event.get("item_id") if index is None else index):
                 reply.call_arguments(id, event["delta"])
@@ -79,17 +93,20 @@ class ResponsesDecoder(Decoder):
     def _hand_over(self, writer: tuple[Any, str] | None) -> None:
         if self._writer and self._writer != writer:
             if own := self._messages.pop(self._writer, None):
-                self.reply.text_continuity(own)
+                self._keep_with_message(self._writer[0], own)
             self._split.add(self._writer)
             self.reply.end_part()
         self._writer = writer
+
+    def _keep_with_message(self, index: Any, own: Json) -> None:
+        (self.reply.thinking_continuity if index in self._asides else self.reply.text_continuity)(own)
 
     def _end_part(self, final: str | None = None) -> None:
         self.reply.end_part(final)
         self._writer = None
 
     def _cite(self, index: Any, notes: list[Json]) -> None:
-        if self._writer == (index, "message"):
+        if self._writer == (index, "message") and index not in self._asides:
             for note in notes:
                 self.reply.cite(annotation(note))
         else:
@@ -101,12 +118,16 @@ class ResponsesDecoder(Decoder):
         self._starts[key] = self.reply.part_count
         if kind == "message":
             self._messages[index, kind] = _text_continuity(item)
+            # Whatever reads a typed answer as it streams would take the commentary for it.
+            is_aside = item.get("phase") == COMMENTARY and self.reply.request.output is not None
+            (self._asides.add if is_aside else self._asides.discard)(index)
         if kind in ("message", "reasoning", "compaction"):
             return
         self._hand_over(None)
         if kind == "function_call":
             self._open[key] = self.reply.begin_call(item.get("call_id"), item["name"])
         else:
+            self._kinds.append(kind)
             id = self._open[key] = item.get("id") or f"item_{index}"
             name: str = item.get("name") or kind.removesuffix("_call")
             self.reply.begin_provider_tool(id, _PORTABLE_NAMES.get(name, name))
@@ -138,12 +159,16 @@ class ResponsesDecoder(Decoder):
         text = "".join(each.get("text") or each.get("refusal") or "" for each in contents)
         if text and (index, "text") not in self._streamed:
             self._hand_over(writer)
-            self.reply.text(text)
+            (self.reply.summary if index in self._asides else self.reply.text)(text)
+        if self._tokens is not None:
+            whole = [token for each in contents for token in each.get("logprobs") or ()]  # Deltas lack the bytes.
+            self.reply.logprobs(_tokens(whole or self._tokens))
+            self._tokens.clear()
         if (index, "citations") not in self._streamed:
             self._cite(index, [note for each in contents for note in each.get("annotations") or ()])
         if self._writer == writer:
-            self.reply.text_continuity(_text_continuity(item))
-            self._end_part(None if writer in self._split else text)
+            self._keep_with_message(index, _text_continuity(item))
+            self._end_part(None if writer in self._split or index in self._asides else text)
         self._streamed -= {(index, "text"), (index, "citations")}  # Without numbers, the next message has this index.
 
     def _end_reasoning(self, index: Any, item: Json) -> None:
@@ -183,7 +208,7 @@ class ResponsesDecoder(Decoder):
         self.reply.identify(response.get("id"), response.get("model"))
         self._created_at = response.get("created_at")
         if usage := response.get("usage"):
-            self.reply.usage(_usage(usage), reported_cost(usage))
+            self.reply.usage(_usage(response, self._kinds), reported_cost(usage))
         status = response.get("status") if response.get("status") in ("failed", "incomplete") else status
         if response.get("error"):
             raise provider_error({"error": response["error"]})
@@ -214,12 +239,29 @@ def _text_continuity(item: Json) -> Json:
     return present({"id": item.get("id"), "phase": item.get("phase")})
 
 
-def _usage(usage: Json) -> Usage:
+def _tokens(logprobs: list[Json]) -> list[tuple[bytes, float]]:
+    try:
+        return [(bytes(list(each.get("bytes") or each["token"].encode())), float(each["logprob"])) for each in logprobs]
+    except WRONG_SHAPE:  # The answer is good without them.
+        return []
+
+
+def _usage(response: Json, streamed_kinds: list[str]) -> Usage:
+    usage = response["usage"]
     details = usage.get("input_tokens_details")
+    extras = tier("service_tier", response.get("service_tier"), count(usage, "input_tokens"))
+    listed_kinds = [kind for item in response.get("output") or () if (kind := item.get("type")) in _FEES]
+    if streamed_kinds or listed_kinds:
+        uses = Counter(streamed_kinds) | Counter(listed_kinds)
+        # Where the provider counts the searches, it leaves out the items that only open a page.
+        if searches := count((response.get("tool_usage") or {}).get("web_search"), "num_requests"):
+            uses["web_search_call"] = searches
+        extras += tuple([(name, uses[kind]) for kind, name in _FEES.items()])
     return Usage(
         count(usage, "input_tokens"),
         count(usage, "output_tokens"),
         count(details, "cached_tokens"),
         count(details, "cache_write_tokens"),
         count(usage.get("output_tokens_details"), "reasoning_tokens"),
+        extras,
     )

@@ -4,16 +4,35 @@ import re
 
 from golato_rx.values.history import repaired
 from golato_rx.values.jsontext import Json, dumps
-from golato_rx.values.messages import AssistantMessage, Content, Message, Part, Text, ToolCall, ToolMessage, UserMessage
+from golato_rx.values.messages import (
+    COMMENTARY,
+    AssistantMessage,
+    Content,
+    Message,
+    Part,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolMessage,
+    UserMessage,
+)
 from golato_rx.values.request import Named, Options, ProviderTool, Request, ToolDefinition
 from golato_rx.wires.responses.containers import without_expired_containers
 from golato_rx.wires.shared import attachments
 from golato_rx.wires.shared import encoding as enc
 from golato_rx.wires.shared.encoding import Encoded, Target, present
 from golato_rx.wires.shared.inline import url_of
-from golato_rx.wires.shared.openai_style import arguments_text, effort, json_schema, sampling
+from golato_rx.wires.shared.openai_style import (
+    add_system_and_marks,
+    arguments_text,
+    breakpoint_style,
+    effort,
+    json_schema,
+    sampling,
+)
 
 _ID = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
+_MARK_STYLE = breakpoint_style("input_text")
 _PROVIDER_TOOLS: dict[str, Json] = {"code_execution": {"type": "code_interpreter", "container": {"type": "auto"}}}
 
 
@@ -38,10 +57,11 @@ def encode(request: Request, options: Options, target: Target) -> Encoded:
             "tool_choice": _tool_choice(request, options),
             "parallel_tool_calls": options.parallel_tool_calls,
         }
-    # A message and not `instructions`, which the newest models never cache.
-    system = [dumps({"role": "system", "content": request.system})] if request.system else []
     history = without_expired_containers(repaired(request.messages))
-    items = system + [turn.json for turn in enc.turns(history, target, _message)]
+    items = [turn.json for turn in enc.turns(history, target, _message)]
+    # The system prompt is a message and not `instructions`, which the newest models never cache.
+    style = _MARK_STYLE if target.profile.cache_seconds else None
+    body |= add_system_and_marks(items, request.system, style, request, options, target)
     return Encoded("/responses", present(body), {"input": items, "tools": tools})
 
 
@@ -49,6 +69,8 @@ def _include(request: Request, options: Options, target: Target) -> list[str] | 
     include = ["reasoning.encrypted_content"] if target.profile.thinks(options.thinking) else []
     if any(each.name == "code_execution" for each in request.provider_tools):
         include.append("code_interpreter_call.outputs")
+    if options.logprobs:
+        include.append("message.output_text.logprobs")
     return include or None
 
 
@@ -142,7 +164,7 @@ def _item(part: Part, own: Json, keeps_id: bool) -> Json | None:
         return present(
             {"type": "function_call", "id": id, **call, **{key: own.get(key) for key in ("caller", "namespace")}}
         )
-    if not isinstance(part, Text):
+    if not (isinstance(part, Text) or (isinstance(part, Thinking) and own.get("phase") == COMMENTARY)):
         # A stored history may have been edited by a client, who must not get to speak as the system.
         kept: Json = own.get("item", {})
         return None if "role" in kept or kept.get("type", "item_reference") == "item_reference" else kept

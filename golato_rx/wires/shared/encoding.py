@@ -141,6 +141,15 @@ def turns(messages: Sequence[Message], target: Target, encode: Callable[[Message
     return found
 
 
+def without_continuity(message: Message) -> Message:
+    """Give the message as it would go to another provider: with its text and calls, but no signature or reasoning."""
+
+    def derive(response: AssistantMessage) -> AssistantMessage:
+        return replace(response, parts=tuple([replace(part, continuity=None) for part in response.parts]))
+
+    return message.derived("without continuity", derive) if isinstance(message, AssistantMessage) else message
+
+
 def alternating(history: list[Turn], nudge: Json) -> list[bytes]:
     """For wires where a user's turn must come before each of the model's, and last."""
     items, model_may_speak = [], False

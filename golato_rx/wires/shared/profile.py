@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from golato_rx.values.request import THINKING_LEVELS, ThinkingLevel
 
@@ -21,6 +22,10 @@ class Profile:
     forces_tools_while_thinking: bool = True
     kin: str | None = None  # A pattern of the other models, on its service, whose continuity it takes back.
     images: tuple[str, ...] | None = None  # The media types that it reads, where they are known to be few.
+    max_unstreamed_tokens: int | None = None  # A higher output limit needs a stream, and with 0 every request does.
+    takes_schema: bool = True  # Without it, Claude gets the output's schema in the prompt.
+    cache_seconds: int | None = None  # The life of its prompt cache, if the library places marks unasked.
+    min_cached_tokens: int = 1_024  # A shorter start of a prompt is never cached.
     # The chat wire.
     tools_while_thinking: bool = True
     tools_with_level: bool = True  # False if it refuses them only where the request names a level.
@@ -38,7 +43,9 @@ class Profile:
     max_tokens: int | None = None
     # Gemini.
     mixes_tools: bool = True  # Functions together with a schema, a provider tool or files in results.
-    reads_office_files: bool = True
+    office_files: tuple[Literal["slides", "others"], ...] = ("slides", "others")  # The others are Word's and Excel's.
+    # Bedrock.
+    streams_tools: bool = True
 
     def nearest(self, level: ThinkingLevel) -> ThinkingLevel:
         """A request to think is never turned into "off" while the model has any other level. Ties go up."""
