@@ -11,6 +11,7 @@ from typing import Any
 from golato_rx.extraction.archive import Archive, Found, Question
 from golato_rx.extraction.plan import Plan
 from golato_rx.extraction.replay import is_finished
+from golato_rx.extraction.shared_start import SharedStart
 from golato_rx.extraction.tally import JobTally
 from golato_rx.flows.caching.replay import REPLAYED
 from golato_rx.reactive.bridge import from_async
@@ -67,6 +68,7 @@ class Answering:
         self._on_result, self._on_error = on_result, on_error
         self._scheduler = scheduler_for(loop)
         self._archive = plan.open_archive() if plan.open_archive else None
+        self._shared_start = SharedStart(plan)
         self._running: dict[Link[Any, Any], None] = {}
         self._lock = threading.Lock()
         self._equals: dict[str, list[Row]] = {}
@@ -131,7 +133,7 @@ class Answering:
             row.has_sent = run.state.step > 0
             return self._settle(row, _Response(result, attempts))
 
-        events = pipeline(self._plan.patience.model, row.instruct, self._plan.params)
+        events = pipeline(self._shared_start.model_for(row.instruct), row.instruct, self._plan.params)
         run = Accumulation(events, None, note_attempt if self._plan.open_archive else ignore)
         self.run(run, on_result)
 

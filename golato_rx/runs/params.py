@@ -31,6 +31,7 @@ class Params(TypedDict, total=False):
     - `resume`: the stored events of a run that was cut off, in place of a prompt and `messages`. See `loop`.
     - `max_steps` (50; `None` lifts it), `max_context_tokens`, `max_retries` (2), `reasks` (0).
     - `deadline`: seconds for the whole run, then `TimedOut`.
+    - `is_conversation`: later runs will carry this one's history on, so it is marked for the provider's prompt cache.
     - `session_id`: sent to OpenRouter only. `file_resolver`: see `resolve_files`. `span`: an OpenTelemetry parent.
     """
 
@@ -51,6 +52,7 @@ class Params(TypedDict, total=False):
     deadline: float | None
     options: Options | None
     session_id: str | None
+    is_conversation: bool
     file_resolver: FileResolver | None
     span: Any
     stages: Sequence[Stage]
