@@ -30,7 +30,7 @@ from golato_rx.reactive.threads import call_off_loop
 from golato_rx.readers.accumulate import accumulate, with_result
 from golato_rx.readers.nested import nested
 from golato_rx.readers.only import only
-from golato_rx.readers.parse import parse
+from golato_rx.readers.parse import parse, parser
 from golato_rx.readers.text import text
 from golato_rx.runs.as_tool import as_tool
 from golato_rx.runs.observe import observe
@@ -148,7 +148,7 @@ if TYPE_CHECKING:
     from golato_rx.conversation.compact import compact
     from golato_rx.conversation.conversation import Conversation
     from golato_rx.conversation.converse import converse
-    from golato_rx.conversation.logged import ConversationStatus, History, Logged, Received
+    from golato_rx.conversation.logged import ConversationStatus, Decided, History, Logged, Received, Rewound
     from golato_rx.conversation.store import Store
     from golato_rx.conversation.stores.listing import Listed
     from golato_rx.extraction.batches.batched import Batched, batched
@@ -186,6 +186,8 @@ else:
         "Conversation": "conversation.conversation",
         "converse": "conversation.converse",
         "ConversationStatus": "conversation.logged",
+        "Decided": "conversation.logged",
+        "Rewound": "conversation.logged",
         "History": "conversation.logged",
         "Logged": "conversation.logged",
         "Received": "conversation.logged",
@@ -271,6 +273,7 @@ __all__ = [
     "Continuity",
     "Conversation",
     "ConversationStatus",
+    "Decided",
     "Decision",
     "Deny",
     "Dispatcher",
@@ -337,6 +340,7 @@ __all__ = [
     "Request",
     "Result",
     "Retracted",
+    "Rewound",
     "Run",
     "RunStart",
     "RunState",
@@ -440,6 +444,7 @@ __all__ = [
     "only",
     "origins_of",
     "parse",
+    "parser",
     "partials",
     "patient",
     "pool",

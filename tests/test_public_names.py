@@ -25,6 +25,7 @@ HELPERS = [
     *["values.checks", "values.extras", "values.jsontext", "values.plain", "values.short_repr", "values.price"],
     *["values.tally", "values.lru", "values.forks", "structured.source"],
     *["sqlite.file", "sqlite.file_lock", "sqlite.format"],
+    "runs.tracing",  # It finds the current span, which a user would ask OpenTelemetry for.
 ]
 
 

@@ -131,3 +131,11 @@ async def feeds(model: gx.Model, lines: Observable[str], run: Observable[gx.Even
     assert_type(run.pipe(gx.attempts()), Observable[gx.AttemptSummary])
     assert_type(run.pipe(gx.only(gx.TextDelta | gx.Failed)), Observable[gx.TextDelta | gx.Failed])
     assert_type(run.pipe(gx.records(int)).pipe(gx.only(gx.Record[int])), Observable[gx.Record[int]])
+
+
+async def conversations(model: gx.Model, store: gx.Store, prompts: Observable[str]) -> None:
+    typed = gx.Conversation(model, "one", store=store, output=Person)
+    assert_type(await (await typed.fork("two")).result(), gx.Result[Person] | None)
+    assert_type(await gx.Conversation(model, "one", store=store).result(), gx.Result[gx.AssistantMessage] | None)
+    assert_type(prompts.pipe(gx.converse(model, output=Person)), Observable[gx.Event | gx.Result[Person]])
+    assert_type(prompts.pipe(gx.converse(model)), Observable[gx.Event | gx.Result[gx.AssistantMessage]])

@@ -10,13 +10,13 @@ from reactivex import Observable
 from reactivex import operators as ops
 
 from golato_rx.conversation.summary import Summary, clipped
-from golato_rx.loop.loop import Stage
 from golato_rx.loop.prepare import prepare
+from golato_rx.loop.step import Stage
 from golato_rx.models.model import Model
 from golato_rx.state.estimate import estimate_tokens
 from golato_rx.values.checks import check_count, check_model, require
 from golato_rx.values.errors import ContextOverflow
-from golato_rx.values.events import Compacted, Event, Feedback, Spent, StepRequest
+from golato_rx.values.events import Compacted, Event, Feedback, Nested, Spent, StepRequest
 from golato_rx.values.messages import AssistantMessage, Message, ToolMessage, UserMessage, user
 from golato_rx.values.request import Request
 
@@ -40,17 +40,19 @@ def compact(summariser: Model, *, at: int, keep: int | None = None) -> Stage:
 
 
 class _Compaction:
-    """One run's."""
+    """The state of `compact` in one run."""
 
     def __init__(self, summariser: Model, at: int, keep: int) -> None:
         self._summariser, self._at, self._keep = summariser, at, keep
-        self._prompt: Message | None = None
+        self._prompt: Message | None = None  # As the model gets it, after other stages' edits.
+        self._unedited_prompt: tuple[int, Message] | None = None  # With its index in the first request.
         self._feedback: list[Message] = []
         self._overflow: Exception | None = None
         self._was_sent = False
 
     def stage(self, step: Observable[Event]) -> Observable[Event]:
-        prepared = prepare(self._changes)(step.pipe(ops.do_action(self._note)))
+        # It is asked last, so that the summariser reads only what the other stages would let the model read.
+        prepared = prepare(self._changes, last=True)(step.pipe(ops.do_action(self._note)))
 
         def once_more(error: Exception, _: object) -> Observable[Event]:
             if not (isinstance(error, ContextOverflow) and self._was_sent):
@@ -61,24 +63,35 @@ class _Compaction:
         return prepared.pipe(ops.catch(once_more))
 
     def _note(self, event: Event) -> None:
-        if type(event) is Feedback and self._prompt is None:
+        if self._prompt is not None:
+            return
+        if type(event) is Feedback:
             self._feedback.append(event.message)
+        elif type(event) is StepRequest:
+            prompts = [each for each in enumerate(event.request.messages) if isinstance(each[1], UserMessage)]
+            self._unedited_prompt = next((each for each in reversed(prompts) if each[1] not in self._feedback), None)
 
-    def _changes(self, step: StepRequest) -> Observable[Spent | Compacted] | None:
+    def _prompt_in(self, messages: Sequence[Message]) -> Message | None:
+        """Find the run's prompt in its first request, where later stages may have edited it or added messages."""
+        if self._unedited_prompt is None:
+            return None
+        at, prompt = self._unedited_prompt
+        edited = (each for each in (*messages[at : at + 1], *reversed(messages)) if isinstance(each, UserMessage))
+        return prompt if prompt in reversed(messages) else next(edited, None)
+
+    def _changes(self, step: StepRequest) -> Observable[Nested | Spent | Compacted] | None:
         request, overflow, self._overflow, self._was_sent = step.request, self._overflow, None, True
-        if self._prompt is None:
-            prompts = (each for each in reversed(request.messages) if isinstance(each, UserMessage))
-            self._prompt = next((each for each in prompts if each not in self._feedback), None)
+        self._prompt = self._prompt or self._prompt_in(request.messages)
         estimate = estimate_tokens(request)
         scale = _tokens_per_estimate(request, estimate)
         if overflow is None and estimate * scale < self._at:
             return None
 
         limit = int(self._at / scale)
-        frame = estimate - estimate_tokens(request.messages)  # The system prompt, the tools and the schema.
+        frame = estimate - estimate_tokens(request.messages)  # This is the system prompt, the tools and the schema.
         fixed = frame + estimate_tokens(self._prompt or ())
         room = limit - 1 - fixed - estimate_tokens(user(_HEADING))
-        wanted = min(limit // 4, room // 2)  # For the summary.
+        wanted = min(limit // 4, room // 2)  # The summary's share.
         most = room - wanted if overflow is None else min(room - wanted, (estimate - fixed) // 2)
         keep = int(self._keep / scale) if overflow is None else min(self._keep, most // 2)
         prompt_at = max((at for at, each in enumerate(request.messages) if each == self._prompt), default=-1)
@@ -101,7 +114,10 @@ class _Compaction:
 
 
 def _tokens_per_estimate(request: Request, estimate: int) -> float:
-    """From what the provider counted for the last response. It is bounded, as that may be of a longer history."""
+    """Give how many tokens the provider counted for each that we estimate, as of the last response.
+
+    The ratio is bounded, since that response may have been to a longer history.
+    """
     messages = request.messages
     for at in reversed(range(len(messages))):
         if isinstance(response := messages[at], AssistantMessage):
@@ -111,7 +127,7 @@ def _tokens_per_estimate(request: Request, estimate: int) -> float:
 
 
 def _split(messages: Sequence[Message], prompt_at: int, keep: int, most: int) -> tuple[list[Message], list[Message]]:
-    """What to summarise, and what stays. Results that the model has yet to read may take `most` tokens."""
+    """Give the messages to summarise, and those that stay. Results that are still unread may take `most` tokens."""
     start, tokens, is_unread = len(messages), 0, True
     for at in reversed(range(len(messages))):
         if at != prompt_at and (tokens := tokens + estimate_tokens(messages[at])) > (most if is_unread else keep):
@@ -128,7 +144,7 @@ def _split(messages: Sequence[Message], prompt_at: int, keep: int, most: int) ->
 
 
 def _cut_short(calls: Message, results: ToolMessage, tokens: int) -> list[Message]:
-    """The last calls with the start of each result, so that the model knows it made them, if they fit."""
+    """Give the last calls with the start of each result, if they fit, so that the model knows that it made them."""
     share = (tokens - estimate_tokens([calls, ToolMessage(())])) // len(results.results)
     if share <= estimate_tokens(_CUT):
         return []

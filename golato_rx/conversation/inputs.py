@@ -1,8 +1,9 @@
-"""What goes into a conversation."""
+"""What goes into a conversation: messages, decisions and requests to stop."""
 
 from collections.abc import Mapping
+from contextvars import Context
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from golato_rx.values.checks import require
 from golato_rx.values.decisions import Approval
@@ -12,15 +13,24 @@ OnBusy: TypeAlias = Literal["queue", "steer", "interrupt"]
 Decisions: TypeAlias = Mapping[str, Approval]
 
 
+class Origin(NamedTuple):
+    """The context variables and the tracing parent of the call that gave an input. Its run begins under them."""
+
+    context: Context
+    span: object
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Input:
-    """A message or decisions. The last three fields place it in a stored log."""
+    """A message, or decisions by call id. Only a stored conversation sets the fields after `on_busy`."""
 
     content: UserMessage | Decisions
     on_busy: OnBusy = "queue"
-    page: int = 0
-    position: int = 0
+    page: int = 0  # The number of the page that holds it, by which other pages refer to it.
+    position: int = 0  # Decisions that were stored in format 1 have none.
     id: str | None = None
+    sender: str | None = None  # The `owner_id` of the event loop that stored it.
+    origin: Origin | None = None  # This is never stored.
 
     @property
     def is_message(self) -> bool:
@@ -29,14 +39,7 @@ class Input:
 
 @dataclass(frozen=True, slots=True)
 class Stop:
-    """A request to cancel the run under way."""
-
-
-@dataclass(frozen=True, slots=True)
-class Taken:
-    """The input of that page has left the queue. It comes just before its `RunStart`, `Feedback` or refusal."""
-
-    page: int
+    """A request to cancel the run under way, or to give up the calls that wait."""
 
 
 def check_on_busy(value: object) -> None:

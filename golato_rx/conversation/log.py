@@ -1,30 +1,33 @@
-"""One conversation's pages in a store."""
+"""Reading and appending the pages of one conversation."""
 
 import asyncio
 import contextlib
-import hashlib
 import json
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from typing import TypeVar
 
-from golato_rx.conversation.controls import ChatState, Control
-from golato_rx.conversation.cursors import Cursors
+from golato_rx.conversation.chat_state import ChatState, Control, Reset
+from golato_rx.conversation.cursor import LogCursor
 from golato_rx.conversation.inputs import Input, Stop
-from golato_rx.conversation.pages import Item, LogCursor, PageReader, has_position
+from golato_rx.conversation.outcomes import Ended
+from golato_rx.conversation.pages import PageReader, Written, has_position
 from golato_rx.conversation.stores.client import Client
-from golato_rx.conversation.stores.database import Append, Find, Head, Page, Read, Renew, StoreError
+from golato_rx.conversation.stores.database import Append, Find, Head, Page, Read
+from golato_rx.conversation.stores.listing import key_of
 from golato_rx.conversation.stores.watches import Watch
-from golato_rx.values.events import ToolExecStart
+from golato_rx.values.errors import StoreError
+from golato_rx.values.events import Nested, ToolExecStart
 from golato_rx.values.jsontext import dumps
-from golato_rx.values.results import Err, Ok
+from golato_rx.values.lru import LruCache
 
-Question = TypeVar("Question")
-Answer = TypeVar("Answer")
-Stretch = tuple[Head, list[Page]]
+Query = TypeVar("Query")
+Reply = TypeVar("Reply")
+HeadAndPages = tuple[Head, list[Page]]
 
-END = 2**62
+END = 2**62  # A position after every other.
+CACHED_BYTES = 256_000_000  # How much of recent logs a process remembers, so that a turn need not read them again.
 _SNAPSHOT = "snapshot"
-_BINDING = frozenset({Input, Stop, ToolExecStart, Ok, Err})  # Someone acts on these once they are stored.
+_ACTED_ON = frozenset({Input, Stop, ToolExecStart, Ended, Reset})  # Once stored, these must outlast a power cut.
 _PAGES_AT_ONCE = 200
 
 
@@ -32,18 +35,18 @@ class Deleted(Exception):
     """The conversation that was being read is gone."""
 
 
-def key_of(id: str) -> str:
-    """Short and plain, whatever the id holds."""
-    return hashlib.blake2b(id.encode(errors="surrogatepass"), digest_size=16).hexdigest()
-
-
 class Log:
-    """With `on_fault`, a `StoreError` is handed to it, and the request is made again when it returns."""
+    """One conversation's pages in a store.
 
-    def __init__(self, client: Client, cursors: Cursors, id: str, lease: float, lock: asyncio.Lock) -> None:
+    If `on_fault` is set, a `StoreError` is handed to it, and the request is made again when it returns.
+    """
+
+    def __init__(
+        self, client: Client, cursors: LruCache[str, LogCursor], id: str, lease: float, lock: asyncio.Lock
+    ) -> None:
         self.id, self.key, self.lease = id, key_of(id), lease
         self.client = client
-        self.lock = lock  # Keeps one event loop's inputs in the order of their calls.
+        self.lock = lock  # It keeps one event loop's inputs in the order of their calls.
         self.on_fault: Callable[[StoreError], Awaitable[None]] | None = None
         self._cursors = cursors
 
@@ -51,65 +54,121 @@ class Log:
         return self.client.watches.watch(self.key)
 
     @property
-    def known(self) -> LogCursor:
-        """The last cursor between runs that this process has seen. It may be of a log that has since been deleted."""
+    def cached(self) -> LogCursor:
+        """The last cursor between two runs that this process has had. Its log may have been deleted since."""
         return self._cursors.get(self.key) or LogCursor()
 
-    def idle_head(self) -> Head | None:
-        """The head as last seen, if nothing was left to run. A page that follows it is stored only if it is right."""
-        known = self.known
-        is_idle = known.number and not known.state.inputs
-        return Head(known.birth, known.stamp, known.number, known.position) if is_idle else None
+    def cache(self, cursor: LogCursor) -> None:
+        if cursor.state.run is None:
+            # A conversation of any size is kept, since reading it again costs the more, the larger it is.
+            self._cursors.put(self.key, cursor, min(1000 + cursor.size, CACHED_BYTES // 4))
+
+    def cache_after(self, head: Head, page: Append, controls: Sequence[Control]) -> None:
+        """Move the cached cursor past a `page` that this process has stored after `head`."""
+        cached = self.cached if head.number else LogCursor()
+        if (cached.birth, cached.number) == (head.birth, head.number):
+            self.cache(cached.after_storing(page, controls))
+
+    def forget(self) -> None:
+        self._cursors.remove(self.key)
+
+    def cached_idle_head(self) -> Head | None:
+        """Give the head as last seen, if nothing was left to run. If it is out of date, an append after it fails."""
+        cached = self.cached
+        is_idle = cached.number and not (cached.state.queue or cached.state.arrivals)
+        return Head(cached.birth, cached.stamp, cached.number, cached.position) if is_idle else None
 
     async def head(self) -> Head:
         return (await self._ask(Client.read, Read(self.key, 0, 0)))[0]
 
-    async def position_of(self, message_id: str) -> int | None:
+    async def page_of(self, message_id: str) -> Page | None:
+        """Give the page of the last message that was sent with that id."""
         found = await self._ask(Client.find, Find(self.key, key_of(message_id), END))
-        return found and found[1] + 1
+        pages = found and (await self._ask(Client.read, Read(self.key, found[0] - 1, 1)))[1]
+        return pages[0] if pages else None
 
     async def reader(self, head: Head, until: int = END) -> PageReader:
-        """One that has yet to read what follows position `until`."""
-        known = self.known
-        if known.birth != head.birth or known.position > until:
-            known = LogCursor(head.birth)
-        if head.number - known.number > _PAGES_AT_ONCE or (head.number > 1 and not known.number):
+        """Give a reader at the cached cursor or at a snapshot, as late as it can be and not after position `until`."""
+        cursor = self.cached
+        if cursor.birth != head.birth or cursor.position > until:
+            cursor = LogCursor(head.birth)
+        if head.number - cursor.number > _PAGES_AT_ONCE or (head.number > 1 and not cursor.number):
             found = await self._ask(Client.find, Find(self.key, _SNAPSHOT, until))
             number, position = found or (0, 0)
-            if number > known.number:
-                known = LogCursor(head.birth, number - 1, position)
-        return PageReader(known)
+            if number > cursor.number:
+                cursor = LogCursor(head.birth, number - 1, position)
+        return PageReader(cursor)
 
-    async def read(self, after: LogCursor) -> Stretch:
+    async def open(self, position: int) -> tuple[PageReader, HeadAndPages]:
+        """Give a reader for what follows `position`, and its first pages. Just after a `send`, this is one request."""
+        if (cached := self.cached).position == position and cached.number:
+            with contextlib.suppress(Deleted):
+                return PageReader(cached), await self.read(cached)
+        reader = await self.reader(await self.head(), position)
+        return reader, await self.read(reader.cursor)
+
+    async def read(self, after: LogCursor) -> HeadAndPages:
+        """Give the head, and the next few pages after the cursor."""
         head, pages = await self._ask(Client.read, Read(self.key, after.number, _PAGES_AT_ONCE))
         if after.birth not in ("", head.birth):
             raise Deleted
         return head, pages
 
-    async def open(self, position: int) -> tuple[PageReader, Stretch]:
-        """A reader for what follows `position`, and its first pages. Just after a `send`, that takes one request."""
-        if (known := self.known).position == position and known.number:
-            with contextlib.suppress(Deleted):
-                return PageReader(known), await self.read(known)
-        reader = await self.reader(await self.head(), position)
-        return reader, await self.read(reader.cursor)
-
-    async def follow(
-        self, reader: PageReader, first: Stretch | None = None, watch: Watch | None = None
-    ) -> AsyncGenerator[tuple[Head, Page, list[Item]], None]:
-        """Each page to the end of the log, and with a `watch` those that come later too."""
+    async def pages(
+        self, reader: PageReader, first: HeadAndPages | None = None, watch: Watch | None = None
+    ) -> AsyncGenerator[tuple[Head, Page], None]:
+        """Give each page to the end of the log, and with a `watch` the later ones too. `reader` must read each."""
         head, pages = first or await self.read(reader.cursor)
         while True:
-            for page in pages:
-                yield head, page, reader.read(page)
+            while pages:
+                yield head, pages.pop(0)
             if reader.cursor.number < head.number:
                 head, pages = await self.read(reader.cursor)
             elif watch is None:
                 return
             else:
-                head, pages = await self._next(head, reader.cursor, watch)
+                head, pages = await self._wait_for_pages(head, reader.cursor, watch)
 
-    async def _next(self, head: Head, cursor: LogCursor, watch: Watch) -> Stretch:
+    async def latest(self, head: Head | None = None, reader: PageReader | None = None) -> tuple[Head, PageReader]:
+        """Give the head, and a reader that has read up to it. A `reader` that is given goes on from where it is."""
+        while True:
+            head = head or await self.head()
+            if reader is None or reader.cursor.birth != head.birth:
+                reader = await self.reader(head)
+            try:
+                if reader.cursor.number != head.number:
+                    first = head, _ = await self.read(reader.cursor)
+                    async for newer, page in self.pages(reader, first):
+                        head = newer
+                        reader.read(page)
+                    self.cache(reader.cursor)
+                return head, reader
+            except Deleted:
+                head = reader = None
+
+    def page(self, head: Head, written: Sequence[Written], owner: str | None, lease: float | None = None) -> Append:
+        """Make the page that would follow `head`, and leave the conversation to `owner`."""
+        items = [each.item for each in written]
+        return Append(
+            key=self.key,
+            name="" if head.number else json.dumps(self.id),
+            previous=head.stamp,
+            number=head.number + 1,
+            stamp=next(self.client.stamps),
+            position=head.position,
+            last_position=head.position + sum(map(has_position, items)),
+            label=_label(head, items),
+            owner=owner,
+            lease=lease,
+            data=dumps([each.data for each in written]).decode(),
+            must_outlast_power=any(type(innermost(each)) in _ACTED_ON for each in items),
+        )
+
+    def append(self, page: Append) -> Awaitable[bool]:
+        """Store the page, and give false if the log has moved on since the head that it follows."""
+        return self._ask(Client.append, page)
+
+    async def _wait_for_pages(self, head: Head, cursor: LogCursor, watch: Watch) -> HeadAndPages:
         watch.stamp = head.stamp
         await watch.wait()
         if watch.is_deleted and not head.birth:
@@ -121,69 +180,25 @@ class Log:
             return new.head_after(head), [Page(new.number, new.stamp, new.position, new.data)]
         return await self.read(cursor)
 
-    async def latest(self, head: Head | None = None) -> tuple[Head, PageReader]:
-        """A reader that has read everything up to the head."""
-        while True:
-            head = head or await self.head()
-            reader = await self.reader(head)
-            reader.events = []
-            try:
-                if reader.cursor.number != head.number:
-                    async for newer, _, _ in self.follow(reader):
-                        head = newer
-                    self.remember(reader.cursor)
-                return head, reader
-            except Deleted:
-                head = None
-
-    def note(self, head: Head, page: Append, entries: Sequence[Control]) -> None:
-        """This process has stored `page` after `head`."""
-        known = self.known if head.number else LogCursor()
-        if (known.birth, known.number) == (head.birth, head.number):
-            self.remember(known.with_own(page, entries))
-
-    def remember(self, cursor: LogCursor | None) -> None:
-        if cursor is None or not cursor.state.is_running:
-            self._cursors.set(self.key, cursor)
-
-    def page(
-        self,
-        head: Head,
-        written: Sequence[tuple[Item, object]],
-        owner: str | None,
-        lease: float | None = None,
-        message_id: str | None = None,
-    ) -> Append:
-        """The page that would follow `head`. `written` has each item with its stored form."""
-        label = None if message_id is None else key_of(message_id)
-        if head.number and written and isinstance(written[0][0], ChatState):
-            label = _SNAPSHOT
-        return Append(
-            key=self.key,
-            name="" if head.number else json.dumps(self.id),
-            previous=head.stamp,
-            number=head.number + 1,
-            stamp=next(self.client.stamps),
-            position=head.position,
-            last_position=head.position + sum([has_position(item) for item, _ in written]),
-            label=label,
-            owner=owner,
-            lease=lease,
-            data=dumps([data for _, data in written]).decode(),
-            must_outlast_power=not _BINDING.isdisjoint([type(item) for item, _ in written]),
-        )
-
-    def append(self, page: Append) -> Awaitable[bool]:
-        return self._ask(Client.append, page)
-
-    def renew(self, owner: str) -> Awaitable[None]:
-        return self._ask(Client.renew, Renew(self.key, owner, self.lease))
-
-    async def _ask(self, method: Callable[[Client, Question], Awaitable[Answer]], question: Question) -> Answer:
+    async def _ask(self, method: Callable[[Client, Query], Awaitable[Reply]], query: Query) -> Reply:
         while True:
             try:
-                return await method(self.client, question)
+                return await method(self.client, query)
             except StoreError as error:
                 if self.on_fault is None:
                     raise
                 await self.on_fault(error)
+
+
+def innermost(item: object) -> object:
+    """Give the event that a `Nested` carries, however deep. Anything else is given as it is."""
+    while type(item) is Nested:
+        item = item.event
+    return item
+
+
+def _label(head: Head, items: Sequence[object]) -> str | None:
+    """Give the label by which the store can find a page: that of a snapshot, or of the message that ends it."""
+    if head.number and items and isinstance(items[0], ChatState):
+        return _SNAPSHOT
+    return key_of(last.id) if items and isinstance(last := items[-1], Input) and last.id is not None else None

@@ -1,9 +1,10 @@
 """What a stored conversation shows to its readers."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
+from golato_rx.values.decisions import Approval
 from golato_rx.values.events import Event
 from golato_rx.values.messages import Message, UserMessage
 from golato_rx.values.results import Result
@@ -11,27 +12,59 @@ from golato_rx.values.results import Result
 
 @dataclass(frozen=True, slots=True)
 class Received:
-    """A message was accepted. `id` is the one given to `send`. It joins the history later, when a run takes it."""
+    """A message was accepted. It joins the history later, when a run takes it.
+
+    `id` is the one given to `send`, and `position` the one that `send` gave.
+    """
 
     type: ClassVar[Literal["received"]] = "received"
     message: UserMessage
     id: str | None = None
+    position: int = field(default=0, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Decided:
+    """Decisions were accepted, by call id. The run goes on once every call that waits has one."""
+
+    type: ClassVar[Literal["decided"]] = "decided"
+    decisions: Mapping[str, Approval] = field(hash=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Rewound:
+    """The message at `position` was taken back, with all that runs added after taking it and all queued behind it."""
+
+    type: ClassVar[Literal["rewound"]] = "rewound"
+    position: int
 
 
 @dataclass(frozen=True, slots=True)
 class Logged:
-    """One entry of a conversation's log. Positions count from 1, and are the same for every reader."""
+    """One entry of a conversation's log. Positions count from 1, and are the same for every reader.
+
+    On a `RunStart` or a `Feedback`, `takes` is the message that it takes from the queue. On a result, `refused` has
+    the messages of that run which were refused, and are not sent again.
+    """
 
     position: int
-    event: Event | Result[Any] | Received
+    event: Event | Result[Any] | Received | Decided | Rewound
+    takes: Received | None = field(default=None, repr=False, compare=False)
+    refused: tuple[Received, ...] = field(default=(), repr=False, compare=False)
 
 
 class History(list[Message]):
-    """A conversation's messages. `steering` has the index of each that joined a run under way, as `Feedback`."""
+    """A conversation's messages, with three sets of indexes into them.
+
+    `steering` marks the user's messages that joined a run under way, `notes` the `Feedback` that a stage added for
+    the model alone, and `refused` the prompts that are not sent again.
+    """
 
     def __init__(self, messages: Iterable[Message] = ()) -> None:
         super().__init__(messages)
         self.steering: set[int] = set()
+        self.notes: set[int] = set()
+        self.refused: set[int] = set()
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,10 +72,12 @@ class ConversationStatus:
     """A conversation as of `position`, that of its last entry.
 
     `is_busy` is true while a run is under way or about to begin. `events(after=run_after)` gives all of that run, and
-    `history(until=run_after)` what came before it. `queued` has the messages that no run has taken yet.
+    `history(until=run_after)` what came before it. `queued` has the messages that no run has taken yet, and `meta`
+    what `set_meta` has stored.
     """
 
     position: int
     is_busy: bool
     run_after: int
     queued: tuple[Received, ...]
+    meta: Mapping[str, Any] = field(default_factory=dict, hash=False)

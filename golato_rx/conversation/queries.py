@@ -1,76 +1,104 @@
 """Answers that take a walk through the log."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-from golato_rx.conversation.controls import ChatState, is_control
-from golato_rx.conversation.inputs import Input, Taken
+from golato_rx.conversation.chat_state import ChatState, Reset
+from golato_rx.conversation.cursor import LogCursor
+from golato_rx.conversation.inputs import Input
 from golato_rx.conversation.log import Deleted, Log
 from golato_rx.conversation.logged import History
-from golato_rx.conversation.pages import LogCursor, PageReader, has_position
+from golato_rx.conversation.outcomes import Ended, Taken
+from golato_rx.conversation.pages import PageReader, RunSoFar
 from golato_rx.conversation.stores.watches import Watch
-from golato_rx.state.run_state import RunState
 from golato_rx.values.checks import require
-from golato_rx.values.events import Event, Feedback
+from golato_rx.values.errors import Aborted
+from golato_rx.values.events import Feedback
 from golato_rx.values.messages import AssistantMessage
-from golato_rx.values.results import Err, Ok, Result
+from golato_rx.values.results import Err, Result
+
+_A_POSITION = "a position that send gave"
 
 
-async def result_of(log: Log, position: int, watch: Watch, keep: Callable[[], object]) -> Result[Any]:
-    """That of the run that takes the message at `position`. `keep` is called while there is work to see done."""
-    wanted = "a position that send gave"
+async def result_of(log: Log, position: int, watch: Watch, supervise: Callable[[], object]) -> Result[Any]:
+    """Wait for the result of the run that takes the message at `position`. While there is work, call `supervise`."""
     reader, first = await log.open(position)
-    require(position <= first[0].position, "of", wanted, position)
-    page_of_message = next((each.page for each in reader.cursor.state.inputs if each.position == position), 0)
-    if not page_of_message and reader.cursor.position == position:
+    require(position <= first[0].position, "of", _A_POSITION, position)
+    message = _queued_at(reader.state, position)
+    if message is None and reader.position == position:
         reader, first = await log.open(position - 1)
     is_taken = False
     if first[0].owner is not None:
-        keep()
-    async with contextlib.aclosing(log.follow(reader, first, watch)) as pages:
-        async for head, page, items in pages:
-            for item in items:
-                if isinstance(item, Input) and item.position == position:
-                    page_of_message = item.page
+        supervise()
+    async with contextlib.aclosing(log.pages(reader, first, watch)) as pages:
+        async for head, page in pages:
+            for item, *_ in reader.items_of(page):
+                if message is None:
+                    message = _queued_at(reader.state, position)
+                    require(message or reader.position < position, "of", _A_POSITION, position)
                 elif isinstance(item, Taken):
-                    is_taken |= item.page == page_of_message
-                elif is_taken and isinstance(item, (Ok, Err)):
-                    return item
-            require(page_of_message or page.position + sum(map(has_position, items)) < position, "of", wanted, position)
+                    is_taken |= item.page == message.page
+                elif isinstance(item, Ended) and is_taken:
+                    return item.result
+                elif isinstance(item, Reset) and message.page in item.dropped:
+                    return Err(Aborted("the message was taken back before any run took it"), history=item.history)
             if head.owner is not None:
-                keep()
+                supervise()
     raise Deleted
 
 
+def _queued_at(state: ChatState, position: int) -> Input | None:
+    return next((each for each in state.inputs if each.is_message and each.position == position), None)
+
+
 async def history_until(log: Log, until: int) -> History | None:
-    """`None` for a conversation that has no log."""
-    history, events = History(), list[Event]()  # Those of the run under way.
-    reader, position = PageReader(LogCursor()), 0
+    """Give the history as of that position, or `None` for a conversation that has no log."""
+    builder, reader = _HistoryBuilder(), PageReader(LogCursor())
+    first = await log.read(reader.cursor)
     try:
-        async with contextlib.aclosing(log.follow(reader)) as pages:
-            async for _, page, items in pages:
-                for item in items:
-                    if (position := position + has_position(item)) > until:
-                        return _extended(history, events)
+        async with contextlib.aclosing(log.pages(reader, first)) as pages:
+            async for _, page in pages:
+                for item, _, _, run in reader.items_of(page, until):
                     if isinstance(item, ChatState) and page.number == 1:
-                        history += item.history
-                    elif isinstance(item, (Ok, Err)):
-                        history, events = _extended(history, events, item), []
-                    elif not is_control(item):
-                        events.append(item)
+                        builder.history += item.carried.history
+                    elif isinstance(item, Ended):
+                        builder.add(run, item)
+                    elif isinstance(item, Reset):
+                        builder.rewind(item)
+                if reader.position >= until:
+                    break
     except Deleted:
         return None
-    return _extended(history, events) if reader.cursor.number else None
+    builder.add(reader.run, None)
+    return builder.history if first[0].number else None
 
 
-def _extended(history: History, events: Sequence[Event], result: Result[Any] | None = None) -> History:
-    """With what one run has added."""
-    run = RunState(events) if result is None else result
-    if history and isinstance(last := history[-1], AssistantMessage) and last.tool_calls:
-        # A run that began with an `Edit` has changed the last response before it, and only its `history` shows that.
-        history[-1] = next((each for each in reversed(run.history) if getattr(each, "id", None) == last.id), last)
-    feedback = {id(each.message) for each in events if type(each) is Feedback}
-    history.steering |= {at for at, each in enumerate(run.messages, len(history)) if id(each) in feedback}
-    history += run.messages
-    return history
+class _HistoryBuilder:
+    """Adds up the messages of a log's runs."""
+
+    def __init__(self) -> None:
+        self.history = History()
+        self._length_before: dict[int, int] = {}  # The history's length before each message was taken, by position.
+
+    def add(self, run: RunSoFar, ended: Ended | None) -> None:
+        history, outcome = self.history, run.state if ended is None else ended.result
+        if history and isinstance(last := history[-1], AssistantMessage) and last.tool_calls:
+            # A run that began with an `Edit` has changed the response before it, and only its `history` shows that.
+            history[-1] = next((each for each in reversed(outcome.history) if getattr(each, "id", "") == last.id), last)
+        start = len(history)
+        index_of = {id(each): at for at, each in enumerate(outcome.messages, start)}
+        for event in run.events:
+            if type(event) is Feedback and id(event.message) in index_of:
+                (history.steering if event.is_steering else history.notes).add(index_of[id(event.message)])
+        for message, sent in run.taken:
+            at = index_of.get(id(message), start)
+            self._length_before[sent.position] = at if at in history.steering else start
+        history.refused |= {start + at for at in (ended.refused if ended else ())}
+        history += outcome.messages
+
+    def rewind(self, reset: Reset) -> None:
+        history = self.history
+        del history[self._length_before.get(reset.position or 0, len(history)) :]
+        for marks in (history.steering, history.notes, history.refused):
+            marks -= {at for at in marks if at >= len(history)}

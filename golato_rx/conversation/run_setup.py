@@ -1,20 +1,27 @@
 """The model and parameters that all the runs of a conversation share."""
 
+from __future__ import annotations
+
+import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import reactivex as rx
 from reactivex import Observable
+from reactivex import operators as ops
 
 from golato_rx.conversation.inputs import Decisions
-from golato_rx.loop.loop import Stage
+from golato_rx.conversation.outcomes import Carried
+from golato_rx.conversation.recovery import Recovery
+from golato_rx.loop.interrupt import interrupt_on
+from golato_rx.loop.step import Stage
 from golato_rx.models.model import Model
-from golato_rx.readers.parse import parse
+from golato_rx.readers.parse import parser
 from golato_rx.runs.observe import observe
 from golato_rx.runs.params import Params
 from golato_rx.values.checks import as_tuple, require
-from golato_rx.values.errors import OptionsError
+from golato_rx.values.errors import GolatoError, OptionsError, TimedOut
 from golato_rx.values.events import Event
 from golato_rx.values.messages import Message, UserMessage, user
 from golato_rx.values.results import Result
@@ -22,41 +29,58 @@ from golato_rx.values.results import Result
 
 @dataclass(frozen=True, slots=True)
 class RunSetup:
+    """Builds a conversation's runs. `seed` is the history before the first."""
+
     model: Model
     output: Any
     params: Params
     seed: tuple[Message, ...]
 
     @staticmethod
-    def checked(model: Model, output: Any, params: Params) -> "RunSetup":
-        """A wrong parameter is refused now, though the prompts come later. Nothing is sent."""
+    def checked(model: Model, output: Any, params: Params) -> RunSetup:
+        """Refuse a wrong parameter now, though the prompts come later. Nothing is sent."""
         if params.get("approvals") is not None or params.get("resume"):
             raise OptionsError("a conversation takes neither approvals nor resume: give it decisions as an input")
-        seed, stages = (
-            as_tuple("messages", params.get("messages") or ()),
-            as_tuple("stages", params.get("stages") or ()),
-        )
-        setup = RunSetup(model, output, params | {"messages": (), "stages": stages}, seed)
-        setup.run(seed, user("A stand-in prompt"))
+        seed = as_tuple("messages", params.get("messages") or ())
+        stages = as_tuple("stages", params.get("stages") or ())
+        setup = RunSetup(model, output, params | {"messages": (), "stages": stages, "is_conversation": True}, seed)
+        setup.run(Carried(seed), user("A stand-in prompt"))
         return setup
 
-    def run(self, history: Sequence[Message], content: UserMessage | Decisions, *stages: Stage) -> Observable[Event]:
-        """The run that an input starts. One that can start none is an `OptionsError`."""
-        if isinstance(content, UserMessage):
-            return self._observe(content, {"messages": history}, stages)
-        require(isinstance(content, Mapping) and content, "an input", "text, gx.user(...) or decisions by id", content)
-        return self._observe(None, {"messages": history, "approvals": content}, stages)
+    def with_params(self, params: Params) -> RunSetup:
+        return replace(self, params=self.params | params)
 
-    def resumed(self, events: Sequence[Event], *stages: Stage) -> Observable[Event]:
-        return self._observe(None, {"resume": events}, stages)
+    def with_stages(self, before: Sequence[Stage] = (), after: Sequence[Stage] = ()) -> RunSetup:
+        return self.with_params({"stages": [*before, *self.params["stages"], *after]})
+
+    def run(self, carried: Carried, content: UserMessage | Decisions) -> Observable[Event]:
+        """Build the run that an input starts. An input that can start none is an `OptionsError`."""
+        if not isinstance(content, UserMessage):
+            wanted = "text, gx.user(...) or decisions by id"
+            require(isinstance(content, Mapping) and content, "an input", wanted, content)
+            return self._observe(None, {"messages": carried.history, "approvals": content})
+        if not carried.refusals:
+            return self._observe(content, {"messages": carried.history})
+        recovery = Recovery(carried.refusals)
+        return self.with_stages([recovery.reduce], [recovery.retry])._observe(content, {"messages": carried.history})
+
+    def resumed(self, events: Sequence[Event], began: float | None) -> Observable[Event]:
+        """Build the rest of a run that `began` at that time under another owner. Its deadline counts from then."""
+        if (left := self.seconds_left(began)) is None:
+            return self._observe(None, {"resume": events})
+        timer = rx.timer(max(left, 0.0)).pipe(ops.map(lambda _: self.timed_out()))
+        return interrupt_on(timer)(self._observe(None, {"resume": events, "deadline": None}))
+
+    def seconds_left(self, began: float | None) -> float | None:
+        """Give the time until the deadline of a run that began then, or `None` if it has none."""
+        deadline = self.params.get("deadline")
+        return None if deadline is None or began is None else began + deadline - time.time()
+
+    def timed_out(self) -> GolatoError:
+        return TimedOut(f"the run passed its deadline of {self.params['deadline']:g} s", retryable=False)
 
     def parsed(self, result: Result[Any]) -> Result[Any]:
-        results = [result]
-        if self.output is not None:
-            parse(self.output)(rx.return_value(result)).subscribe(results.append)
-        return results[-1]
+        return result if self.output is None else parser(self.output)(result)
 
-    def _observe(self, prompt: UserMessage | None, more: Params, stages: Sequence[Stage]) -> Observable[Event]:
-        params = self.params | more
-        params["stages"] = [*params["stages"], *stages]
-        return observe(self.model, prompt, output=self.output, **params)
+    def _observe(self, prompt: UserMessage | None, more: Params) -> Observable[Event]:
+        return observe(self.model, prompt, output=self.output, **(self.params | more))

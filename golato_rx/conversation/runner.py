@@ -1,4 +1,4 @@
-"""Running a conversation while this process holds its lease: the log feeds `Turns`, and `Turns` feeds the log."""
+"""Running a conversation while this event loop holds its lease: the log feeds `Turns`, and `Turns` feeds the log."""
 
 import asyncio
 import contextlib
@@ -6,49 +6,71 @@ import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from golato_rx.conversation.controls import Control, is_control
-from golato_rx.conversation.inputs import Input, Stop
+from golato_rx.conversation.chat_state import Control, is_control
+from golato_rx.conversation.inputs import Input, Origin, Stop
 from golato_rx.conversation.log import Deleted, Log
+from golato_rx.conversation.outcomes import Ended
 from golato_rx.conversation.pages import PageReader
 from golato_rx.conversation.run_setup import RunSetup
 from golato_rx.conversation.stores.database import Append, Head
 from golato_rx.conversation.stores.watches import Watch
-from golato_rx.conversation.turns import Output, Turns
+from golato_rx.conversation.takeovers import reason_to_give_up
+from golato_rx.conversation.turns import Callbacks, Output, Turns
 from golato_rx.conversation.write_barrier import TOOL_EVENTS, WriteBarrier
 from golato_rx.conversation.write_buffer import WriteBuffer
 from golato_rx.reactive.loops import scheduler_for
+from golato_rx.runs.tracing import ConversationSpan
 from golato_rx.values import events as ev
-from golato_rx.values.results import Err, Ok
+from golato_rx.values.errors import Aborted
+from golato_rx.values.results import Err
+
+_OFFER_SECONDS = 0.5  # How long the sender of the next input has to take the lease, before anyone may.
+
+logger = logging.getLogger("golato_rx")
 
 
 class Runner:
-    """Events that nobody waits for are stored `tick()` seconds after the last page, or at once if that is past."""
+    """Goes on from where `reader` stands, until nothing is left to run or the lease is another's.
+
+    Events that nobody waits for are stored `tick()` seconds after the last page, or at once if that is past. If the
+    next input `belongs_elsewhere`, the last page passes the lease to the input's sender.
+    """
 
     def __init__(
-        self, setup: RunSetup, log: Log, watch: Watch, head: Head, reader: PageReader, tick: Callable[[], float]
+        self,
+        setup: RunSetup,
+        log: Log,
+        watch: Watch,
+        head: Head,
+        reader: PageReader,
+        tick: Callable[[], float],
+        origins: dict[int, Origin],
+        belongs_elsewhere: Callable[[Input], bool],
     ) -> None:
-        self._log, self._watch, self._head, self._cursor, self._tick = log, watch, head, reader.cursor, tick
-        self._name, self._past = head.owner, reader.events or []
+        self._log, self._watch, self._tick, self._origins = log, watch, tick, origins
+        self._head, self._cursor, self._name = head, reader.cursor, head.owner
+        self._past, self._give_up = reader.run.events, reason_to_give_up(reader, setup)
         self._loop, self._task = asyncio.get_running_loop(), asyncio.current_task()
-        self._is_renewal_due = False
-        self._renewal = self._loop.call_later(head.lease_left - log.lease * 2 / 3, self._renew_soon)
+        self._belongs_elsewhere, self._has_ended_a_run = belongs_elsewhere, False
         self._buffer = WriteBuffer()
         self._is_write_due = False
         self._timer: asyncio.TimerHandle | None = None
         self._last_sent = self._loop.time()
         self._in_flight: tuple[Append, tuple[Control, ...]] | None = None
-        hook = setup.params.get("on_tool_call")
-        barrier = self.barrier = WriteBarrier(self._buffer, self._write_now, self._read_now, hook, log.lease)
-        setup = replace(setup, params=setup.params | {"on_tool_call": barrier.before_call})
-        self._turns = Turns(setup, self._cursor.state.history, scheduler_for(), self._add, _log_bug, barrier.after_step)
+        hook, span = setup.params.get("on_tool_call"), ConversationSpan(log.id, setup.params.get("span"))
+        self.barrier = WriteBarrier(self._buffer, self._write_now, self._read_now, hook, log.lease)
+        setup = setup.with_params({"on_tool_call": self.barrier.before_call, "span": span})
+        callbacks = Callbacks(self._add, _log_bug, self.barrier.after_step, self._may_start)
+        self._turns = Turns(setup, reader.state.carried, scheduler_for(), callbacks)
 
     async def run(self) -> bool:
-        """True once nothing is left to run, and false if another has taken the lease."""
+        """Give true once nothing is left to run, and false if another has the lease."""
         state, turns = self._cursor.state, self._turns
         try:
-            turns.restore(state.queue, state.awaits_decision, self._past)
+            queue = [self._with_origin(each) for each in state.queue]
+            turns.restore(queue, self._past, state.run.began if state.run else None, self._give_up)
             for input in state.arrivals:
-                turns.take(input)
+                turns.take(self._with_origin(input) if isinstance(input, Input) else input)
             while self._head.owner == self._name:
                 await self._work()
             return self._head.owner is None
@@ -59,32 +81,40 @@ class Runner:
             raise
         finally:
             turns.dispose()
-            self._renewal.cancel()
             if self._timer is not None:
                 self._timer.cancel()
 
+    def abandon(self) -> None:
+        """Cancel the run now. The caller has stored a page that takes the lease, which this has yet to read."""
+        self._turns.dispose()
+        self._read_now()
+
     async def _work(self) -> None:
-        buffer = self._buffer
         if self._log.lock.locked():
             async with self._log.lock:  # An input that this event loop is storing came first, and so goes first.
                 pass
         if self._watch.is_stale:
             await self._read_inputs()
             self._release_barrier()
-        elif self._is_write_due and buffer.has_page:
+        elif self._is_write_due and self._buffer.has_page:
             await self._write()
-        elif buffer.is_empty and self._turns.is_idle:
-            await self._append(self._log.page(self._head, [], None))
-        elif self._is_renewal_due:
-            self._is_renewal_due = False
-            await self._log.renew(self._name or "")
+        elif self._buffer.is_empty and self._turns.is_idle:
+            await self._append(self._log.page(self._head, [], *self._next_owner()))
         else:
             await self._watch.wait()
 
-    def _renew_soon(self) -> None:
-        self._is_renewal_due = True
-        self._renewal = self._loop.call_later(self._log.lease / 3, self._renew_soon)
-        self._watch.wake()
+    def _may_start(self, input: Input) -> bool:
+        """A new owner always does one run, so that the lease cannot go round without progress."""
+        return not (self._has_ended_a_run and self._belongs_elsewhere(input))
+
+    def _next_owner(self) -> tuple[str | None, float]:
+        """Give the owner and the lease for the page that is stored when `Turns` is idle."""
+        input = self._turns.next_input
+        owner = None if input is None else f"{input.sender}/{self._head.number}"
+        return owner, min(self._log.lease, _OFFER_SECONDS)
+
+    def _with_origin(self, input: Input) -> Input:
+        return replace(input, origin=self._origins.pop(input.page, None))
 
     def _add(self, item: Output) -> None:
         if self._task is not None and self._task.cancelling():
@@ -95,11 +125,20 @@ class Runner:
         if kind in TOOL_EVENTS and not self.barrier.admits(item):
             return
         self._buffer.add(item)
-        # The last call's result goes with the end of its step, which follows at once.
-        if kind is Ok or kind is Err or (kind is ev.ToolExecComplete and self.barrier.has_calls):
+        if isinstance(item, Ended):
+            self._has_ended_a_run = True
+            self._log_failure(item)
             self._write_now()
+        elif kind is ev.ToolExecComplete and self.barrier.has_calls:
+            self._write_now()  # The last call's result goes with the end of its step, which follows at once.
         elif self._timer is None:
             self._start_timer()
+
+    def _log_failure(self, ended: Ended) -> None:
+        """Log a run that failed, since nobody may be waiting for its result."""
+        if isinstance(result := ended.result, Err) and not isinstance(result.error, Aborted):
+            error = result.error
+            logger.warning("A run of the conversation %r failed: %s: %s", self._log.id, type(error).__name__, error)
 
     def _start_timer(self) -> None:
         self._timer = self._loop.call_at(self._last_sent + self._tick(), self._on_tick, self._last_sent)
@@ -125,16 +164,16 @@ class Runner:
         written = self._buffer.next_page(self._cursor)
         self._is_write_due = self._buffer.has_more_than_that_page
         is_done = self._turns.is_idle and not self._is_write_due
-        page = self._log.page(self._head, written, None if is_done else self._name, self._log.lease)
+        page = self._log.page(self._head, written, *self._next_owner() if is_done else (self._name, self._log.lease))
         return self._append(page, tuple([item for item, _ in written if is_control(item)]))
 
-    async def _append(self, page: Append, entries: tuple[Control, ...] = ()) -> None:
-        self._in_flight, self._watch.stamp, self._last_sent = (page, entries), page.stamp, self._loop.time()
+    async def _append(self, page: Append, controls: tuple[Control, ...] = ()) -> None:
+        self._in_flight, self._watch.stamp, self._last_sent = (page, controls), page.stamp, self._loop.time()
         is_stored, self._in_flight = await self._log.append(page), None
         if is_stored:
             self._head = page.head_after(self._head)
-            self._cursor = self._cursor.with_own(page, entries)
-            self._log.remember(self._cursor)
+            self._cursor = self._cursor.after_storing(page, controls)
+            self._log.cache(self._cursor)
             self._buffer.page_was_stored()
         else:
             self._is_write_due = True
@@ -148,7 +187,7 @@ class Runner:
             self.barrier.release()
 
     async def _read_inputs(self) -> None:
-        """While the lease is ours, what others have added is only inputs."""
+        """Read what others have added. While the lease is ours, that is only inputs."""
         self._watch.is_stale = False
         self.barrier.reads_begun += 1
         while True:
@@ -156,13 +195,12 @@ class Runner:
             if self._head.owner != self._name:
                 return
             reader, self._watch.stamp = PageReader(self._cursor), self._head.stamp
-            inputs = [item for page in pages for item in reader.read(page) if isinstance(item, Input | Stop)]
+            items = [each.item for page in pages for each in reader.read(page)]
             self._cursor = reader.cursor
-            for input in inputs:
-                if not self._buffer.holds_an_end:
-                    self._turns.take(input)
-                elif isinstance(input, Input):
-                    self._turns.enqueue(input)
+            take = self._turns.take_late if self._buffer.holds_an_end else self._turns.take
+            for item in items:
+                if isinstance(item, Input | Stop):
+                    take(self._with_origin(item) if isinstance(item, Input) else item)
             if self._cursor.number == self._head.number:
                 return
 
@@ -177,4 +215,4 @@ class Runner:
 
 
 def _log_bug(error: Exception) -> None:
-    logging.getLogger("golato_rx").error("A run of a conversation raised", exc_info=error)
+    logger.error("A run of a conversation raised", exc_info=error)

@@ -1,21 +1,22 @@
 """Having a model summarise messages of any length, in requests of a bounded size."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import reactivex as rx
 from reactivex import Observable
 from reactivex import operators as ops
 
 from golato_rx.models.model import Model
+from golato_rx.readers.nested import nested
 from golato_rx.runs.observe import observe
 from golato_rx.state.estimate import estimate_tokens
-from golato_rx.state.run_state import RunState
-from golato_rx.state.spending import spending
 from golato_rx.values.errors import ContextOverflow, ModelError
-from golato_rx.values.events import Spent
+from golato_rx.values.events import Nested, Spent
 from golato_rx.values.files import File
 from golato_rx.values.messages import AssistantMessage, Message, ProviderToolCall, Text, ToolCall, UserMessage
 from golato_rx.values.request import Request
+from golato_rx.values.results import Err, Ok, Result
 
 _INSTRUCTION = "Summarise this transcript in at most {} words. Keep its facts, names, decisions and open tasks."
 _SO_FAR = "Summary so far: {}\n\n"
@@ -23,48 +24,59 @@ _MOST_HALVINGS = 3
 
 
 class Summary:
-    """Each request has the summary so far and as much more of the transcript as stays under `limit` tokens."""
+    """Summarises messages in about `tokens` tokens, with inner runs named "compact".
+
+    Each request has the summary so far, and as much more of the transcript as stays under `limit` tokens.
+    """
 
     def __init__(self, model: Model, messages: Sequence[Message], limit: int, tokens: int) -> None:
         self.text = ""
-        self._model, self._limit = model, limit
-        self._system = _INSTRUCTION.format(max(tokens // 2, 1))
+        self._model, self._limit, self._tokens = model, limit, tokens
         self._transcript = "\n\n".join([line for message in messages for line in _lines(message)])
-        self._done = self._halvings = 0
+        self._done = 0  # How much of the transcript `text` covers.
+        self._overflows = 0  # Each halves the size of the requests.
+        self._cuts = 0  # Each summary that hit the output limit halves the length that is asked for.
 
-    def write(self) -> Observable[Spent]:
-        """What it costs. Once this completes, `text` is whole."""
+    def write(self) -> Observable[Nested | Spent]:
+        """Give the events of the summariser's runs. Once they complete, `text` is whole."""
         return rx.concat_with_iterable(self._requests())
 
-    def _requests(self) -> Iterator[Observable[Spent]]:
+    def _requests(self) -> Iterator[Observable[Nested | Spent]]:
         while self._done < len(self._transcript):
             yield self._request()
 
-    def _request(self) -> Observable[Spent]:
-        room = (self._limit - 1 - estimate_tokens(Request([UserMessage(("",))], self._system))) >> self._halvings
+    def _request(self) -> Observable[Nested | Spent]:
+        system = _INSTRUCTION.format(max(self._tokens // 2 >> self._cuts, 1))
+        room = (self._limit - 1 - estimate_tokens(Request([UserMessage(("",))], system))) >> self._overflows
         so_far = _SO_FAR.format(clipped(self.text, room // 2)) if self.text else ""
         room = max(room - estimate_tokens(so_far), 1)
-        piece, state = clipped(self._transcript[self._done : self._done + 8 * room], room), RunState()
+        piece, results = clipped(self._transcript[self._done : self._done + 8 * room], room), list[Result[Any]]()
 
-        def keep_answer() -> None:
-            if state.final is None or not state.final.text.strip() or state.final.stop_reason == "content_filter":
-                raise ModelError("the summariser of compact gave no summary")
-            self.text, self._done = state.final.text.strip(), self._done + len(piece)
+        def note(event: Nested | Spent) -> None:
+            if isinstance(event, Nested) and isinstance(event.event, (Ok, Err)):
+                results.append(event.event)
 
-        def try_less(error: Exception, _: object) -> Observable[Spent]:
-            self._halvings += 1
-            return (
-                rx.empty()
-                if isinstance(error, ContextOverflow) and self._halvings <= _MOST_HALVINGS
-                else rx.throw(error)
-            )
+        events = nested("compact")(observe(self._model, so_far + piece, system=system))
+        return events.pipe(ops.do_action(note, on_completed=lambda: self._take(results[-1], len(piece))))
 
-        events = observe(self._model, so_far + piece, system=self._system)
-        return events.pipe(ops.do_action(state.add, on_completed=keep_answer), spending(), ops.catch(try_less))
+    def _take(self, result: Result[Any], length: int) -> None:
+        """Take the summary of `length` more characters, or arrange to ask again, or raise."""
+        if isinstance(result, Err):
+            self._overflows += 1
+            if not isinstance(result.error, ContextOverflow) or self._overflows > _MOST_HALVINGS:
+                raise result.error
+        elif result.final.stop_reason == "length":
+            self._cuts += 1
+            if self._cuts > _MOST_HALVINGS:
+                raise ModelError("the summariser of compact keeps reaching its output limit: raise max_output_tokens")
+        elif not result.final.is_whole or not result.final.text.strip():
+            raise ModelError("the summariser of compact gave no summary")
+        else:
+            self.text, self._done = result.final.text.strip(), self._done + length
 
 
 def clipped(text: str, tokens: int) -> str:
-    """As much of the start of the text as is estimated at `tokens` or fewer."""
+    """Give as much of the start of the text as is estimated at `tokens` or fewer."""
     while (estimate := estimate_tokens(text)) > max(tokens, 0):
         text = text[: len(text) * max(tokens, 0) // estimate]
     return text

@@ -6,14 +6,16 @@ import logging
 import weakref
 from collections.abc import Callable
 
-from golato_rx.conversation.controls import dump_control
-from golato_rx.conversation.inputs import Stop
+from golato_rx.conversation.chat_state import ChatState, Control, HandBack
+from golato_rx.conversation.inputs import Input, Origin, Stop
 from golato_rx.conversation.log import Deleted, Log
+from golato_rx.conversation.pages import PageReader, PageWriter
 from golato_rx.conversation.run_setup import RunSetup
 from golato_rx.conversation.runner import Runner
-from golato_rx.conversation.stores.database import Head, StoreError
+from golato_rx.conversation.stores.database import Head, Page, Renew
 from golato_rx.conversation.stores.watches import Watch
-from golato_rx.values.errors import OptionsError
+from golato_rx.conversation.takeovers import CHECKS_PER_LEASE, StallCheck, next_takeover
+from golato_rx.values.errors import OptionsError, StoreError
 
 _RETRY_SECONDS = 0.25
 
@@ -21,29 +23,40 @@ logger = logging.getLogger("golato_rx")
 
 
 class Supervisor:
-    """It ends when nothing is left to run. Cancelled, as when its event loop ends, it hands its lease back.
+    """One event loop's task for one conversation. It ends when nothing is left to run.
 
-    While the store fails, it tells `waiters` and tries again. The run pauses meanwhile, and nothing of it is lost.
+    If it is cancelled, as when its event loop ends, it hands its lease back. While the store fails, it tells `waiters`
+    and tries again. The run pauses meanwhile, and nothing of it is lost.
     """
 
-    def __init__(self, log: Log, name: str, setup: RunSetup, tick: Callable[[], float], claimed: Head | None) -> None:
-        self.waiters: weakref.WeakSet[Watch] = weakref.WeakSet()  # Woken at its end.
-        self._log, self._name, self._setup, self._tick = log, name, setup, tick
+    def __init__(
+        self, log: Log, owner_id: str, setup: RunSetup, tick: Callable[[], float], claimed: Head | None
+    ) -> None:
+        self.waiters: weakref.WeakSet[Watch] = weakref.WeakSet()  # They are woken when it ends.
+        self.origins: dict[int, Origin] = {}  # Those of the inputs that this event loop stored, by page.
+        self._log, self._owner_id, self._setup, self._tick = log, owner_id, setup, tick
         self._runner: Runner | None = None
+        self._gone: set[str] = set()  # The owner ids that have let a lease run out.
         self._has_news = True
         self._last_fault = ""
         self._is_ending = False
-        log.on_fault = self._outlast
-        self.task = asyncio.create_task(self._keep(claimed), name="golato_rx conversation")
+        log.on_fault = self._wait_out
+        self.task = asyncio.create_task(self._supervise(claimed), name="golato_rx conversation")
 
     @property
     def is_ending(self) -> bool:
         return self._is_ending or self.task.cancelling() > 0
 
     def look_again(self, setup: RunSetup) -> None:
+        """Say that there may be new work, so that this does not end before it has read the head again."""
         self._setup, self._has_news = setup, True
 
+    def abandon_run(self) -> None:
+        if self._runner is not None:
+            self._runner.abandon()
+
     async def leave(self, grace: float) -> None:
+        """Give running tools `grace` seconds, hand the lease back, and end."""
         if self._runner is not None and grace:
             finishing = asyncio.ensure_future(self._runner.barrier.close())
             await asyncio.wait([finishing, self.task], timeout=grace, return_when=asyncio.FIRST_COMPLETED)
@@ -53,7 +66,7 @@ class Supervisor:
             self.task.cancel()
         await asyncio.wait([self.task])
 
-    async def _keep(self, claimed: Head | None) -> None:
+    async def _supervise(self, claimed: Head | None) -> None:
         try:
             with self._log.watch() as watch:
                 while self._has_news:
@@ -61,13 +74,14 @@ class Supervisor:
                     with contextlib.suppress(Deleted):
                         # If the log has moved on since the claim, the run's first write finds that out.
                         head, claimed = claimed, None
-                        if head is None or not await self._own(head, watch):
-                            await self._see_through(watch)
-        except (Exception, asyncio.CancelledError) as error:
+                        if head is None or not await self._own(head, watch, is_takeover=False):
+                            await self._own_or_stand_by(watch)
+        except asyncio.CancelledError:
+            await self._hand_back([HandBack()])
+        except Exception as error:
             self._is_ending = True
-            if isinstance(error, Exception):
-                self._log.remember(None)
-                self._report(error)
+            self._log.forget()
+            self._report(error)
             # An event that cannot be stored would come again at each takeover, and hold up all that is queued.
             await self._hand_back([Stop()] if isinstance(error, OptionsError) else [])
         finally:
@@ -75,40 +89,71 @@ class Supervisor:
             for waiter in self.waiters:
                 waiter.wake()
 
-    async def _see_through(self, watch: Watch) -> None:
-        while (head := await self._log.head()).owner is not None:
-            if not head.is_held:
+    async def _own_or_stand_by(self, watch: Watch) -> None:
+        log, check = self._log, StallCheck(self._log, None)
+        while (head := await log.head()).owner is not None:
+            check = check if check.owner == head.owner else StallCheck(log, head.owner)
+            if head.is_held and self._is_ours(head):
+                if await self._own(head, watch, is_takeover=True):
+                    return
+            elif not head.is_held or await check.has_stalled(head, self._setup):
+                self._gone.add(head.owner.partition("/")[0])
                 # The page is empty, but the last owner has not seen it, and so can add no other.
-                await self._log.append(self._log.page(head, [], head.owner_for(self._name), self._log.lease))
-            elif not self._is_ours(head):
+                await log.append(log.page(head, [], head.owner_for(self._owner_id), log.lease))
+            else:
                 watch.stamp = head.stamp
-                await watch.wait(head.lease_left)
-            elif await self._own(head, watch):
-                return
+                await watch.wait(min(head.lease_left, log.lease / CHECKS_PER_LEASE))
 
-    async def _own(self, head: Head, watch: Watch) -> bool:
-        """Whether all the work is done."""
-        self._has_news = False
-        head, reader = await self._log.latest(head)
-        if not (head.is_held and self._is_ours(head)):
+    async def _own(self, head: Head, watch: Watch, is_takeover: bool) -> bool:
+        """Run the conversation under the lease that `head` shows, and give whether all its work is done."""
+        self._has_news, owner = False, head.owner or ""
+        with self._log.client.renewing(Renew(self._log.key, owner, self._log.lease)):
+            head, reader = await self._log.latest(head)
+            if is_takeover:
+                head, reader = await self._record_takeover(owner, head, reader)
+            if not (head.is_held and head.owner == owner):
+                return False
+            self._runner = Runner(
+                self._setup, self._log, watch, head, reader, self._tick, self.origins, self._belongs_elsewhere
+            )
+            try:
+                return await self._runner.run()
+            finally:
+                self._runner = None
+
+    async def _record_takeover(self, owner: str, head: Head, reader: PageReader) -> tuple[Head, PageReader]:
+        """Store a `Takeover` before anything runs, since the run may be what killed the last owner."""
+        while head.owner == owner:
+            page = self._log.page(head, PageWriter(reader.state).write([next_takeover(reader)]), owner, self._log.lease)
+            if await self._log.append(page):
+                reader.read(Page(page.number, page.stamp, page.position, page.data))
+                return page.head_after(head), reader
+            head, reader = await self._log.latest(None, reader)
+        return head, reader
+
+    def _belongs_elsewhere(self, input: Input) -> bool:
+        """Whether the input's run should be offered to the event loop that sent it.
+
+        That loop may be waiting for the run, while this one may end at any moment, and would then cut its tools. It
+        cannot end while a caller on it waits for the whole conversation.
+        """
+        if input.sender is None or input.sender in self._gone:
             return False
-        self._runner = Runner(self._setup, self._log, watch, head, reader, self._tick)
-        try:
-            return await self._runner.run()
-        finally:
-            self._runner = None
+        is_this_loop = input.sender.partition("-")[2] == self._owner_id.partition("-")[2]
+        return not is_this_loop and all(each.wants_news for each in self.waiters)
 
     def _is_ours(self, head: Head) -> bool:
-        return head.owner == head.owner_for(self._name)
+        return head.owner == head.owner_for(self._owner_id)
 
-    async def _hand_back(self, stops: list[Stop]) -> None:
-        self._log.on_fault, written = None, [(each, dump_control(each)) for each in stops]
+    async def _hand_back(self, controls: list[Control]) -> None:
+        self._is_ending, self._log.on_fault = True, None
+        written = PageWriter(ChatState()).write(controls)
         with contextlib.suppress(StoreError):  # Then the lease runs out by itself.
             while self._is_ours(head := await self._log.head()):
                 if await self._log.append(self._log.page(head, written, head.owner, lease=0)):
                     return
 
-    async def _outlast(self, error: StoreError) -> None:
+    async def _wait_out(self, error: StoreError) -> None:
         self._report(error)
         await asyncio.sleep(_RETRY_SECONDS)
 

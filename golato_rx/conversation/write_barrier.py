@@ -1,12 +1,12 @@
 """Holding tool calls and steps until the store has what came before them."""
 
 import asyncio
-import inspect
 import time
 from collections.abc import Callable
 from typing import Any
 
 from golato_rx.conversation.write_buffer import WriteBuffer
+from golato_rx.reactive.threads import call_off_loop
 from golato_rx.tools.context import ToolContext
 from golato_rx.values import events as ev
 from golato_rx.values.errors import ToolError
@@ -16,9 +16,10 @@ TOOL_EVENTS = frozenset({ev.ToolExecStart, ev.ToolExecComplete, ev.ToolExecError
 
 
 class WriteBarrier:
-    """`write_now` asks for the buffer to be stored, and `read_now` for the log to be read.
+    """Holds each tool call until its start is stored, and each step until the log has been read for new messages.
 
-    `hook` is the user's own `on_tool_call`. A stage may delay a call's `ToolExecStart` by `patience` seconds.
+    `write_now` asks for the buffer to be stored, and `read_now` for the log to be read. `hook` is the user's own
+    `on_tool_call`. A stage may delay a call's `ToolExecStart` by `patience` seconds.
     """
 
     def __init__(
@@ -32,7 +33,8 @@ class WriteBarrier:
         self._buffer, self._hook, self._patience = buffer, hook, patience
         self._write_now, self._read_now = write_now, read_now
         self._stored = self.reads_begun = self._reads_done = 0
-        self._calls: dict[str, int] = {}  # Those running or about to, with how much of the buffer must be stored first.
+        # The calls that run or are about to, each with how many of the buffer's items must be stored first.
+        self._calls: dict[str, int] = {}
         self._left_to_another: set[str] = set()
         self._is_closed = False
         self._changed = asyncio.Event()
@@ -46,7 +48,7 @@ class WriteBarrier:
         return {id for id, count in self._calls.items() if count > self._stored}
 
     def admits(self, event: Any) -> bool:
-        """Note one of `TOOL_EVENTS`, before it goes in the buffer. False if its call is left to the next owner."""
+        """Note one of `TOOL_EVENTS`, before it is buffered. Give false if its call is left to the next owner."""
         self._announce()
         if type(event) is ev.ToolResultsComplete:
             self._calls.clear()
@@ -60,7 +62,7 @@ class WriteBarrier:
         return event.id not in self._left_to_another
 
     def release(self) -> None:
-        """To what has been stored and read by now."""
+        """Let the calls and steps go on whose earlier events are now stored."""
         self._stored, self._reads_done = self._buffer.stored, self.reads_begun
         self._announce()
 
@@ -74,11 +76,7 @@ class WriteBarrier:
         if context.call_id not in self._calls:
             await self._until_started(context.call_id)
         await self._until_stored(self._calls[context.call_id])
-        if (hook := self._hook) is None:
-            return None
-        is_async = inspect.iscoroutinefunction(hook)
-        value = hook(name, arguments, context) if is_async else await asyncio.to_thread(hook, name, arguments, context)
-        return await value if inspect.isawaitable(value) else value
+        return None if self._hook is None else await call_off_loop(self._hook, name, arguments, context)
 
     async def after_step(self, last: ev.Event) -> None:
         """Wait until each message that steers has been found, and any results of calls are stored."""

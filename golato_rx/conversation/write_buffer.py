@@ -3,27 +3,29 @@
 from collections import deque
 from typing import Any
 
-from golato_rx.conversation.controls import dump_control
-from golato_rx.conversation.inputs import Taken
-from golato_rx.conversation.pages import Item, LogCursor, PageWriter
+from golato_rx.conversation.cursor import LogCursor
+from golato_rx.conversation.outcomes import Ended, Taken
+from golato_rx.conversation.pages import Item, PageWriter, Written
 from golato_rx.values import events as ev
-from golato_rx.values.results import Err, Ok
 
 _DELTAS = frozenset({ev.TextDelta, ev.ThinkingRawDelta, ev.ThinkingSummaryDelta, ev.ToolArgsDelta})
 
 
 class WriteBuffer:
-    """Neighbouring deltas are joined. A page never holds two runs, and never only half of a run's end."""
+    """Collects a runner's items and cuts them into pages. It joins neighbouring deltas.
+
+    A page never holds two runs, and never only half of a run's end.
+    """
 
     def __init__(self) -> None:
-        self.added = self.stored = 0  # Counts of items, for those who wait until theirs is stored.
+        self.added = self.stored = 0  # These count items, for those who wait until theirs is stored.
         self._items: deque[Item] = deque()
         self._delta: Any = None
         self._pieces: list[str] = []
         self._is_ending = False
         self._results = 0
         self._writer: PageWriter | None = None
-        self._page: list[tuple[Item, object]] = []
+        self._page: list[Written] = []
         self._on_page = 0
 
     @property
@@ -52,26 +54,26 @@ class WriteBuffer:
         self._items.append(item)
         if kind is ev.Stopped or kind is ev.Failed:
             self._is_ending = True
-        elif kind is Ok or kind is Err:
+        elif kind is Ended:
             self._is_ending = False
             self._results += 1
 
     def withdraw_starts(self, call_ids: set[str]) -> None:
-        """These calls will not run after all, so the next owner should not think that they began."""
+        """Drop the starts of calls that will not run after all, so that the next owner does not think they began."""
         kept = deque(each for each in self._items if not (type(each) is ev.ToolExecStart and each.id in call_ids))
         self.stored += len(self._items) - len(kept)
         self._items = kept
 
-    def next_page(self, cursor: LogCursor) -> list[tuple[Item, object]]:
-        """The items to store after `cursor`, each with its stored form. They stay here until `page_was_stored`."""
+    def next_page(self, cursor: LogCursor) -> list[Written]:
+        """Give the items to store after `cursor`. They stay here until `page_was_stored`."""
         self._join_deltas()
         self._writer = self._writer or PageWriter(cursor.state)
         while self._items and not self._page_ends_a_run():
-            self._page += self._writer.write(self._items.popleft())
+            self._page += self._writer.write([self._items.popleft()])
             self._on_page += 1
         state = cursor.state
-        if cursor.needs_snapshot and not state.is_running and isinstance(self._page[0][0], Taken):
-            return [(state, dump_control(state)), *self._page]
+        if state.run is None and isinstance(self._page[0].item, Taken) and cursor.needs_snapshot:
+            return [*PageWriter(state).write([state]), *self._page]
         return self._page
 
     @property
@@ -86,11 +88,11 @@ class WriteBuffer:
         self._page, self._on_page = [], 0
 
     def _awaits_decided_calls(self) -> bool:
-        """A run that begins on decisions shows them only in its next event, and could not be resumed without that."""
+        """Whether a run has just begun on decisions. Only its next event shows them, and a takeover needs that."""
         return bool(self._items) and type(last := self._items[-1]) is ev.RunStart and not last.messages
 
     def _page_ends_a_run(self) -> bool:
-        return bool(self._page) and isinstance(self._page[-1][0], (Ok, Err))
+        return bool(self._page) and isinstance(self._page[-1].item, Ended)
 
     def _join_deltas(self) -> None:
         last, self._delta = self._delta, None

@@ -33,6 +33,7 @@ def parse(output: Any) -> Callable[[Observable[Result[AssistantMessage]]], Obser
 
 
 def parser(output: Any) -> Callable[[Result[AssistantMessage]], Result[Any]]:
+    """Give `parse` as a plain function, from one result to the parsed one."""
     wanted = output_of(output)
 
     def parsed(result: Result[AssistantMessage]) -> Result[Any]:

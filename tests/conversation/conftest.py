@@ -1,6 +1,7 @@
 import pytest
 
 import golato_rx as gx
+from tests.conversation.models import parrot
 from tests.conversation.postgres import PostgresServer
 
 
@@ -37,3 +38,9 @@ async def stores(address):
 @pytest.fixture
 def store(stores):
     return stores()
+
+
+@pytest.fixture
+def chats(stores):
+    """Handles on one conversation, each in a store of its own."""
+    return lambda model=parrot, id="chat", **params: gx.Conversation(model, id, store=stores(), **params)

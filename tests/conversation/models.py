@@ -77,3 +77,12 @@ async def until(chat, kind, after=0):
 async def whole_log(chat, after=0):
     count = (await chat.status()).position - after
     return [each async for each in gx.iterate(chat.events(after).pipe(rx.operators.take(count)))]
+
+
+async def turns(chat, *prompts):
+    """Sends each prompt once the one before has its result, and gives their positions."""
+    positions = []
+    for prompt in prompts:
+        positions.append(await chat.send(prompt))
+        await chat.result()
+    return positions

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import reactivex as rx
 from hypothesis import given
@@ -174,3 +176,35 @@ async def test_a_prompt_too_large_fails_its_own_run_and_not_the_next():
 def test_wrong_limits_are_refused(limits):
     with pytest.raises(gx.OptionsError):
         gx.compact(scripted(), **limits)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+async def test_the_summariser_reads_only_what_the_model_would_and_the_history_keeps_its_own_words(order):
+    def hide(step):
+        messages = [
+            gx.user(each.text.replace("q", "?")) if each.role == "user" else each for each in step.request.messages
+        ]
+        return replace(step.request, messages=messages)
+
+    model, summariser = Always("ok"), Always("gist")
+    stages = [gx.compact(summariser, at=1000), gx.prepare(hide)][::order]
+    result = await gx.generate(model, "q now", messages=chatter(18), stages=stages)
+    assert summariser.requests
+    assert not any("q" in each.text for request in model.requests + summariser.requests for each in request.messages)
+    assert result.history[-2].text == "q now"
+
+
+async def test_a_summary_that_was_cut_is_asked_for_again_and_never_used():
+    cut, history = reply("The gi", stop_reason="length"), chatter(18)
+    summariser = scripted(cut, "The gist.")
+    result = await gx.generate(scripted("ok"), "now", messages=history, stages=[gx.compact(summariser, at=1000)])
+    assert result.history[0].text.endswith("The gist.")
+    assert summariser.requests[0].system != summariser.requests[1].system
+    result = await gx.generate(scripted(), "now", messages=history, stages=[gx.compact(scripted(*[cut] * 4), at=1000)])
+    assert (result.history[:-1], "output limit" in str(result.error)) == (tuple(history), True)
+
+
+async def test_the_summarisers_run_is_nested_as_compact():
+    run = gx.observe(scripted("ok"), "now", messages=chatter(18), stages=[gx.compact(scripted("gist"), at=1000)])
+    nested = of_type(gx.Nested, await run.pipe(ops.to_list()))
+    assert ({each.name for each in nested}, nested[-1].event.response.text) == ({"compact"}, "gist")

@@ -13,12 +13,6 @@ from tests.conversation.models import USAGE, Gate, after, of_type, parrot, resul
 from tests.grammar import assert_run
 
 
-@pytest.fixture
-def chats(stores):
-    """Handles on one conversation, each in a store of its own."""
-    return lambda model=parrot, id="chat", **params: gx.Conversation(model, id, store=stores(), **params)
-
-
 async def waiting_call(chat):
     return (await chat.result()).final.tool_calls[0].id
 
@@ -42,7 +36,7 @@ async def test_the_log_has_each_input_event_and_result(chats):
     assert log[0].event == gx.Received(gx.user("call look"), "call look")
     assert [each.ok for each in results(log)] == [True, False, True]
     assert log[-1].event == last
-    assert of_type(gx.RunStart, log)[-1].history == results(log)[1].history
+    assert of_type(gx.RunStart, log)[-1].history == results(log)[0].history  # The refused prompt is left out.
     assert {each.request.system for each in of_type(gx.StepRequest, log)} == {"Be brief."}
     assert of_type(gx.TextDelta, log)[-1].accumulated == "re: two"
     for is_run, events in itertools.groupby([each.event for each in log], lambda each: isinstance(each, gx.Event)):

@@ -131,11 +131,11 @@ async def test_an_owner_that_stalled_starts_no_call(stores):
     owner = asyncio.ensure_future(asyncio.to_thread(asyncio.run, own()))
     await asyncio.to_thread(stalled.wait)
     chat = gx.Conversation(parrot, "chat", store=stores(), tools=[pay])
-    await chat.resume()
-    log = await until(chat, gx.Ok)
+    await chat.stop()  # A living owner loses its lease only once it has left this unanswered.
+    log = await until(chat, gx.Err)
     thawed.set()
     assert await owner == log[-1].event
-    assert (calls, await whole_log(chat)) == (["paid"], log)
+    assert (calls, repr(await whole_log(chat))) == ([], repr(log))
 
 
 async def test_a_stalled_owner_that_takes_the_lease_again_does_not_go_on_with_its_old_run(stores):
@@ -155,10 +155,12 @@ async def test_a_stalled_owner_that_takes_the_lease_again_does_not_go_on_with_it
 
     owner = asyncio.ensure_future(asyncio.to_thread(asyncio.run, own()))
     await asyncio.to_thread(stalled.wait)
-    await gx.Conversation(parrot, "chat", store=stores(), tools=[pay.tool]).result()
+    other = gx.Conversation(parrot, "chat", store=stores(), tools=[pay.tool])
+    await other.stop()
+    await other.result()
     thawed.set()
-    assert texts((await owner).history) == ["call pay", "pay()", "pay done", "got pay done", "next", "re: next"]
-    assert pay.calls == 1
+    assert texts((await owner).history) == ["call pay", "next", "re: next"]
+    assert pay.calls == 0
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and SIGSTOP")
@@ -242,10 +244,13 @@ async def test_a_message_from_elsewhere_steers_a_run_that_ends_the_moment_after(
 async def test_an_event_that_cannot_be_stored_stops_its_run_and_not_the_conversation(store):
     def model(request):
         is_bad = request.messages[-1].text == "bad"
-        return parrot(request).pipe(ops.map(lambda each: object() if is_bad and type(each) is gx.TextEnd else each))
+        odd = gx.Continuity("somebody", {"handle": object()})
+        return parrot(request).pipe(
+            ops.map(lambda each: gx.TextEnd(each.final, odd) if is_bad and type(each) is gx.TextEnd else each)
+        )
 
     chat = gx.Conversation(model, "chat", store=store)
-    with pytest.raises(gx.OptionsError, match="must be an event"):
+    with pytest.raises(gx.OptionsError, match="cannot be stored"):
         await chat.result(await chat.send("bad"))
     assert texts((await chat.result(await chat.send("good"))).history) == ["bad", "good", "re: good"]
 

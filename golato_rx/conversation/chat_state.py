@@ -1,0 +1,141 @@
+"""The controls in a log, which are all its items that are not events, and the state that they add up to."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias, get_args
+
+from typing_extensions import TypeIs
+
+from golato_rx.conversation.inputs import Input, Stop
+from golato_rx.conversation.outcomes import Carried, Ended, Taken
+from golato_rx.values.jsontext import Json
+from golato_rx.values.messages import Message, UserMessage
+from golato_rx.values.results import Result
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """What a stored request holds beside its messages, so that each run does not repeat the system prompt."""
+
+    data: Json
+
+
+@dataclass(frozen=True, slots=True)
+class Takeover:
+    """A new owner is about to go on. It is the `count`th to do so since the run had finished `progress` things."""
+
+    count: int = 0
+    progress: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class HandBack:
+    """The owner left in good order, so the next takeover is not counted against the run."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reset:
+    """The history becomes `history`, nothing waits, and the inputs of the `dropped` pages leave the queue.
+
+    A rewind sets `position` to that of its message, and readers see a `Rewound`. A fork ends on one without.
+    """
+
+    position: int | None
+    history: tuple[Message, ...]
+    dropped: tuple[int, ...]
+    undone: tuple[int, int]  # The first and the last position that it takes back.
+    last_prompt: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class OpenRun:
+    """What the controls say of the run under way."""
+
+    began: float | None
+    # The messages that its stored events refer to and do not repeat: the history before it, and then its prompt.
+    known: tuple[Message, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class ChatState:
+    """The state of a conversation, but for the events of a run under way.
+
+    As a control it is a snapshot, from which a reader can start. A log's first page begins with one.
+    """
+
+    carried: Carried = field(default_factory=Carried)
+    queue: tuple[Input, ...] = ()  # The inputs that were waiting when the last run ended.
+    arrivals: tuple[Input | Stop, ...] = ()  # Those that have come since.
+    settings: Json | None = None
+    last_prompt: int | None = None  # The position of the last message that started a run, or 0, or `None` if unknown.
+    undone: tuple[tuple[int, int], ...] = ()  # The ranges of positions that rewinds have taken back.
+    # A snapshot leaves out the rest, since the run that follows it sets them.
+    run: OpenRun | None = None
+    result: Result[Any] | None = None  # That of the last run.
+    takeover: Takeover = Takeover()
+    was_handed_back: bool = False
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return (*self.queue, *[each for each in self.arrivals if isinstance(each, Input)])
+
+    @property
+    def can_take_decisions(self) -> bool:
+        """Whether calls may wait, and nothing has been accepted that would run before a decision on them."""
+        is_seed = self.result is None and not self.undone
+        waits = self.carried.awaits_decision and all(each.is_message and each.on_busy == "queue" for each in self.queue)
+        return self.run is None and not self.arrivals and (waits or is_seed)
+
+    def input_of(self, page: int) -> Input | None:
+        return next((each for each in self.inputs if each.page == page), None)
+
+    def after(self, control: "Control") -> "ChatState":
+        match control:
+            case ChatState():
+                return replace(control, result=self.result)
+            case Settings(data):
+                return replace(self, settings=data)
+            case Input() | Stop():
+                return replace(self, arrivals=(*self.arrivals, control))
+            case Takeover():
+                return replace(self, takeover=control, was_handed_back=False)
+            case HandBack():
+                return replace(self, was_handed_back=True)
+            case Taken():
+                return self._after_taking(control)
+            case Ended():
+                return self._between_runs(self.carried.after(control), self.inputs, control.result)
+            case Reset():
+                return self._after_reset(control)
+
+    def _after_taking(self, taken: Taken) -> "ChatState":
+        run, last_prompt, input = self.run, self.last_prompt, self.input_of(taken.page)
+        if run is None:
+            run = OpenRun(taken.time, self.carried.history)
+            if input is not None and isinstance(input.content, UserMessage):
+                last_prompt = input.position
+                run = run if taken.time is None else OpenRun(taken.time, (*run.known, input.content))
+        queue = tuple([each for each in self.queue if each is not input])
+        arrivals = tuple([each for each in self.arrivals if each is not input])
+        return replace(self, queue=queue, arrivals=arrivals, last_prompt=last_prompt, run=run)
+
+    def _after_reset(self, reset: Reset) -> "ChatState":
+        queue = tuple([each for each in self.inputs if each.page not in reset.dropped])
+        result = None if self.carried.awaits_decision else self.result
+        state = self._between_runs(self.carried.rewound_to(reset.history), queue, result)
+        earlier = [each for each in self.undone if each[0] < reset.undone[0]]  # The new range holds the others.
+        return replace(state, last_prompt=reset.last_prompt, undone=(*earlier, reset.undone))
+
+    def _between_runs(self, carried: Carried, queue: tuple[Input, ...], result: Result[Any] | None) -> "ChatState":
+        return ChatState(carried, queue, (), self.settings, self.last_prompt, self.undone, result=result)
+
+
+Control: TypeAlias = ChatState | Settings | Input | Stop | Takeover | HandBack | Taken | Ended | Reset
+_CONTROL_TYPES = frozenset(get_args(Control))
+
+
+def is_control(item: object) -> TypeIs[Control]:
+    return type(item) in _CONTROL_TYPES
+
+
+def first_state(seed: tuple[Message, ...]) -> ChatState:
+    return ChatState(Carried(seed), last_prompt=0)

@@ -1,0 +1,64 @@
+"""Telling when a prompt was refused, so that later turns do not send it again."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from golato_rx.values.errors import (
+    Aborted,
+    BadRequest,
+    ContextOverflow,
+    ModelError,
+    UnsupportedRequest,
+    ValidationFailed,
+)
+from golato_rx.values.messages import AssistantMessage, Message, ToolMessage
+from golato_rx.values.results import Ok, Result
+
+PROVIDER_REFUSALS = (BadRequest, ContextOverflow, UnsupportedRequest)
+
+
+def has_response(messages: Sequence[Message]) -> bool:
+    return any(map(_is_response, messages))
+
+
+def refused_prompts(result: Result[Any], prompts: Sequence[Message], has_sent: bool) -> tuple[int, ...]:
+    """Give the indexes, in `result.messages`, of the `prompts` that the run ended on, if it ended on a refusal.
+
+    `has_sent` says whether any request of the run got past its stages.
+    """
+    if not _ends_on_refusal(result, has_sent):
+        return ()
+    refused = []
+    for at, message in reversed(list(enumerate(result.messages))):
+        if isinstance(message, ToolMessage) or _is_response(message):
+            break
+        if any(message is each for each in prompts):
+            refused.append(at)
+    return tuple(reversed(refused))
+
+
+def without(history: Sequence[Message], last: Sequence[Message]) -> tuple[Message, ...]:
+    """Give `history` without the `last` messages of its run. A compaction may have taken some of them already."""
+    kept = list(history)
+    for message in reversed(last):
+        if kept and kept[-1] == message:
+            kept.pop()
+    return tuple(kept)
+
+
+def _ends_on_refusal(result: Result[Any], has_sent: bool) -> bool:
+    if isinstance(result, Ok):
+        return not _is_response(result.final)
+    error = result.error
+    if isinstance(error, PROVIDER_REFUSALS) or getattr(error, "of_prompt", False):
+        return True
+    # A stage refuses by stopping the run or by raising. A cancel, a timeout or an outage is no verdict on the prompt.
+    is_verdict = isinstance(error, ValidationFailed) or not isinstance(error, Aborted | ModelError)
+    return not has_sent and (result.stopped is not None or is_verdict)
+
+
+def _is_response(message: Message) -> bool:
+    """Some providers refuse a request with an empty, filtered message, which is no response."""
+    if not isinstance(message, AssistantMessage):
+        return False
+    return message.stop_reason != "content_filter" or bool(message.text.strip())

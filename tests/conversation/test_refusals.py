@@ -1,0 +1,122 @@
+"""Nothing that is refused ends a conversation for good."""
+
+import pytest
+import reactivex as rx
+from reactivex import operators as ops
+
+import golato_rx as gx
+from golato_rx.testing import reply, scripted
+from tests.conversation.models import Gate, parrot, results, texts, turns, whole_log
+
+PICTURE = gx.File.from_bytes(b"\x89PNG", "image/png", "cat.png")
+
+
+def refusing(word, error=gx.BadRequest):
+    """`parrot`, but for a request that holds `word` anywhere."""
+
+    def model(request):
+        return scripted(error("refused"))(request) if word in gx.dump_messages(request.messages) else parrot(request)
+
+    return model
+
+
+async def outcomes(model, *inputs, **params):
+    return results(await rx.of(*inputs).pipe(gx.converse(model, **params), ops.to_list()))
+
+
+def forbid(verdict):
+    return {"stages": [gx.prepare(lambda step: verdict() if step.request.messages[-1].text == "bad" else None)]}
+
+
+def raising():
+    raise gx.ValidationFailed("not allowed")
+
+
+def filtering(request):
+    is_bad = request.messages[-1].text == "bad"
+    return scripted(reply("", stop_reason="content_filter"))(request) if is_bad else parrot(request)
+
+
+@pytest.mark.parametrize(
+    ("model", "params"),
+    [
+        (refusing('bad"'), {}),
+        (refusing('bad"', gx.ContextOverflow), {}),
+        (refusing('bad"', gx.UnsupportedRequest), {}),
+        (filtering, {}),
+        (parrot, forbid(lambda: gx.Stopped("blocked"))),
+        (parrot, forbid(raising)),
+    ],
+)
+async def test_a_refused_prompt_stays_in_the_log_and_is_not_sent_again(chats, model, params):
+    _, bad, _ = await turns(chats(model, **params), "one", "bad", "two")
+    assert texts((await chats().result()).history) == ["one", "re: one", "two", "re: two"]
+    history = await chats().history()
+    assert [history[at].text for at in history.refused] == ["bad"]
+    assert [each.position for entry in await whole_log(chats()) for each in entry.refused] == [bad]
+
+
+@pytest.mark.parametrize("error", [gx.ServerError("down"), gx.AuthenticationFailed("key"), gx.ValidationFailed("poor")])
+async def test_a_prompt_whose_answer_failed_is_kept(error):
+    _, second = await outcomes(scripted(error, "ok"), "one", "two", max_retries=0)
+    assert texts(second.history) == ["one", "two", "ok"]
+
+
+async def test_a_refused_steering_message_is_not_sent_again_and_the_rest_of_its_run_is(chats):
+    look = Gate("look")
+    chat = chats(refusing('bad"'), tools=[look.tool])
+    await chat.send("call look")
+    await chat.send("bad", on_busy="steer")
+    look.open.set()
+    assert isinstance((await chat.result()).error, gx.BadRequest)
+    await turns(chat, "next")
+    assert texts((await chat.result()).history) == ["call look", "look()", "look done", "next", "re: next"]
+
+
+@pytest.mark.parametrize(
+    ("given", "word", "kept"), [(("seen", PICTURE), '"data"', "seen"), ("poison", "poison", "ran")]
+)
+async def test_a_tool_result_that_is_refused_is_left_out_of_the_next_turn(chats, given, word, kept):
+    def look():
+        """Looks."""
+        return list(given) if isinstance(given, tuple) else given
+
+    for prompt in ("one", "call look", "two", "three"):
+        await turns(chats(refusing(word), tools=[look]), prompt)
+    history = texts((await chats().result()).history)
+    assert history[:4] + history[5:] == [
+        "one",
+        "re: one",
+        "call look",
+        "look()",
+        "two",
+        "re: two",
+        "three",
+        "re: three",
+    ]
+    assert kept in history[4]
+
+
+@pytest.mark.parametrize(
+    ("old", "word", "left"),
+    [
+        ([gx.user("see", PICTURE), gx.AssistantMessage([gx.Text("a cat")])], "image/png", 2),
+        ([gx.user("hm"), gx.AssistantMessage([gx.Thinking("stale"), gx.Text("so")])], "stale", 2),
+        ([gx.user("hm"), gx.AssistantMessage([gx.Text("rude")])], "rude", 0),
+    ],
+)
+async def test_an_old_message_that_comes_to_be_refused_does_not_end_the_chat(old, word, left):
+    *_, last = await outcomes(refusing(word), "a", "b", "c", messages=old)
+    assert last.ok
+    assert sum(each.text not in ("b", "re: b", "c", "re: c") for each in last.history) == left
+
+
+async def test_refusals_that_the_history_did_not_cause_cost_it_nothing():
+    old = [gx.user("see", PICTURE), gx.AssistantMessage([gx.Text("a cat")])]
+    *_, last = await outcomes(refusing('bad"'), "bad", "bad", "bad", "bad", "good", messages=old)
+    assert last.history[:-1] == (*old, gx.user("good"))
+
+
+async def test_a_failure_is_logged_with_its_conversation(chats, caplog):
+    await turns(chats(id="shop-7"), "fail")
+    assert "'shop-7' failed: BadRequest: no" in caplog.text
