@@ -14,10 +14,16 @@ _JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", 
 
 
 class ColumnType(NamedTuple):
-    """`convert` turns JSON data into what pyarrow takes for `arrow`, or raises `ValueError` if that cannot hold it."""
+    """The type of a column.
+
+    `convert` turns JSON data into what pyarrow takes for `arrow`, or raises `ValueError` if that cannot hold it. A list
+    has the type of its `element`, and an object has those of its `fields`.
+    """
 
     arrow: Any
     convert: Callable[[Any], Any]
+    element: "ColumnType | None" = None
+    fields: "dict[str, ColumnType] | None" = None
 
     def value(self, data: Any) -> Any:
         return None if data is None else self.convert(data)
@@ -38,7 +44,7 @@ def _decimal(text: str) -> decimal.Decimal:
     if not value.is_finite():
         raise ValueError("it is not finite")
     pyarrow.scalar(value, _DECIMAL.arrow)  # Raises if a digit would be lost.
-    return value
+    return decimal.Decimal(format(value, "f")) if value else decimal.Decimal(0)  # 1e3 is saved as 1000.
 
 
 def _instant(text: str) -> datetime:
@@ -63,13 +69,16 @@ _STRING_FORMATS = {
 
 
 def top_level_types(root: Json) -> dict[str, ColumnType] | ColumnType:
-    """A type for each field of an object, or else the one type of the whole value."""
+    """Give a type for each field of an object, or else the one type of the whole value."""
     reader = _SchemaReader(root)
     return reader.fields(root, ()) or reader.type_of(root, ())
 
 
 class _SchemaReader:
-    """`inside` holds the schemas that enclose the one being read, since Arrow has no recursive types."""
+    """Derives column types from one schema.
+
+    Each method's `inside` holds the schemas that enclose the one being read, since Arrow has no recursive types.
+    """
 
     def __init__(self, root: Json) -> None:
         self._root = root
@@ -89,7 +98,7 @@ class _SchemaReader:
         return _JSON_TEXT if any(map(pyarrow.types.is_nested, arrow_types)) else TEXT
 
     def fields(self, schema: Any, inside: tuple[Json, ...]) -> dict[str, ColumnType]:
-        """Of a union of objects, the fields of them all. Nothing, if the value may be something else."""
+        """Give an object's fields, or all those of a union of objects. There are none if it may be something else."""
         choices = self._choices(schema)
         if not all(choice.get("properties") for choice in choices):
             return {}
@@ -108,16 +117,17 @@ class _SchemaReader:
             if "items" in schema or schema.get("maxItems") != len(places):
                 places.append(schema.get("items"))
             item = self.type_of({"anyOf": places}, (*inside, schema))
-            return ColumnType(pyarrow.list_(item.arrow), lambda data: [item.value(each) for each in data])
+            return ColumnType(pyarrow.list_(item.arrow), lambda data: [item.value(each) for each in data], item)
         if kind == "object" and not schema.get("additionalProperties") and (fields := self.fields(schema, inside)):
             return ColumnType(
                 pyarrow.struct({name: each.arrow for name, each in fields.items()}),
                 lambda data: {name: each.value(data.get(name)) for name, each in fields.items()},
+                fields=fields,
             )
         return _SCALARS.get(kind, _JSON_TEXT)
 
     def _choices(self, schema: Any, followed: tuple[str, ...] = ()) -> list[Json]:
-        """The plain schemas of which a value that is not null matches one. An empty one allows anything."""
+        """Give the plain schemas of which a value that is not null matches one. An empty one allows anything."""
         if not isinstance(schema, dict):
             return [] if schema is False else [{}]
         if "$ref" in schema or "allOf" in schema:

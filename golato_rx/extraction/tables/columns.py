@@ -8,8 +8,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from golato_rx.extraction.tables.arrow import pyarrow
 from golato_rx.extraction.tables.column_types import TEXT, ColumnType, top_level_types
-from golato_rx.extraction.tables.frames import arrow_with
-from golato_rx.extraction.tables.table import Cells
+from golato_rx.extraction.tables.table import Cells, NewRows
 from golato_rx.values.checks import require
 from golato_rx.values.errors import OptionsError, ParseError
 from golato_rx.values.jsontext import Json, well_formed
@@ -22,9 +21,12 @@ ToCell: TypeAlias = Callable[[ColumnType, Any], Any]  # Takes JSON data, and rai
 
 
 class AnswerColumns:
-    """The columns that answers of the type `output` add to a table. Their types never depend on the answers."""
+    """The columns that answers of the type `output` add to a table. Their types never depend on the answers.
 
-    def __init__(self, output: Any, prefix: str = "") -> None:
+    `explode` names a list field. Its column gives way to those of its element, and each element gets a row.
+    """
+
+    def __init__(self, output: Any, prefix: str = "", explode: str | None = None) -> None:
         require(isinstance(prefix, str), "prefix", "text", prefix)
         if isinstance(output, dict):
             self._adapter, types = None, top_level_types(output)
@@ -34,10 +36,27 @@ class AnswerColumns:
             self._adapter, types = None, TEXT
         self._is_object = isinstance(types, dict)
         self._fields = types if isinstance(types, dict) else {"answer": types}
+        self._explode = explode
+        self._element_is_object = False
+        if explode is not None:
+            self._explode_field(explode)
         if "error" in self._fields:
             raise OptionsError("the answer has a field named 'error', which is the column for failures: rename it")
         self.names = [prefix + name for name in (*self._fields, "error")]
         self.schema = pyarrow.schema(zip(self.names, [t.arrow for t in (*self._fields.values(), TEXT)], strict=True))
+
+    def _explode_field(self, name: str) -> None:
+        lists = {each: kind.element for each, kind in self._fields.items() if kind.element}
+        require(isinstance(name, str) and name in lists, "explode", f"one of the answer's lists, {[*lists]}", name)
+        self._element_is_object = bool(lists[name].fields)
+        inner = lists[name].fields or {name: lists[name]}
+        if clashes := [each for each in inner if each != name and each in self._fields]:
+            raise OptionsError(
+                f"the answer and the elements of {name!r} both have a field named {' and '.join(map(repr, clashes))}, "
+                "and each needs a column: rename one"
+            )
+        groups = [inner if each == name else {each: kind} for each, kind in self._fields.items()]
+        self._fields = {each: kind for group in groups for each, kind in group.items()}
 
     def check_free(self, names: Iterable[object]) -> None:
         """Refuse a table that already has one of these columns."""
@@ -47,14 +66,22 @@ class AnswerColumns:
                 'rename it, or give the new columns a prefix, such as prefix="ai_"'
             )
 
-    def cells(self, result: Result[Any], to_cell: ToCell = ColumnType.value) -> Cells:
-        """One row, by default as `table` takes it. An answer that its column cannot hold is that row's error."""
+    def rows(self, result: Result[Any], to_cell: ToCell = ColumnType.value) -> NewRows:
+        """Give a result's new cells, by default as `table` takes them. That is one row, unless a list is exploded."""
         if isinstance(result, Err):
-            return self.failure(result.error)
+            return [self.failure(result.error)]
         data = result.response
         if self._adapter:
             data = self._adapter.dump_python(data, mode="json", by_alias=False)
-        fields = (data or {}) if self._is_object else {"answer": data}
+        fields = dict(data or {}) if self._is_object else {"answer": data}
+        if self._explode is None:
+            return [self._cells(fields, to_cell)]
+        elements = fields.pop(self._explode, None) or [None]
+        inner = [(each or {}) if self._element_is_object else {self._explode: each} for each in elements]
+        return [self._cells(each | fields, to_cell) for each in inner]
+
+    def _cells(self, fields: Json, to_cell: ToCell) -> Cells:
+        """Convert one row. An answer that its column cannot hold is that row's error."""
         cells = []
         for name, kind in self._fields.items():
             try:
@@ -69,14 +96,16 @@ class AnswerColumns:
         return [*[None] * len(self._fields), well_formed(f"{type(error).__name__}: {error}")]
 
     def table(self, rows: Iterable[Cells]) -> Any:
-        """A `pyarrow.Table` of these columns alone."""
+        """Make a `pyarrow.Table` of these columns alone."""
         columns = list(zip(*rows, strict=True)) or [()] * len(self.names)
         arrays = [pyarrow.array(cells, field.type) for cells, field in zip(columns, self.schema, strict=True)]
         return pyarrow.Table.from_arrays(arrays, schema=self.schema)
 
     def append_to(self, table: Any, rows: Iterable[Cells]) -> Any:
-        """A `pyarrow.Table` with these columns after its own."""
-        return arrow_with(table, self.table(rows))
+        """Give an Arrow table or batch with these columns after its own."""
+        for field, column in zip(self.schema, self.table(rows).columns, strict=True):
+            table = table.append_column(field, column if isinstance(table, pyarrow.Table) else column.combine_chunks())
+        return table
 
 
 def _types_of(adapter: TypeAdapter[Any]) -> dict[str, ColumnType] | ColumnType:
@@ -84,7 +113,7 @@ def _types_of(adapter: TypeAdapter[Any]) -> dict[str, ColumnType] | ColumnType:
 
 
 class _MarkingDecimals(GenerateJsonSchema):
-    """In JSON a decimal is a string like any other."""
+    """Marks decimals in a schema, where they would otherwise be strings like any other."""
 
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
 

@@ -4,7 +4,6 @@ from typing import TypeVar, Unpack
 
 from golato_rx.extraction.tables.keywords import RowInstruct, TableKeywords
 from golato_rx.models.model import Model
-from golato_rx.values.errors import Aborted
 
 Frame = TypeVar("Frame")
 
@@ -12,7 +11,7 @@ Frame = TypeVar("Frame")
 def enrich(
     model: Model, instruct: RowInstruct, frame: Frame, *, prefix: str = "", **keywords: Unpack[TableKeywords]
 ) -> Frame:
-    """A new pandas, polars or Arrow frame: this one's columns, one for each field of the answer, and `error`.
+    """Give a new pandas, polars or Arrow frame with this one's columns, one for each field of the answer, and `error`.
 
     It blocks until every row is done. `prefix` goes before each new name, and the other keywords are `extract`'s. If
     the job raises, the error's `partial` is the frame with the answers so far. Needs the extra `tables`.
@@ -23,13 +22,13 @@ def enrich(
 
     table, with_columns = open_frame(frame)
     job = TableJob(model, instruct, table, prefix, keywords)
-    rows = [job.columns.failure(Aborted("the job ended before this row was done"))] * table.size
+    rows = [job.unfinished] * table.size
     try:
-        for position, cells in job.answers(ColumnType.value):
+        for position, [cells] in job.answers(ColumnType.value):
             rows[position] = cells
     except BaseException as error:  # Ctrl-C too: the answers so far were paid for.
-        vars(error)["partial"] = with_columns(job.columns.table(rows))
+        vars(error)["partial"] = with_columns(job.columns, rows)
         error.add_note("The frame with the answers so far is this error's `partial`.")
         raise
-    enriched: Frame = with_columns(job.columns.table(rows))
+    enriched: Frame = with_columns(job.columns, rows)
     return enriched

@@ -1,6 +1,7 @@
-"""A file in, and the same table out with the answers as more columns."""
+"""A file or a folder in, and a table out with the answers as more columns."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -16,12 +17,18 @@ from golato_rx.values.usage import Usage
 
 @dataclass(frozen=True, slots=True)
 class FileSummary:
-    """What `enrich_file` did. `failed` of the `rows` have an error. `usage` and `cost` are this run's alone."""
+    """What `enrich_file` did.
+
+    The target has `rows` rows, of which `failed` have an error. `usage` and `cost` are this run's alone. `short_rows`
+    counts the source's rows that lacked their last cells, and `notes` has the lines below its table that are no rows.
+    """
 
     rows: int
     failed: int
     usage: Usage | None
     cost: Decimal | None
+    short_rows: int = 0
+    notes: tuple[str, ...] = ()
 
 
 def enrich_file(
@@ -33,43 +40,78 @@ def enrich_file(
     encoding: str | None = None,
     sheet: str | int | None = None,
     prefix: str = "",
+    explode: str | None = None,
     **keywords: Unpack[TableKeywords],
 ) -> FileSummary:
-    """`enrich` from and to CSV, TSV, JSON Lines, Parquet or xlsx, as the suffixes say. Needs the extra `tables`.
+    """Run `enrich` from and to CSV, TSV, JSON Lines, Parquet or xlsx, as the suffixes say. Needs the extra `tables`.
 
-    All of `source` is checked before anything is sent, and `target` is replaced only when every row is done. Answers
-    are kept in `<target>.checkpoint`, so a rerun pays only for the rows that it lacks. `encoding` is a text source's,
-    by default UTF-8. `sheet` is a name or a position from 0, by default the sheet with the prompt's columns.
+    `source` may also be a folder or a glob, whose files are the rows, with the column `path` and the slot `{{file}}`.
+    `encoding` is that of text files, by default UTF-8. `sheet` is a name or a position from 0, by default the sheet
+    with the prompt's columns. `explode` names a list field of the answer, and gives a row to each of its elements.
+
+    A source file is checked whole before anything is sent, and `target` is replaced only when every row is done. If the
+    job ends early, the error's `partial` is a file with the rows so far. Answers are kept in `<target>.checkpoint`, so
+    a rerun pays only for the rows that it lacks.
     """
-    from golato_rx.extraction.tables.files import read_table, replacing, writer_for
+    from golato_rx.extraction.tables.files.by_suffix import read_table, suffix_of, writer_for
+    from golato_rx.extraction.tables.files.folder import read_folder
+    from golato_rx.extraction.tables.files.target import check_target, replacing, unfinished_beside
     from golato_rx.extraction.tables.job import TableJob
     from golato_rx.extraction.tables.spool import Spool
 
     for name, path in ("source", source), ("target", target):
-        require(isinstance(path, str | os.PathLike), name, "a path", path)
+        require(isinstance(path, str | os.PathLike) and os.fspath(path), name, "a path", path)
     source, target = Path(source).expanduser(), Path(target).expanduser()
-    make_writer = writer_for(target, source)
-    version = _version_of(source)
-    table = read_table(source, wanted_by(instruct, keywords.get("key")), encoding, sheet)
+    check_target(target, source)
+    suffix, unfinished = suffix_of(target), unfinished_beside(target, source)
     checkpoint = keywords.setdefault("checkpoint", f"{target}.checkpoint")
-    if isinstance(checkpoint, str | os.PathLike) and Path(checkpoint).expanduser().resolve() == target.resolve():
+    checkpoints = [Path(checkpoint).expanduser()] if isinstance(checkpoint, str | os.PathLike) else []
+    if any(each.resolve() in (target.resolve(), unfinished.resolve()) for each in checkpoints):
         raise OptionsError(f"{target} is the checkpoint too: give that another name")
-    job = TableJob(model, instruct, table, prefix, keywords)
-    writer = make_writer(table, job.columns)
-    failed = 0
-    with Spool() as spool:
-        for position, cells in job.answers(writer.to_cell):
-            spool.add(position, cells)
-            failed += cells[-1] is not None
-        with replacing(target) as temporary:
+    if (version := _version_of(source)) is not None:
+        keeps_workbook = suffix == ".xlsx" and explode is None
+        table = read_table(source, wanted_by(instruct, keywords.get("key")), encoding, sheet, keeps_workbook)
+    else:
+        table = read_folder(source, [target, unfinished, Path(f"{target}.checkpoint"), *checkpoints], encoding)
+        require(sheet is None, "sheet", "left out for a folder or a glob", sheet)
+    job = TableJob(model, instruct, table, prefix, keywords, explode)
+    writer = writer_for(suffix, table, job.columns)
+    rows = failed = 0
+
+    def write_to(path: Path) -> None:
+        with replacing(path, permissions_of=target) as temporary:
             try:
-                writer.write(temporary, spool.in_order())
+                writer.write(temporary, spool.in_order(table.size, [job.unfinished]))
             finally:  # The writer read the source again, so answers would now stand beside the wrong rows.
                 if _version_of(source) != version:
                     raise OptionsError(f"{source} changed while the job ran: run it again")
-    return FileSummary(table.size, failed, job.extraction.usage, job.extraction.cost)
+
+    with Spool() as spool:
+        try:
+            for position, new_rows in job.answers(writer.to_cell):
+                spool.add(position, new_rows)
+                rows += len(new_rows)
+                failed += sum(cells[-1] is not None for cells in new_rows)
+        except BaseException as error:  # Ctrl-C too: the answers so far were paid for.
+            if rows:
+                _keep_rows(error, write_to, unfinished)
+            raise
+        write_to(target)
+    unfinished.unlink(missing_ok=True)
+    return FileSummary(rows, failed, job.extraction.usage, job.extraction.cost, table.short_rows, table.notes)
 
 
-def _version_of(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
+def _keep_rows(error: BaseException, write_to: Callable[[Path], None], path: Path) -> None:
+    """Write the rows so far, and name their file in the error that ended the job."""
+    try:
+        write_to(path)
+    except (OSError, OptionsError) as failure:
+        error.add_note(f"The rows so far could not be written to a file: {failure}")
+    else:
+        vars(error)["partial"] = path
+        error.add_note(f"The rows so far are in {path}, which is this error's `partial`. The target is unchanged.")
+
+
+def _version_of(path: Path) -> tuple[int, int] | None:
+    """Give what changes when a file is saved again, or `None` if the path is no file."""
+    return (path.stat().st_size, path.stat().st_mtime_ns) if os.path.isfile(path) else None

@@ -10,4 +10,6 @@ RowInstruct: TypeAlias = Instruct[Any] | Callable[[dict[str, Any]], Instruct[Any
 
 
 class TableKeywords(JobKeywords, total=False):
+    """The keywords of `extract`, with a `key` that takes a table's row."""
+
     key: str | Callable[[dict[str, Any]], object] | None

@@ -12,7 +12,7 @@ _IGNORED = re.compile(r'[\s_"\u200b\ufeff-]+')
 
 
 class Wanted(NamedTuple):
-    """`slots` are all the `{{...}}` that may name a column. `required` are the names that must."""
+    """The columns that a job asks for: `slots` are all the `{{...}}` that may name one, and `required` must."""
 
     slots: list[str]
     required: list[str]
@@ -21,7 +21,7 @@ class Wanted(NamedTuple):
         return set(map(_loosely, self.required)) <= set(map(_loosely, names))
 
     def places_in(self, names: Sequence[object]) -> dict[str, int]:
-        """A name finds the column spelled the same, or else the one that differs only in case and spacing."""
+        """Give each name's column: the one spelled the same, or else the one that differs only in case and spacing."""
         places = {}
         for name in (*self.required, *self.slots):
             found = [place for place, each in enumerate(names) if each == name]
@@ -43,7 +43,7 @@ class Wanted(NamedTuple):
 
 
 def wanted_by(instruct: object, key: object) -> Wanted:
-    """Of a function, nothing is known."""
+    """Give the columns that a prompt and a key name. A function's cannot be known."""
     keys = [key] if isinstance(key, str) else []
     if not isinstance(instruct, Instruct):
         return Wanted([], keys)

@@ -1,23 +1,32 @@
-"""Answers that finish in any order, held on disk until they can be written in the table's."""
+"""Answers that finish in any order, held on disk until they can be written in the table's order."""
 
+import itertools
 import pickle
 import sqlite3
 from collections.abc import Iterator
 from typing import Self
 
-from golato_rx.extraction.tables.table import Cells
+from golato_rx.extraction.tables.table import NewRows
 
 
 class Spool:
+    """The new cells of each finished row, by its position."""
+
     def __init__(self) -> None:
         self._db = sqlite3.connect("")  # A temporary file, which is gone however the process ends.
         self._db.execute("CREATE TABLE answers (position INTEGER PRIMARY KEY, cells BLOB)")
 
-    def add(self, position: int, cells: Cells) -> None:
+    def add(self, position: int, cells: NewRows) -> None:
         self._db.execute("INSERT INTO answers VALUES (?, ?)", (position, pickle.dumps(cells)))
 
-    def in_order(self) -> Iterator[Cells]:
-        return (pickle.loads(cells) for (cells,) in self._db.execute("SELECT cells FROM answers ORDER BY position"))
+    def in_order(self, size: int, unfinished: NewRows) -> Iterator[NewRows]:
+        """Yield the cells for each of `size` positions, and `unfinished` for one that has none."""
+        done = 0
+        for position, cells in self._db.execute("SELECT position, cells FROM answers ORDER BY position"):
+            yield from itertools.repeat(unfinished, position - done)
+            yield pickle.loads(cells)
+            done = position + 1
+        yield from itertools.repeat(unfinished, size - done)
 
     def __enter__(self) -> Self:
         return self

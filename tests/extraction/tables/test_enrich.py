@@ -229,3 +229,23 @@ def test_a_quote_is_a_column_of_its_text_and_place():
 def test_a_stop_iteration_for_the_first_row_cannot_end_the_callers_loop():
     with pytest.raises(RuntimeError, match="StopIteration"):
         gx.enrich(Echo().model, lambda row: next(iter(())), pl.DataFrame({"review": ["a"]}))
+
+
+@every_kind
+def test_a_blank_cell_fills_its_slot_with_nothing_unless_all_are_blank(make, echo):
+    frame = make({"a": ["x", "", None], "b": [None, 1.5, float("nan")]})
+    table = pa.table(gx.enrich(echo.model, gx.Instruct("{{a}}|{{b}}"), frame)).to_pydict()
+    assert (table["answer"], table["error"][2].partition(":")[0]) == (["x|", "|1.5", None], "OptionsError")
+
+
+@pytest.mark.parametrize("make", [pa.table, pl.from_arrow, lambda table: table.to_pandas(types_mapper=pd.ArrowDtype)])
+def test_a_date_that_python_cannot_hold_does_not_stop_the_job(make, echo):
+    table = pa.table({"review": ["a"], "ends": pa.array([3_000_000], pa.date32())})
+    enriched = pa.table(gx.enrich(echo.model, gx.Instruct("{{review}} {{ends}}"), make(table)))
+    assert (enriched["ends"], enriched["answer"].to_pylist()) == (table["ends"], ["a 10183-09-21"])
+
+
+def test_pandas_saves_a_decimal_as_the_model_wrote_it(echo):
+    frame = pd.DataFrame({"review": [json.dumps({"value": each}) for each in ("19.90", "0", "1e3")]})
+    enriched = gx.enrich(echo.model, gx.Instruct("{{review}}", Decimal), frame)
+    assert enriched.answer.to_csv(index=False, header=False).split() == ["19.90", "0", "1000"]

@@ -43,6 +43,20 @@ def test_a_job_that_raises_leaves_the_old_target(tmp_path):
     assert (tmp_path / "out.csv").read_text() == "old"
 
 
+def test_a_job_that_ends_early_leaves_its_rows_beside_the_target_until_one_finishes(tmp_path):
+    source, target, echo = tmp_path / "in.csv", tmp_path / "out.parquet", Echo(c=gx.QuotaExceeded("spent"))
+    source.write_text("review\na\nb\nc\n")
+    with pytest.raises(gx.QuotaExceeded) as raised:
+        gx.enrich_file(echo.model, ECHO, source, target, concurrency=1)
+    assert (raised.value.partial, target.exists()) == (tmp_path / "out.unfinished.parquet", False)
+    assert str(raised.value.partial) in raised.value.__notes__[-1]
+    rows = pq.read_table(raised.value.partial).to_pydict()
+    assert (rows["answer"], rows["error"][2].partition(":")[0]) == (["a", "b", None], "Aborted")
+    echo.special.clear()
+    gx.enrich_file(echo.model, ECHO, source, target)
+    assert sorted(os.listdir(tmp_path)) == ["in.csv", "out.parquet", "out.parquet.checkpoint"]
+
+
 def test_a_kill_leaves_the_old_target_and_loses_only_what_was_in_flight(server, tmp_path):
     source, target = tmp_path / "in.csv", tmp_path / "out.parquet"
     source.write_text("review\n" + "".join(f"number {n}\n" for n in range(100)))

@@ -8,7 +8,7 @@ from datetime import date, datetime
 
 import openpyxl
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import golato_rx as gx
@@ -28,8 +28,9 @@ def text(rows=ROWS, **dialect):
 
 
 def read(path):
-    with path.open(encoding="utf-8", newline="") as file:
-        return list(csv.reader(file))
+    content = path.read_bytes().decode("utf-8-sig")
+    separator = content.partition("error")[0][-1]  # The source's.
+    return list(csv.reader(io.StringIO(content, newline=""), delimiter=separator))
 
 
 def workbook(**sheets):
@@ -80,6 +81,11 @@ SAME = {
     "clean.xlsx": saved(workbook(Reviews=ROWS)),
     "untidy.xlsx": saved(workbook(About=[["Read me"]], Data=[["Reviews"], [], *([None, *row] for row in ROWS)])),
     "understated-size.xlsx": edited(workbook(Reviews=ROWS), b"A1:C4", b"A1:B2"),
+    "notes.csv": text() + "\nSource: a survey\nPage 1",
+    "padded-notes.csv": text([*ROWS, ["", "", ""], ["Source: a survey", "", ""]]),
+    "notes.xlsx": saved(workbook(A=[[None, *row] for row in (*ROWS, [], ["Source: a survey"])])),
+    "short-row.csv": text([ROWS[0], ROWS[1], ROWS[2][:2], ROWS[3]]),
+    "strict.xlsx": edited(workbook(A=ROWS), b"schemas.openxmlformats.org/spreadsheetml/2006", b"purl.oclc.org/ooxml/x"),
     "clean.jsonl": LINES,
     "untidy.ndjson": ("\n" + LINES.replace("}\n", "} \r\n\r\n")).encode("utf-8-sig"),
 }
@@ -90,7 +96,11 @@ REFUSED = {
     "other-columns.csv": ("Title\nid;text\n1;a\n", r"'review': the columns are \['id', 'text'\]"),
     "too-many.csv": (text() + "4,Good, warm,x\n", "line 6 has 4 cells, but the header has 3"),
     "too-many-though-empty.csv": (text() + "4,Good, warm,\n", "line 6 has 4 cells"),
-    "too-few.csv": (text() + "Good,x\n", "line 6 has too few cells, 2 of the header's 3"),
+    "cut-off.csv": (text() + "4,Goo", "line 6 has too few cells, 2 of the header's 3.*no line end"),
+    "halves.csv": (text() + "4,Good\nbut tight,x\n", "line 6 has too few cells.*join its neighbour"),
+    "thirds.csv": ("id,review,note\n4,Good\n\nbut\ntight,x\n", "line 2 has too few cells.*join its neighbour"),
+    "broken-first-cell.csv": ("review,id\nGood\nbut tight,1\n", "line 2 has too few cells"),
+    "spanning.tsv": ('review\n"Good\nbad"\n', "line 2 could begin a quoted cell"),
     "unquoted-line-break.csv": ("id,review\n1,Good\nbut tight\n", "line 3 has too few cells"),
     "always-too-many.csv": ("id,review\n1,a,b\n2,c,d\n", "line 2 has 3 cells"),
     "unclosed.csv": (text() + '4,"Good,x\n5,Bad,y\n', "line 6 has a stray or unclosed quote"),
@@ -102,6 +112,11 @@ REFUSED = {
     "uncalculated.xlsx": (saved(workbook(A=[*ROWS, ["4", "x", "=1+1"]])), "C5 has no stored result"),
     "really-csv.xlsx": (text(), "not an xlsx workbook"),
     "really-csv.parquet": (text(), "cannot be read as Parquet"),
+    "encrypted.xlsx": (b"\xd0\xcf\x11\xe0" + bytes(600), "encrypted with a password"),
+    "cut.xlsx": (saved(workbook(A=ROWS))[:900], "damaged"),
+    "bad-xml.xlsx": (edited(workbook(A=ROWS), b"</sheetData>", b""), "damaged"),
+    "doctype.xlsx": (edited(workbook(A=ROWS), b"<worksheet", b"<!DOCTYPE a><worksheet"), "document type"),
+    "zeros.xlsx": (edited(workbook(A=[*ROWS, ["4", "=B2"]]), b"<v />", b"<v>0</v>"), "B5 has no stored result"),
     "cut.jsonl": (LINES + '{"id": "4", "rev', "line 4 must be one whole JSON object"),
     "array.jsonl": ('[{"review": "a"}]', "line 1 must be one whole JSON object"),
     "repeated-field.jsonl": ('{"review": "a", "review": "b"}', "'review' twice"),
@@ -198,10 +213,72 @@ def test_a_cell_that_is_merged_down_belongs_to_each_of_its_rows(convert, echo):
     assert echo.asked == ["Oslo a", "Oslo b", "Bergen c"]
 
 
+def test_the_summary_counts_short_rows_and_lists_notes(echo, tmp_path):
+    (tmp_path / "in.csv").write_text("id,review,a,b\n1,x,y\n2,z,,\n\n3,w\n\nSource: us\n\n* estimated\n")
+    summary = gx.enrich_file(echo.model, gx.Instruct("{{review}}{{b}}"), tmp_path / "in.csv", tmp_path / "out.csv")
+    assert (summary.rows, summary.short_rows, summary.notes) == (3, 2, ("Source: us", "* estimated"))
+    assert sorted(echo.asked) == [*"wxz"]
+
+
+def test_a_last_row_with_one_value_is_no_note_if_other_rows_look_like_it(convert):
+    book = workbook(A=[["review", "note"], ["a"], ["b", "x"], [], ["c"]])
+    assert [row[2] for row in read(convert("in.xlsx", saved(book)))[1:]] == [*"abc"]
+
+
+@pytest.mark.parametrize("reviews", [['"Wow" she said', "ok"], ['"Big', "so", '9"'], ['"open', "end"], ['"a', 'b"']])
+def test_quotation_marks_are_text_in_a_tab_separated_file_that_does_not_quote(reviews, convert, echo):
+    convert("in.tsv", "id\treview\tnote\n" + "".join(f"{n}\t{each}\tx\n" for n, each in enumerate(reviews)))
+    assert sorted(echo.asked) == sorted(reviews)
+
+
+def test_with_a_function_one_column_is_told_from_a_title(convert):
+    def reviews(content):
+        return [
+            row[-2] for row in read(convert("in.csv", content, instruct=lambda row: gx.Instruct(row["review"])))[1:]
+        ]
+
+    assert reviews("review\nwarm, dry\ncold\n") == ["warm, dry", "cold"]
+    assert reviews("Boots\nid;review\n1;warm\n") == reviews("Boots\n\nwho,review\nAnn,warm\n") == ["warm"]
+    with pytest.raises(gx.OptionsError, match="could be the header of one column"):
+        reviews("review\nwarm|dry\ncold|wet\n")
+
+
+@pytest.mark.parametrize(
+    ("value", "code", "shown"),
+    [
+        *[
+            (0.07, "0%", "7%"),
+            (0.12345, "0.0%", "12.345%"),
+            (-1234.5, '"$"#,##0.00_);[Red]\\("$"#,##0.00\\)', "-$1,234.50"),
+        ],
+        *[(9, "#,##0.00\\ [$€-407]", "9.00 €"), (2.5, 'General" kg"', "2.5 kg"), (1500, '0.0,"K"', "1.5K")],
+        *[(0, '_("£"* #,##0_);_("£"* \\(#,##0\\);_("£"* "-"_)', "£0"), (3, '0" days"', "3 days")],
+        *[(5550100123, "\\(000\\)\\ 000\\-0000", "(555) 010-0123"), (2e6, '[>=1000000]0,,"M";0', "2M")],
+        *[(1234.5, "#,##0.00", "1234.5"), (1500, "0.00E+00", "1500"), (0.75, "h:mm", "18:00:00")],
+        *[(1.5, "[h]:mm", "1 day, 12:00:00"), (45351, '[$-411]ggge"年"m"月"d"日"', "2024-02-29")],
+    ],
+)
+def test_a_number_reaches_the_model_with_its_unit(value, code, shown, convert, echo):
+    book = workbook(A=[["review"], [value]])
+    book.active["A2"].number_format = code
+    convert("in.xlsx", saved(book))
+    assert echo.asked == [shown]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl", ".parquet"])
+def test_a_number_with_a_unit_stays_a_number_in_the_target(suffix, convert, tmp_path):
+    book = workbook(A=[["review", "fee"], [0.25, 40]])
+    book.active["A2"].number_format, book.active["B2"].number_format = "0%", '"$"0'
+    target = convert("in.xlsx", saved(book), suffix).rename(tmp_path / f"next{suffix}")
+    assert read(convert(target.name, prefix="b_"))[1][:3] == ["0.25", "40", "25%"]
+
+
 cells = st.text(" ,;|\t\"'\n\rab1é=", max_size=6)
 
 
 @given(st.lists(st.tuples(cells, cells.filter(str.strip)), max_size=4), st.sampled_from(",;\t|"))
 def test_whatever_a_csv_writer_writes_comes_back(convert, rows, separator):
     content = text([("note", "review"), *rows], delimiter=separator, lineterminator="\r\n")
+    # A tab-separated row of which two lines look like whole rows is read as those.
+    assume(separator != "\t" or not any("\t" in "".join(row) and {"\n", "\r"} & set("".join(row)) for row in rows))
     assert [tuple(row[:2]) for row in read(convert("in.csv", content))[1:]] == rows

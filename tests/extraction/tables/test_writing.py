@@ -1,10 +1,11 @@
 import csv
 import json
 import os
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -166,3 +167,89 @@ def test_a_source_that_changes_meanwhile_is_not_matched_with_the_answers(convert
     with pytest.raises(gx.OptionsError, match="changed while the job ran"):
         convert("in.csv", "review\naa\n", instruct=instruct)
     assert os.listdir(tmp_path) == ["in.csv"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "suffix", "expected"),
+    [
+        ("in.csv", b'n|review\n"\r"|a\n', ".csv", b'n|review|answer|error\n"\r"|a|a|\n'),
+        (
+            "in.csv",
+            "n;review\r\n1;é\r\n".encode("cp1252"),
+            ".csv",
+            "\ufeffn;review;answer;error\r\n1;é;é;\r\n".encode(),
+        ),
+        ("in.tsv", "n\treview\n1\ta".encode("utf-16"), ".csv", "\ufeffn,review,answer,error\n1,a,a,\n".encode()),
+        ("in.csv", b"n;review\r1;a\r", ".tsv", b"n\treview\tanswer\terror\r1\ta\ta\t\r"),
+    ],
+)
+def test_a_text_target_keeps_the_sources_form(name, content, suffix, expected, convert):
+    assert convert(name, content, suffix, encoding="cp1252" if b"\xe9" in content else None).read_bytes() == expected
+
+
+def test_int96_times_keep_both_far_dates_and_nanoseconds(convert, tmp_path):
+    far, fine = pa.array([[datetime(1, 1, 1)]], pa.list_(pa.timestamp("us"))), pa.array([7], pa.timestamp("ns"))
+    table = pa.table({"review": ["a"], "far": far, "fine": fine})
+    pq.write_table(table, tmp_path / "in.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    written = pq.read_table(convert("in.parquet", None, ".parquet"))
+    assert (written["far"].to_pylist(), written["fine"].combine_chunks()) == (far.to_pylist(), fine)
+
+
+def test_a_date_that_python_cannot_hold_is_written_as_text(convert, tmp_path):
+    pq.write_table(
+        pa.table({"review": ["a"], "ends": pa.array([[3_000_000]], pa.list_(pa.date32()))}), tmp_path / "in.parquet"
+    )
+    assert rows_of(convert("in.parquet"))[0]["ends"] == '["10183-09-21"]'
+
+
+class Item(BaseModel):
+    name: str
+    count: int
+
+
+class Basket(BaseModel):
+    shop: str
+    items: list[Item]
+    tags: list[str] = []
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("source", ["in.xlsx", "in.parquet"])
+def test_explode_gives_a_row_to_each_element(source, suffix, echo, tmp_path):
+    items = [{"name": "tea", "count": 2}, {"name": "jam", "count": 1}]
+    reviews = [json.dumps({"shop": "A", "items": items}), json.dumps({"shop": "B", "items": []}), "no JSON"]
+    frame = pd.DataFrame({"id": [*"xyz"], "review": reviews})
+    (frame.to_excel if source == "in.xlsx" else frame.to_parquet)(tmp_path / source, index=False)
+    target, instruct = tmp_path / f"out{suffix}", gx.Instruct("{{review}}", Basket)
+    summary = gx.enrich_file(echo.model, instruct, tmp_path / source, target, explode="items")
+    rows = rows_of(target)
+    assert (summary.rows, summary.failed, [*rows[0]]) == (
+        4,
+        1,
+        ["id", "review", "shop", "name", "count", "tags", "error"],
+    )
+    found = ["".join(str(row[name] or "") for name in ("id", "shop", "name", "count")) for row in rows]
+    assert (found, [bool(row["error"]) for row in rows]) == (["xAtea2", "xAjam1", "yB", "z"], [False] * 3 + [True])
+
+
+def test_a_list_of_scalars_explodes_into_its_own_column(convert):
+    target = convert("in.csv", 'review\n"[1, 2]"\n', instruct=gx.Instruct("{{review}}", list[int]), explode="answer")
+    assert [row["answer"] for row in rows_of(target)] == ["1", "2"]
+
+
+class Clash(Basket):
+    name: str
+
+
+@pytest.mark.parametrize(
+    ("output", "explode", "header", "message"),
+    [
+        (Basket, "shop", "id", r"lists, \['items', 'tags'\]"),
+        (Clash, "items", "id", "both have a field named 'name'"),
+        (Basket, "items", "count", "already has a column named 'count'"),
+    ],
+)
+def test_what_cannot_be_exploded_is_refused(output, explode, header, message, convert, echo):
+    with pytest.raises(gx.OptionsError, match=message):
+        convert("in.csv", f"{header},review\n1,a\n", instruct=gx.Instruct("{{review}}", output), explode=explode)
+    assert echo.asked == []

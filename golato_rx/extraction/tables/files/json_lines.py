@@ -7,9 +7,10 @@ from typing import Any
 
 from golato_rx.extraction.tables.column_types import ColumnType
 from golato_rx.extraction.tables.columns import AnswerColumns
-from golato_rx.extraction.tables.files.text import WrittenNumber, as_json, check_distinct, lines_of
+from golato_rx.extraction.tables.files.text import WrittenNumber, as_json, check_distinct
 from golato_rx.extraction.tables.names import Wanted
-from golato_rx.extraction.tables.table import ABSENT, Cells, Table
+from golato_rx.extraction.tables.table import ABSENT, NewRows, Table
+from golato_rx.formats.text import lines_of
 from golato_rx.values.errors import OptionsError
 from golato_rx.values.jsontext import Json, without_half_pairs
 
@@ -20,7 +21,7 @@ def read_json_lines(path: Path, wanted: Wanted, encoding: str | None) -> Table:
     for record in _records(path, encoding):
         fields |= record
         size += 1
-    names = list(fields) if size else list(dict.fromkeys(wanted.required))  # No line, no field: that is no fault.
+    names = list(fields) if size else list(dict.fromkeys(wanted.required))  # An empty file lacks no column.
     return Table(names, size, lambda: ([each.get(name, ABSENT) for name in names] for each in _records(path, encoding)))
 
 
@@ -51,6 +52,8 @@ _decode = json.JSONDecoder(
 
 
 class JsonLinesWriter:
+    """Writes an object for each row. A line gains no input field that it lacked."""
+
     def __init__(self, table: Table, columns: AnswerColumns) -> None:
         check_distinct(table.names, "JSON Lines")
         self._table, self._names = table, [*table.names, *columns.names]
@@ -58,8 +61,8 @@ class JsonLinesWriter:
     def to_cell(self, kind: ColumnType, data: Any) -> Any:
         return data
 
-    def write(self, path: Path, answers: Iterator[Cells]) -> None:
+    def write(self, path: Path, answers: Iterator[NewRows]) -> None:
         with path.open("wb") as file:
-            for cells, answer in zip(self._table.rows(), answers, strict=True):
+            for cells, answer in self._table.beside(answers):
                 pairs = zip(self._names, [*cells, *answer], strict=True)
                 file.write(as_json({name: cell for name, cell in pairs if cell is not ABSENT}) + b"\n")

@@ -1,9 +1,8 @@
-"""The lines of a text file, and cells as text."""
+"""Cells as text and as JSON."""
 
-import codecs
 import math
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
+from decimal import Decimal
 from typing import Self
 
 import msgspec
@@ -11,25 +10,24 @@ import msgspec
 from golato_rx.extraction.tables.table import ABSENT
 from golato_rx.values.errors import OptionsError
 
-_MARKS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+_MOST_ZEROS = 40
 
 
-def lines_of(path: Path, encoding: str | None) -> Iterator[str]:
-    """Nothing is guessed: the encoding is the one that a byte-order mark or the caller states, or else UTF-8."""
-    with path.open("rb") as start:
-        head = start.read(3)
-    encoding = _MARKS.get(head) or _MARKS.get(head[:2]) or encoding or "utf-8"
-    try:
-        with path.open(encoding=encoding, newline="") as file:
-            yield from file
-    except UnicodeDecodeError as error:
-        near = error.object[max(error.start - 20, 0) : error.end + 20]
-        raise OptionsError(
-            f'it is not {encoding} text, near {near!r}: give its encoding, such as encoding="cp1252" for a file '
-            "that Excel saved in Western Europe or America, or save it as UTF-8"
-        ) from None
-    except LookupError:
-        raise OptionsError(f"{encoding!r} is not an encoding") from None
+class WithUnit:
+    """A number of a sheet whose format adds to its meaning. A prompt gets `shown`, and a file gets the number."""
+
+    shown: str
+
+    def __str__(self) -> str:
+        return self.shown
+
+
+class IntWithUnit(WithUnit, int):
+    pass
+
+
+class FloatWithUnit(WithUnit, float):
+    pass
 
 
 class WrittenNumber(float):
@@ -47,20 +45,27 @@ class WrittenNumber(float):
         return self.text
 
 
-as_json = msgspec.json.Encoder(
-    enc_hook=lambda value: msgspec.Raw(value.text) if isinstance(value, WrittenNumber) else str(value),
-    decimal_format="number",
-).encode
+def _encodable(value: object) -> object:
+    if isinstance(value, WrittenNumber):
+        return msgspec.Raw(value.text)
+    if isinstance(value, IntWithUnit | FloatWithUnit):
+        return +value
+    return str(value)
+
+
+as_json = msgspec.json.Encoder(enc_hook=_encodable, decimal_format="number").encode
 
 
 def as_text(cell: object) -> str:
-    """Dates are ISO 8601, bytes are base64, and the rest is JSON."""
+    """Write a cell as text: a date in ISO 8601, bytes in base64, and the rest as JSON."""
     if isinstance(cell, str):
         return cell
     if cell is None or cell is ABSENT:
         return ""
     if isinstance(cell, float):  # JSON has no infinity.
         return "" if math.isnan(cell) else repr(cell)
+    if isinstance(cell, Decimal) and abs(cell.adjusted()) < _MOST_ZEROS:
+        return format(cell, "f")  # With no exponent.
     text = as_json(cell)
     return msgspec.json.decode(text, type=str) if text.startswith(b'"') else text.decode()
 

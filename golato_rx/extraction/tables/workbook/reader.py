@@ -1,0 +1,162 @@
+"""One sheet of a workbook as a table."""
+
+import itertools
+import pickle
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from golato_rx.extraction.tables.files import grid
+from golato_rx.extraction.tables.files.grid import GridRow
+from golato_rx.extraction.tables.names import Wanted
+from golato_rx.extraction.tables.table import Table
+from golato_rx.extraction.tables.workbook.book import KIND, Book, SheetEntry
+from golato_rx.extraction.tables.workbook.cells import Range, column_letters
+from golato_rx.extraction.tables.workbook.sheet import SheetRow, SheetScan
+from golato_rx.formats.office import open_office
+from golato_rx.values.errors import OptionsError
+
+MOST_CELLS = 200_000_000  # Rows that have a value, times the columns up to the last used one.
+_ROWS_AT_ONCE = 1024
+
+
+class ExcelTable(NamedTuple):
+    """A range that was formatted as a table. One that a query fills, or that shows no header, cannot be widened."""
+
+    part: str
+    cells: Range
+    names: list[str]
+    totals_rows: int
+    can_be_widened: bool
+
+
+class _StoredRows:
+    """A sheet's rows, compressed. They are read several times, and XML is far slower to parse again."""
+
+    def __init__(self, rows: Iterator[SheetRow]) -> None:
+        self._blocks = []
+        count = width = 0
+        while block := list(itertools.islice(rows, _ROWS_AT_ONCE)):
+            count, width = count + len(block), max(width, *(len(row.cells) for row in block))
+            if count * width > MOST_CELLS:
+                raise OptionsError(f"its sheet spans over {MOST_CELLS:,} cells, which is the limit")
+            self._blocks.append(zlib.compress(pickle.dumps([*map(tuple, block)]), 1))
+        self.width = width
+
+    def __iter__(self) -> Iterator[SheetRow]:
+        return (SheetRow(*row) for block in self._blocks for row in pickle.loads(zlib.decompress(block)))
+
+
+@dataclass(frozen=True, slots=True)
+class SheetLayout:
+    """Where a table stands in its workbook, which is what adding columns to it needs."""
+
+    path: Path
+    scan: SheetScan
+    epoch: datetime
+    tables: list[ExcelTable]
+    header: GridRow
+    body: grid.Body
+    stored: Iterable[SheetRow]
+
+    def rows(self) -> Iterator[SheetRow]:
+        """Yield the header's row, and then that of each row of the table."""
+        stored = iter(self.stored)
+        for line in itertools.chain([self.header], self.body.rows()):
+            yield next(row for row in stored if row.number == line.number)
+
+
+def read_xlsx(path: Path, wanted: Wanted, sheet: str | int | None, keeps_workbook: bool) -> Table:
+    with open_office(path, KIND) as file:
+        book = Book(file)
+        entry, header, sample = _find_sheet(book, wanted, sheet)
+        grid.check_titles(header, sample, "row")
+        scan = SheetScan(book, entry)
+        stored = _StoredRows(scan.rows())
+        tables = _excel_tables(book, entry) if keeps_workbook else []
+    # A workbook that is kept loses no formula, so only the prompt's own columns need results.
+    needed = (
+        [place + 1 for place in wanted.places_in(header.cells).values()] if keeps_workbook and wanted.slots else None
+    )
+    for column, number in scan.uncalculated.items():
+        if number >= header.number and (needed is None or column in needed):
+            raise OptionsError(
+                f"the formula in {column_letters(column)}{number} has no stored result: open the file in a "
+                "spreadsheet and save it"
+            )
+    totals = {each.cells.bottom for each in tables if each.totals_rows and each.cells.top == header.number}
+    merged = [each for each in scan.merged if header.number < each.top < each.bottom and each.left <= stored.width]
+    # No cell can shift in a sheet, so one to the right of the header is in a column with no name.
+    header = GridRow(header.number, [*header.cells, *[None] * (stored.width - len(header.cells))])
+
+    def lines() -> Iterator[GridRow]:
+        return _as_grid((row for row in stored if row.number not in totals), stored.width, merged)
+
+    body = grid.Body(header, lines, "row")
+    layout = SheetLayout(path, scan, book.epoch, tables, header, body, stored) if keeps_workbook else None
+    return replace(body.table(), layout=layout)
+
+
+def _find_sheet(book: Book, wanted: Wanted, chosen: str | int | None) -> tuple[SheetEntry, GridRow, list[GridRow]]:
+    """Give the sheet that holds the table, with its header and its first rows."""
+    if not book.sheets:
+        raise OptionsError("it has no sheet of cells")
+    if chosen is None:
+        candidates = [each for each in book.sheets if each.is_visible]
+    elif not (candidates := [each for place, each in enumerate(book.sheets) if chosen in (each.title, place)]):
+        raise OptionsError(f"it has no sheet {chosen!r}: its sheets are {[each.title for each in book.sheets]}")
+    samples = {
+        each: [
+            GridRow(row.number, row.cells) for row in itertools.islice(SheetScan(book, each).rows(), grid.SAMPLE_ROWS)
+        ]
+        for each in candidates
+    }
+    headers = {each: header for each, sample in samples.items() if (header := grid.find_header(sample, wanted))}
+    if len(headers) > 1:
+        titles = [each.title for each in headers]
+        raise OptionsError(f"the table could be in any of the sheets {titles}: choose one with sheet=")
+    if headers:
+        entry, header = headers.popitem()
+        return entry, header, samples[entry]
+    lines = [line for sample in samples.values() for line in sample]
+    if not lines and any(SheetScan(book, each).has_uncalculated() for each in candidates):
+        raise OptionsError("it has only formulas with no stored result: open the file in a spreadsheet and save it")
+    if not lines and chosen is None and (hidden := [each.title for each in book.sheets if not each.is_visible]):
+        raise OptionsError(f"its visible sheets are empty: choose one of the hidden {hidden} with sheet=")
+    raise grid.no_header(lines, wanted)
+
+
+def _as_grid(rows: Iterable[SheetRow], width: int, merged: list[Range]) -> Iterator[GridRow]:
+    """Pad each row, put a blank one for each gap, and give each row the value of a cell that is merged down into it."""
+    by_top = defaultdict(list)
+    for each in merged:
+        by_top[each.top].append(each)
+    spanning: list[tuple[Range, object]] = []
+    previous = 0
+    for number, cells, *_ in rows:
+        if number > previous + 1:
+            yield GridRow(number - 1, [])
+        previous = number
+        cells += [None] * (width - len(cells))
+        if merged:
+            spanning = [each for each in spanning if each[0].bottom >= number]
+            for block, value in spanning:
+                cells[block.left - 1] = value
+            spanning += [(each, cells[each.left - 1]) for each in by_top.get(number, ())]
+        yield GridRow(number, cells)
+
+
+def _excel_tables(book: Book, entry: SheetEntry) -> list[ExcelTable]:
+    tables = []
+    for part in book.file.related(entry.part, "table").values():
+        root = book.file.tree(part)
+        names = [each.get("name", "") for each in root.findall("tableColumns/tableColumn")]
+        is_plain = root.get("tableType", "worksheet") == "worksheet" and root.get("headerRowCount") != "0"
+        cells = Range.parse(root.attrib["ref"])
+        fits = len(names) == cells.right - cells.left + 1
+        tables.append(ExcelTable(part, cells, names, int(root.get("totalsRowCount") or 0), is_plain and fits))
+    return tables
