@@ -1,6 +1,7 @@
 """`UIChat`: a stored conversation as the routes of `useChat` see it."""
 
 import asyncio
+import contextlib
 import json
 import random
 
@@ -90,6 +91,34 @@ async def until_it_shows(ui, text):
     return state
 
 
+class Watcher:
+    """What a page knows from the states that `watch` sends."""
+
+    def __init__(self, ui):
+        self.chunks, self.messages, self.state = [], [], None
+        self.until = eventually
+        self.reading = asyncio.create_task(self._read(ui))
+
+    async def _read(self, ui):
+        async with gx.iterate(ui.watch()) as frames:
+            async for each in frames:
+                if each.startswith("data: {"):
+                    self.chunks.append(chunk := json.loads(each.removeprefix("data: ")))
+                    if chunk["type"] == "data-chat":
+                        self.state = chunk["data"]
+                        self.messages[self.state["kept"] :] = self.state["messages"]
+
+
+@contextlib.asynccontextmanager
+async def watching(ui):
+    watcher = Watcher(ui)
+    try:
+        yield watcher
+    finally:
+        watcher.reading.cancel()
+        await asyncio.wait([watcher.reading])
+
+
 async def test_an_empty_chat_is_idle_and_shows_its_seed(open_chat):
     seed = [gx.user("Hi"), gx.AssistantMessage([gx.Text("Hello")])]
     ui = open_chat(scripted("More"), messages=seed)
@@ -176,13 +205,93 @@ async def test_a_post_can_interrupt(open_chat):
     assert types_of(await read(first))[-1] == "abort"
 
 
-async def test_editing_and_regenerating_are_refused(open_chat):
-    ui = open_chat(scripted("One"))
+def edited(text, id):
+    return said(text, id) | {"messageId": id}
+
+
+def anew(text, id=None):
+    return said(text, id) | {"trigger": "regenerate-message"}
+
+
+async def texts_of(ui):
+    messages = (await ui.load())["messages"]
+    return ["".join(part.get("text", "") for part in each["parts"]) for each in messages]
+
+
+async def test_only_a_post_with_message_id_edits_and_its_repeat_changes_nothing(open_chat):
+    model = scripted("One", "Two", "Three", "Uno", "Dos")
+    ui, other = open_chat(model), open_chat(model)
+    for text in "abc":
+        await read(await ui.post(said(text)))
+    with pytest.raises(gx.OptionsError, match="messageId"):
+        await ui.post(said("changed", id="b"))
+    for frames in await asyncio.gather(*[each.post(edited("B", "b")) for each in (ui, other)]):
+        assert text_of(await read(frames)) == "Uno"
+    await read(await ui.post(said("d")))
+    assert text_of(await read(await other.post(edited("B", "b")))) == "Uno"
+    assert await texts_of(ui) == ["a", "One", "B", "Uno", "d", "Dos"]
+    assert [each.text for each in model.requests[-1].messages] == ["a", "One", "B", "Uno", "d"]
+
+
+async def test_an_edit_that_changes_nothing_is_a_retry_of_the_last_message_and_rewinds_an_earlier_one(open_chat):
+    ui = open_chat(scripted("One", "Two", "Again"))
+    for text, answer in [("a", "One"), ("b", "Two"), ("b", "Two"), ("a", "Again")]:
+        assert text_of(await read(await ui.post(edited(text, text)))) == answer
+    assert await texts_of(ui) == ["a", "Again"]
+
+
+async def test_each_request_to_regenerate_answers_the_posted_prompt_anew(open_chat):
+    ui = open_chat(scripted(gx.AuthenticationFailed("no"), "One", "Two", "Three", "Four"))
+    assert types_of(await read(await ui.post(anew("a"))))[-1] == "error"
+    assert [text_of(await read(await ui.post(anew("a")))) for _ in range(2)] == ["One", "Two"]
+    await read(await ui.post(said("b")))
+    assert text_of(await read(await ui.post(anew("a") | {"messageId": "the answer's"}))) == "Four"
+    assert await texts_of(ui) == ["a", "Four"]
+
+
+async def test_a_message_sent_without_an_id_can_be_edited_but_a_seed_cannot(open_chat):
+    ui = open_chat(scripted("One", "Two"), messages=[gx.user("Seed"), gx.AssistantMessage([gx.Text("Sown")])])
+    await ui.chat.result(of=await ui.chat.send("a"))
+    seed, _, sent, _ = (await ui.load())["messages"]
+    await read(await ui.post(edited("b", sent["id"])))
+    for body in (edited("c", seed["id"]), anew("Seed", seed["id"])):
+        with pytest.raises(gx.OptionsError, match="seeded"):
+            await ui.post(body)
+    assert await texts_of(ui) == ["Seed", "Sown", "b", "Two"]
+
+
+async def test_an_edit_ends_the_streams_of_what_it_takes_back(open_chat):
+    ui = open_chat(scripted(["Half", hang()], "Whole"))
+    running = await ui.post(said("a"))
+    await until_it_shows(ui, "Half")
+    queued = await ui.post(said("b"))
+    assert text_of(await read(await ui.post(edited("A", "a")))) == "Whole"
+    assert [types_of(await read(each))[-1] for each in (running, queued)] == ["abort", "abort"]
+    assert (await texts_of(ui), (await ui.load())["queued"]) == (["A", "Whole"], [])
+
+
+async def test_an_approval_that_was_taken_back_runs_nothing(open_chat):
+    pay = Pay()
+    ui = open_chat(paying(1, 1000), tools=pay.tools)
     await read(await ui.post(said("a")))
-    with pytest.raises(gx.OptionsError, match="edited"):
-        await ui.post(said("changed", id="a"))
-    with pytest.raises(gx.OptionsError, match="regenerated"):
-        await ui.post(said("a") | {"trigger": "regenerate-message"})
+    body = deciding((await ui.load())["messages"])
+    await read(await ui.post(anew("a")))
+    assert types_of(await read(await ui.post(body))) == ["start", "tool-output-error", "finish-step", "finish"]
+    assert (pay.ran, (await ui.load())["messages"][1]["parts"][1]["state"]) == ([], "approval-requested")
+
+
+async def test_steering_that_is_taken_back_leaves_the_answer_before_it_also_in_a_fork(open_chat):
+    gate = Gate("look")
+    ui = open_chat(scripted(["One", call("look")], "Two", "Three"), tools=[gate.tool])
+    await ui.post(said("a"))
+    await gate.begun.wait()
+    position = await ui.chat.send("b", on_busy="steer", id="b")
+    gate.open.set()
+    await ui.chat.result()
+    whole, cut = UIChat(await ui.chat.fork("whole")), UIChat(await ui.chat.fork("cut", before=position))
+    assert (await whole.load(), await texts_of(cut)) == (await ui.load(), ["a", "One"])
+    await read(await ui.post(edited("B", "b")))
+    assert await texts_of(ui) == ["a", "One", "B", "Three"]
 
 
 async def test_a_resumed_answer_begins_before_its_approval(open_chat):
@@ -337,3 +446,82 @@ async def test_whatever_clients_do_each_stream_ends_and_each_message_shows_once(
     assert "The response failed." not in json.dumps(await asyncio.gather(*readers))
     shown = [each.get("id") for message in state["messages"] for each in (message, *message["parts"])]
     assert [shown.count(id) for id in sent] == [1] * len(sent)
+
+
+async def test_a_stages_note_is_on_no_page_but_its_steering_is(open_chat):
+    notes = [gx.Feedback(gx.user("Private")), gx.Feedback(gx.user("Public"), is_steering=True)]
+    ui = open_chat(scripted("One"), stages=[gx.prepare(lambda step: notes)])
+    async with watching(ui) as watch:
+        streamed = await read(await ui.post(said("a")))
+        await watch.until(lambda: "One" in json.dumps(watch.messages))
+    for shown in map(json.dumps, (streamed, await ui.load(), to_ui(await ui.chat.history()), watch.chunks)):
+        assert ("Private" in shown, "Public" in shown) == (False, True)
+
+
+@pytest.mark.parametrize("refuser", ["provider", "stage"])
+async def test_a_refused_prompt_is_marked_wherever_it_shows(open_chat, refuser):
+    stage = gx.prepare(lambda step: gx.Stopped("blocked") if step.request.messages[-1].text == "bad" else None)
+    if refuser == "stage":
+        ui = open_chat(scripted("One", "Two"), stages=[stage])
+    else:
+        ui = open_chat(scripted("One", gx.BadRequest("no"), "Two"))
+    streams = [await read(await ui.post(said(text))) for text in ("a", "bad", "b")]
+    mark = {"type": "message-metadata", "messageMetadata": {"refused": True}}
+    assert [mark in each for each in streams] == [False, True, False]
+    for messages in ((await ui.load())["messages"], to_ui(await ui.chat.history())):
+        assert [each.get("metadata") for each in messages if each["role"] == "user"] == [None, {"refused": True}, None]
+        assert [each.text for each in from_ui(messages)["messages"]] == ["a", "One", "b", "Two"]
+
+
+async def test_a_post_that_waits_behind_an_approval_ends_and_its_repeat_gets_the_answer(open_chat):
+    gate, pay = Gate("look"), Pay()
+    ui = open_chat(scripted(call("look"), call("pay", amount=1), "Paid.", "Next."), tools=[gate.tool, *pay.tools])
+    await ui.post(said("a"))
+    await gate.begun.wait()
+    reading = asyncio.create_task(read(await ui.post(said("b"))))
+    gate.open.set()
+    assert types_of(await reading) == types_of(await read(await ui.post(said("b")))) == ["start", "finish"]
+    state = await ui.load()
+    assert ([each["id"] for each in state["queued"]], state["busy"]) == (["b"], False)
+    body = deciding(state["messages"])
+    body = {"messages": [*body["messages"], *state["queued"]], "messageId": body["messages"][-1]["id"]}
+    assert text_of(await read(await ui.post(body))) == "Paid."
+    assert text_of(await read(await ui.post(said("b")))) == "Next."
+
+
+async def test_a_typed_chat_fails_when_its_answer_does_not_parse_but_not_when_it_waits(open_chat):
+    ui = open_chat(scripted(call("pay", amount=1), "No number"), output=int, tools=Pay().tools)
+    assert types_of(await read(await ui.post(said("a"))))[-1] == "finish"
+    assert "metadata" not in (messages := (await ui.load())["messages"])[-1]
+    failure = "The response failed (ParseError)."
+    assert (await read(await ui.post(deciding(messages))))[-1] == {"type": "error", "errorText": failure}
+    assert (await ui.load())["messages"][-1]["metadata"] == {"error": failure}
+
+
+async def test_equal_messages_keep_their_ids_in_whatever_order_they_run(open_chat):
+    ui = open_chat(scripted(["Zero", hang()], "One", "Two"))
+    await ui.post(said("Go", "first"))
+    await until_it_shows(ui, "Zero")
+    streams = [await ui.post(said("Go", "queued")), await ui.post(said("Go", "urgent"), on_busy="interrupt")]
+    assert [text_of(await read(each)) for each in streams] == ["Two", "One"]
+    assert [each["id"] for each in (await ui.load())["messages"][::2]] == ["first", "urgent", "queued"]
+
+
+async def test_a_watcher_on_another_worker_ends_up_with_what_load_gives(open_chat):
+    gate = Gate("look")
+    ui = open_chat(scripted("One", ["Tw", call("look")], "Three"), tools=[gate.tool])
+    async with watching(open_chat(scripted())) as watch:
+        await watch.until(lambda: watch.chunks)
+        assert watch.chunks[0]["data"] == {"kept": 0, "messages": [], "queued": [], "busy": False}
+        await read(await ui.post(said("a")))
+        await ui.post(said("b"))
+        await gate.begun.wait()
+        await ui.steer(said("c"))
+        await watch.until(lambda: watch.state["queued"])
+        assert (watch.state["busy"], watch.state["queued"][0]["id"]) == (True, "c")
+        gate.open.set()
+        await watch.until(lambda: not watch.state["busy"])
+        assert watch.messages == (await ui.load())["messages"]
+        assert watch.state["kept"] == 3
+        await ui.chat.delete()
+        await watch.reading

@@ -42,7 +42,7 @@ class Chat:
         state = self._peer.exchange(action)
         while "request" in state:
             run = gx.observe(self._model, **self._params, **from_ui(state["request"]["messages"]))
-            state = self._peer.exchange("".join(gx.iterate(run.pipe(ui_stream()))))
+            state = self._peer.exchange("".join(gx.iterate(run.pipe(ui_stream(nested={"worker"})))))
         self.state, self.messages = state, state["messages"]
         self.parts = self.messages[-1]["parts"] if self.messages else []
         return state
@@ -381,3 +381,23 @@ def test_anthropic_gets_its_signed_thinking_back_after_an_approval(chat, server)
         redacted,
         use | {"input": {"amount": 5}},
     ]
+
+
+def test_a_part_of_an_inner_run_outlasts_a_reset_of_its_step(chat):
+    inner = list(gx.iterate(gx.observe(scripted("Noted"), "x").pipe(gx.nested("worker"))))
+    beside = ops.concat_map(lambda event: reactivex.of(event, *(inner if isinstance(event, gx.TextStart) else ())))
+    flaky = scripted(["Wrong", gx.testing.pause(0.05), gx.ServerError("down")])
+    chat.serve(gx.fallback(lambda request: flaky(request).pipe(beside), scripted("Right"), midstream=True))
+    chat.say()
+    assert chat.outline == [STEP, ("data-nested", None), ("text", "Right")]
+    assert (chat.parts[1]["data"]["text"], chat.parts[1]["data"]["state"]) == ("Noted", "done")
+
+
+@pytest.mark.parametrize(
+    ("error", "sent"), [(gx.BadRequest("no"), ["Again"]), (gx.ServerError("down"), ["Hi", "Again"])]
+)
+def test_a_refused_prompt_is_not_sent_again(chat, error, sent):
+    model = chat.serve(scripted(error, "Fine."))
+    assert chat.say()["status"] == "error"
+    chat.say("Again")
+    assert [each.text for each in model.requests[1].messages] == sent

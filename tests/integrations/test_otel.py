@@ -462,3 +462,22 @@ async def test_tracing_overlapping_runs_as_one_is_refused(spans):
     runs = [gx.loop(scripted(["a", gx.testing.pause(0.01), "b"]), REQUEST) for _ in range(2)]
     with pytest.raises(gx.OptionsError, match=r"gx\.nested"):
         await reactivex.merge(*runs).pipe(traced())
+
+
+async def test_each_run_of_a_conversation_is_under_its_own_request_and_all_spans_name_the_chat(spans, tmp_path):
+    store, may_end = gx.Store(tmp_path / "chats.db"), asyncio.Event()
+
+    async def wait() -> str:
+        await may_end.wait()
+        return (await ask("helper")).unwrap().text
+
+    chat = gx.Conversation(scripted(call("wait"), "One", "Two"), "chat-1", store=store, tools=[wait])
+    for name in ("first", "second"):
+        with opened(name):
+            await chat.send(name)
+    may_end.set()
+    await chat.result()
+    await store.aclose()
+    assert {"first > invoke_agent > execute_tool wait", "second > invoke_agent > chat scripted"} <= set(spans.paths())
+    ours = [span for span in spans.started if span.name not in ("first", "second")]
+    assert [span.attributes.get("gen_ai.conversation.id") for span in ours] == ["chat-1"] * 8

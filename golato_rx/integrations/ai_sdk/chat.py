@@ -1,27 +1,27 @@
-"""A stored conversation behind `useChat`."""
+"""Serves a stored conversation to `useChat`."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Collection
 from contextlib import aclosing
 from typing import Literal, NamedTuple
 
 from reactivex import Observable
-from typing_extensions import TypedDict
 
 from golato_rx.conversation.conversation import Conversation
-from golato_rx.conversation.logged import ConversationStatus, Received
-from golato_rx.integrations.ai_sdk.entries import Entry, entries
-from golato_rx.integrations.ai_sdk.fields import as_json, expect, malformed, optional_string, parts_in
-from golato_rx.integrations.ai_sdk.message_writer import MessageWriter
-from golato_rx.integrations.ai_sdk.posted import PostedDecision, decisions_in, prompt_in
-from golato_rx.integrations.ai_sdk.signing import UNSIGNED
-from golato_rx.integrations.ai_sdk.stream import log_failure
-from golato_rx.integrations.ai_sdk.transcript import Transcript, answer_id, user_message
-from golato_rx.reactive.bridge import from_async
+from golato_rx.conversation.inputs import OnBusy
+from golato_rx.conversation.logged import ConversationStatus, Logged, Received, Rewound
+from golato_rx.integrations.ai_sdk.answer_stream import NoAnswerYet, answer_stream
+from golato_rx.integrations.ai_sdk.chat_view import ChatView, UIChatState
+from golato_rx.integrations.ai_sdk.content import ui_parts
+from golato_rx.integrations.ai_sdk.fields import optional_string, parts_in, string
+from golato_rx.integrations.ai_sdk.log_entries import begins_run, is_pause, prompt_of, read_log
+from golato_rx.integrations.ai_sdk.nested_writer import as_names
+from golato_rx.integrations.ai_sdk.posted import PostedDecision, decisions_in, prompt_in, read_post
+from golato_rx.integrations.ai_sdk.watch import watch_frames
 from golato_rx.values import events as ev
 from golato_rx.values.checks import require
 from golato_rx.values.decisions import Approval
-from golato_rx.values.errors import Aborted, OptionsError
+from golato_rx.values.errors import OptionsError
 from golato_rx.values.jsontext import Json
 from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.results import Err, Ok
@@ -29,16 +29,8 @@ from golato_rx.values.results import Err, Ok
 _RECHECK_SECONDS = 0.05
 
 
-class UIChatState(TypedDict):
-    """`messages` are for `useChat`. `queued` are user messages that wait their turn. If `busy`, resume the stream."""
-
-    messages: list[Json]
-    queued: list[Json]
-    busy: bool
-
-
 class _Pause(NamedTuple):
-    """A request for approval: where its UI message begins, where its run ended, and the client's answers by call id."""
+    """A run that paused: where its UI message begins, where the run ended, and the client's decisions by call id."""
 
     after: int
     position: int
@@ -46,57 +38,46 @@ class _Pause(NamedTuple):
 
 
 class UIChat:
-    """What the routes of `useChat` need of a `Conversation`. The history is the store's, and nothing is signed.
+    """Gives the routes of `useChat` what they need of a `Conversation`. The history is the store's.
 
     A stream of frames only watches: the run goes on when its client hangs up. To stop it, call `chat.stop()`.
     """
 
-    def __init__(self, chat: Conversation) -> None:
+    def __init__(self, chat: Conversation, *, nested: Collection[str] = ()) -> None:
         require(isinstance(chat, Conversation), "chat", "a gx.Conversation", chat)
         self.chat = chat
+        self._nested = as_names("nested", nested)
 
     async def load(self) -> UIChatState:
-        """The conversation as it stands, an answer under way included."""
-        status, transcript = await self.chat.status(), Transcript(UNSIGNED)
-        is_running = awaits_decision = False
-        transcript.replay(await self.chat.history(until=0))
-        async for entry in entries(self.chat, 0, status.position):
-            _write(entry, transcript.writer)
-            if entry.prompt is not None:
-                transcript.prompt(entry.prompt, _answer_id(entry), entry.sent.id)
-            if isinstance(entry.event, ev.RunStart):
-                is_running, awaits_decision = True, False
-            elif isinstance(entry.event, Received):
-                awaits_decision = False
-            elif isinstance(entry.event, Ok | Err) and is_running:
-                transcript.writer.end(transcript.writer.failure)
-                is_running, awaits_decision = False, entry.event.stopped == "approval"
-        messages = transcript.messages()
-        queued = [user_message(each.message, each.id or f"queued-{at}") for at, each in enumerate(status.queued)]
-        if queued and not (is_running or awaits_decision):  # Its run is about to begin.
-            messages.append(queued.pop(0))
-        return {"messages": messages, "queued": queued, "busy": status.is_busy}
+        """Give the conversation as it stands, an answer under way included."""
+        status = await self.chat.status()
+        return (await self._view(status)).state(status)
 
     async def post(self, body: object, on_busy: Literal["queue", "interrupt"] = "queue") -> Observable[str]:
-        """Take the last message of what `useChat` posts, a prompt or decisions, and give the frames of the answer.
+        """Take what `useChat` posts, and give the frames of the answer. Data of the wrong shape is a `ParseError`.
 
-        A post that comes again changes nothing, and gets the same answer. Data of the wrong shape is a `ParseError`.
+        A post is a prompt, an edit, decisions or a request to regenerate. But for the last, one that comes again
+        changes nothing, and gets the same answer.
         """
         require(on_busy in ("queue", "interrupt"), "on_busy", '"queue" or "interrupt" (or call steer)', on_busy)
-        message = _last_message(body)
-        if message.get("role") == "assistant":
+        kind, message = read_post(body)
+        if kind == "decide":
             return await self._decide(decisions_in(parts_in(message.get("parts"))))
-        status = await self.chat.status()
-        position = await self._send(message, on_busy, status)
-        after, queued = (status.position, status.queued) if position > status.position else (0, ())
-        return _frames(lambda: entries(self.chat, after, queued=queued), lambda entry: entry.sent.position == position)
+        if kind == "send":
+            position = await self._send(message, on_busy)
+        else:
+            position = await self._replace(message, on_busy, answers_anew=kind == "regenerate")
+        return answer_stream(lambda: self._from_taking(position), self._nested)
 
     async def steer(self, body: object) -> None:
         """Add the last message of `body` to the answer under way, whose stream shows it. If none is, it starts one."""
-        await self._send(_last_message(body), "steer", await self.chat.status())
+        kind, message = read_post(body)
+        if kind in ("edit", "regenerate"):
+            raise OptionsError(f"steer only adds a message: to {kind} one, call post")
+        await self._send(message, "steer")
 
     async def resume(self) -> Observable[str] | None:
-        """The frames of the answer under way, from its `start`, or `None` if there is none: then respond with 204.
+        """Give the frames of the answer under way, from its `start`. If there is none, give `None`: respond with 204.
 
         If the process that ran it has gone, this one takes over.
         """
@@ -105,20 +86,63 @@ class UIChat:
         if start is None:
             return None
         after = start.position - 1
-        if start.prompt is None:
-            after = max([each.position - 1 async for each in entries(self.chat, 0, after) if each.prompt], default=0)
-        return _frames(lambda: entries(self.chat, after), _begins_run, goes_on_until=start.position)
+        if prompt_of(start) is None:
+            prompts = [each.position async for each in read_log(self.chat, 0, after) if prompt_of(each)]
+            after = max(prompts, default=1) - 1
+        return answer_stream(lambda: read_log(self.chat, after), self._nested, goes_on_until=start.position)
 
-    async def _send(
-        self, message: Json, on_busy: Literal["queue", "steer", "interrupt"], before: ConversationStatus
-    ) -> int:
-        prompt, id = prompt_in(message), optional_string(message, "id")
+    def watch(self) -> Observable[str]:
+        """Give frames that keep a page up to date, whatever other tabs and workers do, until the chat is deleted.
+
+        A `data-chat` chunk comes first, and then whenever more than the last answer changes. The other chunks add to
+        that answer. If the process that runs it has gone, this one takes over.
+        """
+        return watch_frames(self.chat, self._nested)
+
+    async def _view(self, status: ConversationStatus) -> ChatView:
+        view = ChatView(await self.chat.history(until=0), self._nested)
+        async for entry in read_log(self.chat, 0, status.position):
+            view.add(entry)
+        return view
+
+    async def _send(self, message: Json, on_busy: OnBusy) -> int:
+        prompt, id, before = prompt_in(message), optional_string(message, "id"), await self.chat.status()
         position = await self.chat.send(prompt, on_busy=on_busy, id=id)
         if position <= before.position:
-            async for entry in entries(self.chat, position - 1, position):
+            async for entry in read_log(self.chat, position - 1, position):
                 if entry.event != Received(prompt, id):
-                    raise OptionsError("a stored message cannot be edited: send a new one, with a new id")
+                    raise OptionsError(f"another message has the id {id!r}: to edit it, post that id as messageId")
         return position
+
+    async def _replace(self, message: Json, on_busy: OnBusy, answers_anew: bool) -> int:
+        """Put a message in the place of the one with its id, and give its position. If there is none, send it."""
+        prompt, id = prompt_in(message), string(message, "id")
+        while True:
+            view = await self._view(status := await self.chat.status())
+            if (old := view.find(id, status)) is None:
+                return await self._send(message, on_busy)
+            is_same = ui_parts(prompt.parts) == ui_parts(old.message.parts)
+            if is_same and not answers_anew and view.could_be_posted_again(old):
+                await self.chat.resume()
+                return old.position
+            try:  # The stored message can hold more than the client was shown, such as a deferred file.
+                return await self.chat.send(old.message if is_same else prompt, id=id, replaces=old.position)
+            except OptionsError:
+                if (await self.chat.status()).position == status.position:  # Otherwise another request came first.
+                    raise
+
+    async def _from_taking(self, position: int) -> AsyncGenerator[Logged, None]:
+        """Give the log from the entry with which a run takes the message at `position`."""
+        is_taken = False
+        async with aclosing(read_log(self.chat, position)) as entries:
+            async for entry in entries:
+                is_taken |= entry.takes is not None and entry.takes.position == position
+                if is_taken:
+                    yield entry
+                elif is_pause(entry) and await self._next_run(entry.position) is None:
+                    raise NoAnswerYet
+                elif isinstance(entry.event, Rewound) and entry.event.position <= position:
+                    return
 
     async def _decide(self, answers: list[PostedDecision]) -> Observable[str]:
         pause = await self._pause_for(answers)
@@ -129,12 +153,15 @@ class UIChat:
                 if await self._next_run(pause.position) is None:  # Otherwise another request came first.
                     await self.chat.decide(pause.decisions)
         end = pause.position
-        return _frames(lambda: entries(self.chat, pause.after), _begins_run, client_has=end, goes_on_until=end + 1)
+        return answer_stream(
+            lambda: read_log(self.chat, pause.after), self._nested, client_has=end, goes_on_until=end + 1
+        )
 
     async def _pause_for(self, answers: list[PostedDecision]) -> _Pause:
+        """Find the last pause that these decisions answer."""
         pause, after, response, decisions = None, 0, AssistantMessage(), dict[str, Approval]()
-        async for entry in entries(self.chat, 0, (await self.chat.status()).position):
-            if entry.prompt is not None:
+        async for entry in read_log(self.chat, 0, (await self.chat.status()).position):
+            if prompt_of(entry):
                 after = entry.position - 1
             elif isinstance(entry.event, ev.StepComplete):
                 response = entry.event.message
@@ -146,27 +173,17 @@ class UIChat:
             raise OptionsError("the posted message answers no request for approval that this conversation made")
         return pause
 
-    async def _next_run(self, after: int) -> Entry | None:
-        """The start of the first run after that position. One that is about to begin is waited for."""
+    async def _next_run(self, after: int) -> Logged | None:
+        """Find the start of the first run after that position. It waits for one that is about to begin."""
         await self.chat.resume()
         while _is_between_runs(status := await self.chat.status()):
             await asyncio.sleep(_RECHECK_SECONDS)  # The log has no entry for a busy spell that ends without a run.
-        async with aclosing(entries(self.chat, after, status.position)) as log:
-            return await anext((entry async for entry in log if _begins_run(entry)), None)
-
-
-def _last_message(body: object) -> Json:
-    fields = expect(body, dict, "the body")
-    if fields.get("trigger") == "regenerate-message":
-        raise OptionsError("a stored answer cannot be regenerated: send a new message")
-    last = expect(fields["messages"], list, '"messages"')[-1:] if "messages" in fields else [fields.get("message")]
-    if not last:
-        raise malformed("there are none")
-    return expect(as_json(last[0]), dict, "a message")
+        async with aclosing(read_log(self.chat, after, status.position)) as log:
+            return await anext((entry async for entry in log if begins_run(entry)), None)
 
 
 def _decisions_on(response: AssistantMessage, pause: ev.Stopped, answers: list[PostedDecision]) -> dict[str, Approval]:
-    """An approval's id begins with its response's, so an old answer never decides a later call with the same id."""
+    """Pick the decisions on this pause. An approval's id begins with its response's, since call ids can repeat."""
     calls, asked = {call.id for call in response.tool_calls}, {call.id for call in pause.pending}
     return {
         each.call_id: each.decision
@@ -177,57 +194,3 @@ def _decisions_on(response: AssistantMessage, pause: ev.Stopped, answers: list[P
 
 def _is_between_runs(status: ConversationStatus) -> bool:
     return status.is_busy and status.run_after == status.position
-
-
-def _begins_run(entry: Entry) -> bool:
-    return isinstance(entry.event, ev.RunStart)
-
-
-def _answer_id(entry: Entry) -> str:
-    return answer_id((*entry.event.history, *entry.event.messages))
-
-
-def _write(entry: Entry, writer: MessageWriter) -> None:
-    if isinstance(entry.event, ev.Feedback):
-        writer.steer(entry.event.message, entry.sent.id or f"steering-{entry.position}")
-    elif not isinstance(entry.event, Received | Ok | Err):
-        writer.add(entry.event)
-
-
-def _frames(
-    log: Callable[[], AsyncGenerator[Entry, None]],
-    is_first: Callable[[Entry], bool],
-    client_has: int = 0,
-    goes_on_until: int = 0,
-) -> Observable[str]:
-    """One UI message. Entries up to `client_has` are not sent, and a result before `goes_on_until` does not end it."""
-
-    async def frames() -> AsyncIterator[str]:
-        written: list[str] = []
-        writer, has_started = MessageWriter(written.append, UNSIGNED), False
-        error: Exception | None = Aborted("the conversation was deleted")
-        try:
-            async with aclosing(log()) as source:
-                async for entry in source:
-                    if not has_started and not is_first(entry):
-                        continue
-                    if not has_started:
-                        writer.start(_answer_id(entry) if entry.prompt else None)
-                        yield written.pop()
-                    _write(entry, writer)
-                    is_result = isinstance(entry.event, Ok | Err)
-                    if (has_started and entry.prompt) or (is_result and entry.position >= goes_on_until):
-                        error = writer.failure
-                        break
-                    has_started = True
-                    for frame in written if entry.position > client_has else ():
-                        yield frame
-                    written.clear()
-        except Exception as fault:
-            error = fault
-        log_failure(error)
-        writer.end(error)
-        for frame in written:
-            yield frame
-
-    return from_async(frames)

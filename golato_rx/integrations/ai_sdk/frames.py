@@ -12,6 +12,7 @@ HEADERS = {
     "x-accel-buffering": "no",
 }
 DONE = "data: [DONE]\n\n"
+RESET_STEP = 'data: {"type":"reset-step"}\n\n'
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 

@@ -1,14 +1,17 @@
 """Writes events and messages as the chunks of one UI message."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
 
 from golato_rx.integrations.ai_sdk.content import output_of, ui_parts
-from golato_rx.integrations.ai_sdk.frames import DONE, frame
+from golato_rx.integrations.ai_sdk.frames import DONE, RESET_STEP, frame
+from golato_rx.integrations.ai_sdk.nested_writer import NestedWriter
 from golato_rx.integrations.ai_sdk.posted import is_repeat
 from golato_rx.integrations.ai_sdk.response_writer import ResponseWriter, Send
 from golato_rx.integrations.ai_sdk.signing import Signer
 from golato_rx.values import events as ev
-from golato_rx.values.errors import Aborted, GolatoError
+from golato_rx.values.decisions import Approval, Deny
+from golato_rx.values.errors import Aborted, GolatoError, ParseError
 from golato_rx.values.messages import (
     AssistantMessage,
     Message,
@@ -22,6 +25,7 @@ from golato_rx.values.messages import (
     not_run,
     unanswered,
 )
+from golato_rx.values.results import Err, Result
 from golato_rx.values.storage import dump_event
 
 _FINISH_REASONS = {"stop": "stop", "length": "length", "tool_calls": "tool-calls", "content_filter": "content-filter"}
@@ -32,10 +36,12 @@ class MessageWriter:
     """Writes one assistant's UI message, which may span several runs with a pause between each two.
 
     `failure` is the error that the last run ended with. `is_blank` is true until a step has been written.
+    `nested` has the names of the inner runs to show.
     """
 
-    def __init__(self, send: Send, signer: Signer) -> None:
+    def __init__(self, send: Send, signer: Signer, nested: Collection[str] = ()) -> None:
         self._send, self._signer = send, signer
+        self._nested = NestedWriter(send, nested)
         self.failure: GolatoError | None = None
         self.is_blank = True
         self._has_step = False  # A step stays open through its tool results.
@@ -45,7 +51,7 @@ class MessageWriter:
         self._unanswered: dict[str, ToolCall] = {}
         self._begun: set[str] = set()
         self._approval_ids: dict[str, str] = {}  # The keys are call ids.
-        self._finish_reason = "other"
+        self.finish_reason = "other"
 
     def start(self, message_id: str | None) -> None:
         self._send(frame("start", messageId=message_id))
@@ -62,6 +68,8 @@ class MessageWriter:
         if type(event) in ev.PART_EVENTS:
             return self._response.add(event) if self._response else self._join_response(event)
         match event:
+            case ev.Nested():
+                self._nested.add(event)
             case ev.RunStart():
                 self.failure = None
                 for message in event.messages:  # The loop has refused the calls that were waiting.
@@ -97,6 +105,15 @@ class MessageWriter:
                     self._complete(event.message)
         return None
 
+    def take_result(self, result: Result[Any]) -> None:
+        """Note a failure that no event has shown, such as an answer that does not parse."""
+        if isinstance(result, Err) and isinstance(result.error, ParseError) and result.stopped != "approval":
+            self.failure = self.failure or result.error
+
+    def mark(self, **metadata: bool) -> None:
+        """Add to the message's `metadata`."""
+        self._send(frame("message-metadata", messageMetadata=metadata))
+
     def replay(self, message: AssistantMessage | ToolMessage) -> None:
         """Write a whole message of a history."""
         if isinstance(message, ToolMessage):
@@ -120,10 +137,17 @@ class MessageWriter:
             if automatic:  # The client resumes by itself only when every call of the step has an answer.
                 self._respond(call.id, True)
 
+    def show_decisions(self, decisions: Mapping[str, Approval]) -> None:
+        """Show decisions that are stored, though the run goes on only once it has them all."""
+        for id, decision in decisions.items():
+            if id in self._approval_ids and id in self._unanswered:
+                reason = decision.reason if isinstance(decision, Deny) else None
+                self._respond(id, decision is not False and reason is None, reason or None)
+
     def end(self, error: Exception | None) -> None:
         if error is None:
             self._finish_step()
-            self._send(frame("finish", finishReason=self._finish_reason))
+            self._send(frame("finish", finishReason=self.finish_reason))
         else:
             self.answer_rest()
             name = f" ({type(error).__name__})" if isinstance(error, GolatoError) else ""
@@ -135,9 +159,15 @@ class MessageWriter:
         self._finish_step()
         self._send(frame("start-step"))
         self.is_blank, self._has_step = False, True
-        self._response = ResponseWriter(self._send, self._signer, model, missed_start)
+        self._response = ResponseWriter(self._send_of_response, self._signer, model, missed_start)
+        self._nested.begin_step()
         self._begun, self._approval_ids = set(), {}
         return self._response
+
+    def _send_of_response(self, frame: str) -> None:
+        self._send(frame)
+        if frame is RESET_STEP:
+            self._nested.restore()
 
     def _finish_step(self) -> None:
         if self._has_step:
@@ -154,7 +184,7 @@ class MessageWriter:
     def _complete(self, message: AssistantMessage) -> None:
         (self._response or self._begin_step(message.model, missed_start=True)).complete(message)
         self._response, self._response_id = None, message.id
-        self._finish_reason = _FINISH_REASONS.get(message.stop_reason, "other")
+        self.finish_reason = _FINISH_REASONS.get(message.stop_reason, "other")
         self._expect(message.tool_calls)
 
     def _expect(self, calls: Iterable[ToolCall]) -> None:
@@ -198,6 +228,7 @@ class MessageWriter:
 
     def answer_rest(self) -> None:
         """Close all that is still open. Calls without a result are shown as interrupted, or as not run."""
+        self._nested.abandon()
         if self._response is not None:
             self._response.abandon()
             self._expect(self._response.calls.values())

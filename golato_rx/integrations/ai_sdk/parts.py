@@ -13,7 +13,10 @@ def message_of(frames: list[str]) -> Json:
     message = {"id": chunks[0]["messageId"], "role": "assistant", "parts": parts.all}
     for chunk in chunks:
         if chunk["type"] in ("error", "abort"):
-            message["metadata"] = {"error": chunk["errorText"]} if "errorText" in chunk else {"aborted": True}
+            ending = {"error": chunk["errorText"]} if "errorText" in chunk else {"aborted": True}
+            message["metadata"] = message.get("metadata", {}) | ending
+        elif chunk["type"] == "message-metadata":
+            message["metadata"] = message.get("metadata", {}) | chunk["messageMetadata"]
         else:
             parts.add(chunk.pop("type"), chunk)
     for part, deltas in parts.blocks.values():
@@ -24,8 +27,9 @@ def message_of(frames: list[str]) -> Json:
 class _Parts:
     def __init__(self) -> None:
         self.all: list[Json] = []
-        self.blocks: dict[str, tuple[Json, list[str]]] = {}  # It has each text or reasoning part with its deltas.
+        self.blocks: dict[str, tuple[Json, list[str]]] = {}  # It has each part whose text streams, with its deltas.
         self._tools: dict[str, Json] = {}  # It has the tool parts, by call id and by approval id.
+        self._nested: dict[str, Json] = {}
         self._step_begins = 0
 
     def add(self, kind: str, chunk: Json) -> None:
@@ -41,7 +45,16 @@ class _Parts:
                 self.all.append({"type": "step-start"})
                 self._step_begins, self._tools = len(self.all), {}
             case "reset-step":
+                for part in self.all[self._step_begins :]:
+                    self._nested.pop(part.get("id", ""), None)
                 self.all[self._step_begins :], self._tools = [], {}
+            case "data-nested":
+                if chunk["id"] not in self._nested:
+                    self.all.append(self._nested.setdefault(chunk["id"], {}))
+                self._nested[chunk["id"]].update(chunk, type=kind)
+                self.blocks[chunk["id"]] = chunk["data"], [chunk["data"]["text"]]
+            case "data-nested-delta":
+                self.blocks[chunk["data"]["id"]][1].append(chunk["data"]["delta"])
             case "source-url" | "source-document" | "custom" | "steering-message":
                 self.all.append({"type": kind} | chunk)
             case "tool-input-start" | "tool-input-available" | "tool-input-error":

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from itertools import zip_longest
+from typing import Literal, NamedTuple
 
 from typing_extensions import TypedDict
 
@@ -51,16 +52,19 @@ class PostedDecision(NamedTuple):
 def from_ui(ui_messages: object, secret: str | bytes | None = None) -> UIParams:
     """Make the `messages` and `approvals` parameters from the list of messages that `useChat` posts.
 
-    System messages are dropped. A call runs only if it ends the conversation in a batch that `ui_stream` signed with
-    the same `secret`, and once in this process. Continuity is kept only if it is signed too. Data of the wrong shape
-    is a `ParseError`.
+    System messages and refused prompts are dropped. A call runs only if it ends the conversation in a batch that
+    `ui_stream` signed with the same `secret`, and once in this process. Continuity is kept only if it is signed too.
+    Data of the wrong shape is a `ParseError`.
     """
     signer = Signer(secret)
     turns: list[UserMessage | _PostedStep] = []
-    for item in expect(as_json(ui_messages), list, "they"):
-        role = expect(item, dict, "a message").get("role")
+    items = [expect(each, dict, "a message") for each in expect(as_json(ui_messages), list, "they")]
+    for item, following in zip_longest(items, items[1:]):
+        role = item.get("role")
         if role == "user":
-            if contents := read_contents(parts_in(item.get("parts"))):
+            # `to_ui` marks a refused prompt itself. A stream can only mark the answer.
+            is_refused = _is_refused(item) or (following and following.get("role") != "user" and _is_refused(following))
+            if (contents := read_contents(parts_in(item.get("parts")))) and not is_refused:
                 turns.append(UserMessage(contents))
         elif role == "assistant":
             responses = [_PostedStep(parts, signer) for parts in _steps(parts_in(item.get("parts")))]
@@ -81,6 +85,24 @@ def from_ui(ui_messages: object, secret: str | bytes | None = None) -> UIParams:
     return {"messages": messages, "approvals": None}
 
 
+def read_post(body: object) -> tuple[Literal["send", "edit", "regenerate", "decide"], Json]:
+    """Give what a post to a stored chat asks for, and its message: the one that `messageId` names, or else the last."""
+    fields = expect(body, dict, "the body")
+    messages = expect(fields["messages"], list, '"messages"') if "messages" in fields else [fields.get("message")]
+    if not messages:
+        raise malformed("there are none")
+    id = optional_string(fields, "messageId")
+    named = [each for each in messages if id and isinstance(each, dict) and each.get("id") == id]
+    if fields.get("trigger") == "regenerate-message":
+        return "regenerate", expect(as_json(messages[-1]), dict, "a message")
+    message = expect(as_json((named or messages)[-1]), dict, "a message")
+    if message.get("role") == "assistant":
+        return "decide", message
+    if id and not named:
+        raise malformed('"messageId" must be the id of a posted message')
+    return "edit" if id else "send", message
+
+
 def prompt_in(message: Json) -> UserMessage:
     if message.get("role") != "user" or not (contents := read_contents(parts_in(message.get("parts")))):
         raise malformed("the last one must be the user's, and have text or a file")
@@ -97,6 +119,10 @@ def decisions_in(parts: list[Json]) -> list[PostedDecision]:
 def is_repeat(message: ToolMessage) -> bool:
     """Whether `from_ui` made these results, for decisions that it had read before. The client lacks them."""
     return message.id.startswith(_REPEAT_PREFIX)
+
+
+def _is_refused(item: Json) -> bool:
+    return isinstance(metadata := item.get("metadata"), dict) and metadata.get("refused") is True
 
 
 def _steps(parts: list[Json]) -> Iterator[list[Json]]:
@@ -125,7 +151,7 @@ class _PostedStep:
             elif ui["type"] in ("source-url", "source-document"):
                 sources.append(Citation(optional_string(ui, "url"), optional_string(ui, "title")))
             elif ui["type"] == "steering-message" and (contents := read_contents(parts_in(ui.get("parts")))):
-                self.steering.append(UserMessage(contents))
+                self.steering += [] if _is_refused(ui) else [UserMessage(contents)]
             elif ui["type"] == "custom":
                 whole = signer.unseal(ui.get("providerMetadata"), STEP_KIND) or whole
         whole = whole or AssistantMessage(stop_reason="tool_calls" if self.calls else "stop", model=self._model)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pydantic_core import to_jsonable_python
 
-from golato_rx.integrations.ai_sdk.frames import delta_frames, frame
+from golato_rx.integrations.ai_sdk.frames import RESET_STEP, delta_frames, frame
 from golato_rx.integrations.ai_sdk.signing import STEP_KIND, Signer, as_in_browser
 from golato_rx.values import events as ev
 from golato_rx.values.jsontext import Json, dumps
@@ -116,7 +116,7 @@ class ResponseWriter:
     def discard(self, next_model: str | None = None) -> None:
         self._model, self._missed_start = next_model or self._model, False
         if not self._is_blank:
-            self._emit(frame("reset-step"))
+            self._emit(RESET_STEP)
         self._forget()
 
     def complete(self, message: AssistantMessage) -> None:

@@ -14,11 +14,12 @@ from golato_rx.values.messages import Message, UserMessage, as_messages, unanswe
 def to_ui(history: Iterable[Message], secret: str | bytes | None = None) -> list[Json]:
     """Give a history as the `messages` of `useChat`: JSON data, with ids that are the same each time.
 
-    All between two prompts is one assistant message, with any steering that a conversation's `History` marks. Calls
-    that end the history unanswered ask for approval. `secret` is as for `ui_stream`, so `from_ui` reads them back.
+    All between two prompts is one assistant message, and calls that end the history unanswered ask for approval.
+    Of a conversation's `History`, it leaves out the notes of stages, and marks steering and refused prompts.
+    `secret` is as for `ui_stream`, so `from_ui` reads them back.
     """
     messages, transcript = as_messages(history), Transcript(Signer(secret))
-    transcript.replay(messages, history.steering if isinstance(history, History) else ())
+    transcript.replay(history if isinstance(history, History) else History(messages))
     if (response := unanswered(messages[-1:])) and response.is_whole:
         transcript.writer.ask(response.tool_calls)
     return transcript.messages()
@@ -38,35 +39,62 @@ def user_message(message: UserMessage, id: str) -> Json:
 
 
 class Transcript:
-    """Builds a list of UI messages. `writer` writes the answer to the last prompt."""
+    """Builds a list of UI messages.
 
-    def __init__(self, signer: Signer) -> None:
-        self._signer = signer
+    `writer` writes the answer to the last prompt, and `frames` is what it has written. `refused` has the ids of the
+    messages to mark as refused.
+    """
+
+    def __init__(self, signer: Signer, nested: Collection[str] = ()) -> None:
+        self._signer, self._nested = signer, nested
+        self.refused: set[str] = set()
         self._earlier: list[Json] = []
         self._begin_answer(answer_id(()))
 
-    def replay(self, messages: Sequence[Message], steering: Collection[int] = ()) -> None:
-        for at, message in enumerate(messages):
+    def replay(self, history: History) -> None:
+        for at, message in enumerate(history):
             if not isinstance(message, UserMessage):
                 self.writer.replay(message)
-            elif at in steering:
-                self.writer.steer(message, f"steering-{at}")
-            else:
-                self.prompt(message, answer_id(messages, at + 1))
+            elif at not in history.notes:
+                if at in history.steering:
+                    self.writer.steer(message, id := f"steering-{at}")
+                else:
+                    answer = answer_id(history, at + 1)
+                    self.prompt(message, answer, id := f"{answer}-prompt")
+                if at in history.refused:
+                    self.refused.add(id)
 
-    def prompt(self, message: UserMessage, answer_id: str, id: str | None = None) -> None:
+    def prompt(self, message: UserMessage, answer_id: str, id: str) -> None:
+        """End the last answer, add a user's message, and begin its answer."""
         self.writer.answer_rest()
-        self._earlier += [*self._answer(), user_message(message, id or f"{answer_id}-prompt")]
+        self._earlier += [*self._answer(), user_message(message, id)]
         self._begin_answer(answer_id)
 
+    def cut(self, id: str) -> None:
+        """Take back the prompt or the steering message with that id, and all that follows it."""
+        messages = [*self._earlier, *self._answer()]
+        while (last := messages.pop())["id"] != id:
+            if id in (ids := [part.get("id") for part in last["parts"]]):
+                messages.append({"id": last["id"], "role": last["role"], "parts": last["parts"][: ids.index(id)]})
+                break
+        self._earlier = messages
+        self._begin_answer("")
+
     def messages(self) -> list[Json]:
-        return [*self._earlier, *self._answer()]
+        messages = [*self._earlier, *self._answer()]
+        return list(map(self._marked, messages)) if self.refused else messages
+
+    def _marked(self, item: Json) -> Json:
+        """Mark a message if it was refused, or else any steering in it that was."""
+        if item.get("id") in self.refused:
+            return item | {"metadata": {"refused": True}}
+        return item | {"parts": list(map(self._marked, item["parts"]))} if item.get("role") == "assistant" else item
 
     def _begin_answer(self, id: str) -> None:
-        self._frames: list[str] = []
-        self.writer = MessageWriter(self._frames.append, self._signer)
+        self.frames: list[str] = []
+        self.writer = MessageWriter(self.frames.append, self._signer, self._nested)
         self.writer.start(id)
 
     def _answer(self) -> list[Json]:
-        message = message_of(self._frames)
+        message = message_of(self.frames)
         return [message] if message["parts"] or "metadata" in message else []

@@ -1,0 +1,66 @@
+"""Sends one answer of a stored chat, from its log."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection
+from contextlib import aclosing
+
+from reactivex import Observable
+
+from golato_rx.conversation.logged import Logged, Rewound
+from golato_rx.integrations.ai_sdk.log_entries import answer_id_of, prompt_of, write_entry
+from golato_rx.integrations.ai_sdk.message_writer import MessageWriter
+from golato_rx.integrations.ai_sdk.signing import UNSIGNED
+from golato_rx.integrations.ai_sdk.stream import log_failure
+from golato_rx.reactive.bridge import from_async
+from golato_rx.values.errors import Aborted, ParseError
+from golato_rx.values.results import Err, Ok
+
+
+class NoAnswerYet(Exception):
+    """The log raises this where the chat has paused, so that nothing more is coming until somebody decides."""
+
+
+def answer_stream(
+    log: Callable[[], AsyncGenerator[Logged, None]],
+    nested: Collection[str],
+    client_has: int = 0,
+    goes_on_until: int = 0,
+) -> Observable[str]:
+    """Give the frames of the UI message that begins with the first entry of `log`.
+
+    Entries up to the position `client_has` are not sent, and a result before `goes_on_until` does not end the message.
+    """
+
+    async def frames() -> AsyncIterator[str]:
+        written: list[str] = []
+        writer, has_started = MessageWriter(written.append, UNSIGNED, nested), False
+        error: Exception | None = Aborted("the conversation was deleted, or the message was taken back")
+        try:
+            async with aclosing(log()) as entries:
+                async for entry in entries:
+                    if not has_started:
+                        writer.start(answer_id_of(entry))
+                        prompt = entry.takes and entry.takes.position
+                        yield written.pop()
+                    write_entry(entry, writer)
+                    if prompt in [each.position for each in entry.refused]:
+                        writer.mark(refused=True)
+                    is_end = isinstance(entry.event, Ok | Err | Rewound) and entry.position >= goes_on_until
+                    if is_end or (has_started and prompt_of(entry)):
+                        error = writer.failure
+                        log_failure(error if isinstance(error, ParseError) else None)  # The chat logs the others.
+                        break
+                    has_started = True
+                    for frame in written if entry.position > client_has else ():
+                        yield frame
+                    written.clear()
+        except NoAnswerYet:
+            if not has_started:
+                writer.start(None)
+            error = None
+        except Exception as fault:
+            log_failure(error := fault)
+        writer.end(error)
+        for frame in written:
+            yield frame
+
+    return from_async(frames)

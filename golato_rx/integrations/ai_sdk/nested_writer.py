@@ -1,0 +1,97 @@
+"""Writes the inner runs that the application has named as `data-nested` parts."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from golato_rx.integrations.ai_sdk.frames import frame
+from golato_rx.integrations.ai_sdk.response_writer import Send
+from golato_rx.values import events as ev
+from golato_rx.values.checks import require
+from golato_rx.values.errors import Aborted
+from golato_rx.values.results import Err, Ok
+
+
+def as_names(parameter: str, names: Collection[str]) -> frozenset[str]:
+    """Check a parameter that lists names. One text would be taken for its letters."""
+    fits = isinstance(names, Collection) and not isinstance(names, str) and all(isinstance(n, str) for n in names)
+    require(fits, parameter, 'a set of names, such as {"name"}', names)
+    return frozenset(names)
+
+
+@dataclass(slots=True)
+class _InnerRun:
+    """What the client holds of one inner run. Its text is that of all its responses, with a blank line between."""
+
+    name: str
+    id: str
+    state: str = "new"
+    responses: list[str] = field(default_factory=list)
+    deltas: list[str] = field(default_factory=list)  # These are of the response under way.
+
+    def end_response(self, text: str) -> None:
+        self.responses += [text] if text else []
+        self.deltas = []
+
+    @property
+    def frame(self) -> str:
+        text = "\n\n".join([*self.responses, *(["".join(self.deltas)] if self.deltas else [])])
+        return frame(
+            "data-nested", id=self.id, data={"name": self.name, "id": self.id, "text": text, "state": self.state}
+        )
+
+
+class NestedWriter:
+    """Sends a named run's part at its start and its end, at any depth, and its text as transient deltas between."""
+
+    def __init__(self, send: Send, names: Collection[str]) -> None:
+        self._send, self._names = send, names
+        self._runs: dict[str, _InnerRun] = {}
+        self._in_last_step: list[_InnerRun] = []
+
+    def add(self, nested: ev.Nested) -> None:
+        while isinstance(nested.event, ev.Nested):
+            nested = nested.event
+        if nested.name not in self._names:
+            return
+        if (run := self._runs.get(nested.id)) is None:
+            run = self._runs[nested.id] = _InnerRun(nested.name, nested.id)
+            self._in_last_step.append(run)
+        if run.state != "running":
+            self._show(run, "running")
+        match event := nested.event:
+            case ev.TextDelta():
+                gap = "\n\n" if run.responses and not run.deltas else ""
+                run.deltas.append(event.delta)
+                data = {"name": run.name, "id": run.id, "delta": gap + event.delta}
+                self._send(frame("data-nested-delta", data=data, transient=True))
+            case ev.StepStart() | ev.AttemptDiscarded(shown=True) if run.deltas:
+                run.end_response("")
+                self._show(run, "running")
+            case ev.StepComplete():
+                run.end_response(event.message.text)
+            case ev.Failed():
+                run.end_response(event.message.text if event.message else "")
+            case Ok() | Err() if event.stopped in ("approval", "pending"):
+                self._show(run, "waiting")
+            case Ok():
+                self._show(run, "done")
+            case Err():
+                self._show(run, "aborted" if isinstance(event.error, Aborted) else "failed")
+
+    def begin_step(self) -> None:
+        self._in_last_step = []
+
+    def restore(self) -> None:
+        """Send the parts again that a `reset-step` has taken from the client."""
+        for run in self._in_last_step:
+            self._send(run.frame)
+
+    def abandon(self) -> None:
+        """End the parts that are open, or the client would show them as under way for ever."""
+        for run in self._runs.values():
+            if run.state in ("running", "waiting"):
+                self._show(run, "aborted")
+
+    def _show(self, run: _InnerRun, state: str) -> None:
+        run.state = state
+        self._send(run.frame)
