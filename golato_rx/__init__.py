@@ -151,7 +151,6 @@ if TYPE_CHECKING:
     from golato_rx.conversation.logged import ConversationStatus, Decided, History, Logged, Received, Rewound
     from golato_rx.conversation.store import Store
     from golato_rx.conversation.stores.listing import Listed
-    from golato_rx.extraction.batches.batched import Batched, batched
     from golato_rx.extraction.documents.find_all import Findings, find_all
     from golato_rx.extraction.documents.find_one import find_one
     from golato_rx.extraction.extract import Extraction, extract
@@ -161,6 +160,7 @@ if TYPE_CHECKING:
     from golato_rx.extraction.tables.enrich_file import FileSummary, enrich_file
     from golato_rx.feeds.consume import Feed, consume
     from golato_rx.feeds.each import BufferFull, each
+    from golato_rx.flows.batches.batched import Batched, batched
     from golato_rx.flows.budget import Budget
     from golato_rx.flows.cache import cache
     from golato_rx.flows.identity import Origin, origins_of, request_identity
@@ -193,8 +193,8 @@ else:
         "Received": "conversation.logged",
         "Store": "conversation.store",
         "Listed": "conversation.stores.listing",
-        "Batched": "extraction.batches.batched",
-        "batched": "extraction.batches.batched",
+        "Batched": "flows.batches.batched",
+        "batched": "flows.batches.batched",
         "Findings": "extraction.documents.find_all",
         "find_all": "extraction.documents.find_all",
         "find_one": "extraction.documents.find_one",

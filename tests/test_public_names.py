@@ -11,7 +11,8 @@ PACKAGE = Path(gx.__file__).parent
 PUBLIC = {*gx.__all__, *gx.wire.__all__, "PART_EVENTS"}  # That is `gx.PartEvent` as a set, which is faster.
 FEATURES = {
     "conversations": ["conversation"],
-    "tables, documents and batches": ["extraction/tables", "extraction/documents", "extraction/batches"],
+    "tables and documents": ["extraction/tables", "extraction/documents"],
+    "batches": ["flows/batches"],
     "money and load": [
         *["flows/budget.py", "flows/metered.py", "flows/pool.py", "flows/cache.py", "flows/caching"],
         *["flows/rate_limit.py", "flows/pace.py", "flows/line.py", "testing/recorded.py"],

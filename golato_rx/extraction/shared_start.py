@@ -15,8 +15,8 @@ from typing import Any
 
 from reactivex import Observable
 
-from golato_rx.extraction.batches.batched import Batched
 from golato_rx.extraction.plan import Plan
+from golato_rx.flows.batches.batched import Batched
 from golato_rx.flows.caching.replay import REPLAYED
 from golato_rx.flows.flow import Flow, models_in
 from golato_rx.models.model import Model, NamedModel

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Collection, Mapping
 from urllib.parse import quote, unquote
 
-from golato_rx.extraction.batches.api import BatchApi, Ended, Outcome, Search, json_array, outcomes_of, unanswered
+from golato_rx.flows.batches.api import BatchApi, Ended, Outcome, Search, json_array, outcomes_of, unanswered
 from golato_rx.transport.request import HttpRequest
 from golato_rx.values.errors import ModelError
 from golato_rx.values.jsontext import Json, dumps

@@ -8,14 +8,14 @@ from decimal import Decimal
 
 from reactivex import Observable
 
-from golato_rx.extraction.batches.anthropic import AnthropicBatches
-from golato_rx.extraction.batches.api import BatchApi
-from golato_rx.extraction.batches.gemini import GeminiBatches
-from golato_rx.extraction.batches.keys import key_for
-from golato_rx.extraction.batches.ledger import Ledger
-from golato_rx.extraction.batches.openai import OpenAiBatches
-from golato_rx.extraction.batches.queue import Queue
-from golato_rx.extraction.batches.submission import Submissions
+from golato_rx.flows.batches.anthropic import AnthropicBatches
+from golato_rx.flows.batches.api import BatchApi
+from golato_rx.flows.batches.batch_file import BatchFile
+from golato_rx.flows.batches.gathering import Gatherer
+from golato_rx.flows.batches.gemini import GeminiBatches
+from golato_rx.flows.batches.keys import key_for
+from golato_rx.flows.batches.openai import OpenAiBatches
+from golato_rx.flows.batches.submission import Submissions
 from golato_rx.flows.flow import TRANSPARENT, Flow
 from golato_rx.models.model import Model, response
 from golato_rx.services.wire_model import WireModel
@@ -55,40 +55,40 @@ def batched(
     size = min(size, api.most_requests)
     if isinstance(price := model.info.price, ListPrice):  # On the model, where a budget looks before it reserves.
         model = replace(model, info=replace(model.info, price=replace(price, batch=True)))
-    function = _Batching(Submissions(api(model), Ledger(path), poll), size, wait)
+    function = _Batching(Submissions(api(model), BatchFile(path), poll), size, wait)
     return Batched(function, (model,), TRANSPARENT, concurrency=size)
 
 
 @dataclass(frozen=True, slots=True)
 class Batched(Flow):
-    """What `batched` gives."""
+    """The flow that `batched` gives, which can also forget a submission."""
 
     function: "_Batching"
 
     def forget(self, tag: str) -> None:
         """Give up a submission that an error has named, so that its requests can be submitted, and paid for, anew."""
-        require(self.function.submissions.ledger.end(tag, {}), "tag", "that of an open submission", tag)
+        require(self.function.submissions.file.end(tag, {}), "tag", "that of an open submission", tag)
 
 
 class _Batching:
     def __init__(self, submissions: Submissions, size: int, wait: float) -> None:
         self.submissions, self._size, self._wait = submissions, size, wait
         self._model = submissions.api.model
-        self._queues: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, Queue] = weakref.WeakKeyDictionary()
+        self._gatherers: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, Gatherer] = weakref.WeakKeyDictionary()
 
     def __reduce__(self) -> tuple[object, ...]:
         return _Batching, (self.submissions, self._size, self._wait)
 
     def __call__(self, request: Request) -> Observable[StepEvent]:
-        ledger, is_counted = self.submissions.ledger, True
+        file, is_counted = self.submissions.file, True
 
         async def respond(request: Request, reply: Reply) -> None:
             nonlocal is_counted
             request = replace(request, options=replace(request.options, stream=False))
-            http, key = self._model.encode(request), key_for(request, self._model, ledger)
+            http, key = self._model.encode(request), key_for(request, self._model, file)
             try:
-                body = await self._queue().answer(key, http)
-                is_counted = ledger.claim_usage(key)
+                body = await self._gatherer().answer(key, http)
+                is_counted = file.claim_usage(key)
                 self._play(key, body, reply)
             except ModelError as error:
                 error.retryable = False  # Another try would take another day.
@@ -97,21 +97,21 @@ class _Batching:
         events = response(request, respond, self._model.info, self._model.provider)
         return events.map(lambda event: event if is_counted else _free(event))
 
-    def _queue(self) -> Queue:
-        if (loop := asyncio.get_running_loop()) not in self._queues:
-            self._queues[loop] = Queue(self.submissions, self._size, self._wait)
-        return self._queues[loop]
+    def _gatherer(self) -> Gatherer:
+        if (loop := asyncio.get_running_loop()) not in self._gatherers:
+            self._gatherers[loop] = Gatherer(self.submissions, self._size, self._wait)
+        return self._gatherers[loop]
 
     def _play(self, key: str, body: bytes, reply: Reply) -> None:
         try:
             self._model.decode(body, reply)
         except ModelError:  # A failure inside a success, which a rerun must send again like any other.
-            self.submissions.ledger.discard(key)
+            self.submissions.file.discard(key)
             raise
 
 
 def _free(event: StepEvent) -> StepEvent:
-    """The event of an answer whose usage another result has counted."""
+    """Take the usage out of an event, for an answer that another result has counted."""
     if isinstance(event, UsageReported):
         return replace(event, usage=Usage(), cost=Decimal(0))
     if isinstance(event, StepComplete):

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Collection, Mapping
 from urllib.parse import quote
 
-from golato_rx.extraction.batches.api import BatchApi, Ended, Outcome, Search, outcomes_of, unanswered
+from golato_rx.flows.batches.api import BatchApi, Ended, Outcome, Search, outcomes_of, unanswered
 from golato_rx.transport.request import HttpRequest
 from golato_rx.values.errors import ModelError, QuotaExceeded
 from golato_rx.values.jsontext import Json, dumps, loads
@@ -72,7 +72,7 @@ class OpenAiBatches(BatchApi):
         return error
 
     def _refusal(self, reason: Json) -> ModelError:
-        """Why the batch failed as a whole, before any of it ran."""
+        """Give the error of a batch that failed as a whole, before any of it ran."""
         error = self.model.error({"error": reason}, 400)
         if error.code == "token_limit_exceeded":
             return QuotaExceeded(f"{error} (a smaller size for gx.batched queues fewer tokens)", code=error.code)

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import replace
 
-from golato_rx.extraction.batches.ledger import Ledger
+from golato_rx.flows.batches.batch_file import BatchFile
 from golato_rx.services.wire_model import WireModel
 from golato_rx.values.jsontext import dumps
 from golato_rx.values.messages import AssistantMessage
@@ -11,7 +11,7 @@ from golato_rx.values.request import Request
 from golato_rx.wires.shared.encoding import Encoded
 
 
-def key_for(request: Request, model: WireModel, stored: Ledger) -> str:
+def key_for(request: Request, model: WireModel, stored: BatchFile) -> str:
     """Make a digest of what `model` would send with no cache marks, since those change no answer."""
     never_marked = replace(model.target, profile=replace(model.target.profile, cache_seconds=None))
     encoded = model.wire.encode(request, replace(request.options, cache=None), never_marked)

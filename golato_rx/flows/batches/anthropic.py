@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Collection, Mapping
 from urllib.parse import quote
 
-from golato_rx.extraction.batches.api import BatchApi, Ended, Outcome, Search, json_array, outcomes_of, unanswered
+from golato_rx.flows.batches.api import BatchApi, Ended, Outcome, Search, json_array, outcomes_of, unanswered
 from golato_rx.transport.request import HttpRequest
 from golato_rx.values.jsontext import Json, dumps, loads
 
@@ -14,7 +14,7 @@ _HEADERS = {"anthropic-version": "2023-06-01"}
 
 
 class _HasFirstLine(Exception):
-    """Ends a download."""
+    """Raised to end a download once its first line has come."""
 
 
 class AnthropicBatches(BatchApi):
@@ -29,7 +29,7 @@ class AnthropicBatches(BatchApi):
         return tag, HttpRequest("POST", _PATH, [b'{"requests":', *json_array(items), b"}"], _HEADERS | headers)
 
     async def find(self, tag: str, size: int, others: Collection[str]) -> str | Search:
-        """A batch of the right size shows whose it is only once it has results."""
+        """Read the results of each batch of the right size, since only those show whose batch it is."""
         after = ""
         while True:
             page = await self.get(f"{_PATH}?limit=1000{after}", _HEADERS)
@@ -77,5 +77,5 @@ class AnthropicBatches(BatchApi):
 
 
 def _results_path(batch: str) -> str:
-    """Not the batch's `results_url`, which is absolute and could take the key past `base_url`."""
+    """Give the path of the results. The batch's own `results_url` is absolute, and could take the key elsewhere."""
     return f"{_PATH}/{quote(batch, safe='')}/results"

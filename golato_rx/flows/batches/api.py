@@ -14,19 +14,21 @@ Outcome: TypeAlias = bytes | ModelError  # A whole response, as the wire's decod
 
 
 class Search(enum.Enum):
+    """Why a search of the provider's list gave no batch."""
+
     NOT_THERE = enum.auto()
     TOO_EARLY = enum.auto()
 
 
 class Ended(NamedTuple):
-    """`outcomes` are by key. `rest` stands for each request that has none."""
+    """The results of a batch that has ended. `outcomes` are by key, and `rest` is for each request that has none."""
 
     outcomes: dict[str, Outcome]
     rest: ModelError
 
 
 class BatchApi(abc.ABC):
-    """Each call is made once. A body of the wrong shape may raise any lookup or type error."""
+    """One provider's batch API. It retries no call. A body of the wrong shape may raise any lookup or type error."""
 
     most_requests: ClassVar[int]
     most_bytes: ClassVar[int]
@@ -40,11 +42,11 @@ class BatchApi(abc.ABC):
 
     @abc.abstractmethod
     async def find(self, tag: str, size: int, others: Collection[str]) -> str | Search:
-        """The id of a batch whose creation was never confirmed. `others` are ids that it cannot have."""
+        """Look for the id of a batch whose creation was never confirmed. `others` are ids that it cannot have."""
 
     @abc.abstractmethod
     async def collect(self, batch: str) -> Ended | None:
-        """The results, or `None` while the batch is running."""
+        """Fetch the results, or give `None` while the batch is running."""
 
     async def create(self, call: HttpRequest) -> str:
         created = loads(await self.model.send(call))
@@ -67,7 +69,7 @@ def json_array(items: Sequence[bytes]) -> list[bytes]:
 
 
 def outcomes_of(results: Iterable[tuple[str, Json]], read: Callable[[Json], Outcome]) -> dict[str, Outcome]:
-    """By key. A result of the wrong shape fails only its own request, and no failure displaces an answer."""
+    """Read the results by key. One of the wrong shape fails only its own request, and displaces no answer."""
     outcomes: dict[str, Outcome] = {}
     for key, result in results:
         if not isinstance(outcomes.get(key), bytes):
@@ -84,7 +86,7 @@ def unexpected(cause: Exception) -> ModelError:
 
 
 def unanswered(batch: str, state: str) -> ModelError:
-    """The error of a request that the provider did not get to. `state` is its own word, in any spelling."""
+    """Make the error of a request that the provider did not get to. `state` is its own word, in any spelling."""
     if "expired" in state.lower():
         return TimedOut(f"the batch {batch} expired before this request was run")
     if "cancel" in state.lower():

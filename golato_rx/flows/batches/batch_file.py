@@ -32,7 +32,7 @@ class Submission(NamedTuple):
     batch: str | None
 
 
-class Ledger:
+class BatchFile:
     """The file that remembers batches. A request, known by a digest, is pending in one, or answered, or neither."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -41,7 +41,7 @@ class Ledger:
         self._file.open()
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Ledger, (self.path,)
+        return BatchFile, (self.path,)
 
     def answer(self, key: str) -> bytes | None:
         with self._file.connected() as db:

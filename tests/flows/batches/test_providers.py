@@ -6,7 +6,7 @@ import anthropic
 import openai
 from google import genai
 
-from tests.extraction.batches.providers import KEY, Anthropic, Gemini, OpenAi, json_lines
+from tests.flows.batches.providers import KEY, Anthropic, Gemini, OpenAi, json_lines
 
 PROMPTS = ["a", "bad", "late"]
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from reactivex.abc import DisposableBase
 from reactivex.disposable import CompositeDisposable
 
-from golato_rx.extraction.batches.submission import MOST_FAILURES, Submissions
+from golato_rx.flows.batches.submission import MOST_FAILURES, Submissions
 from golato_rx.reactive.bridge import from_async
 from golato_rx.transport.request import HttpRequest
 from golato_rx.values.errors import ModelError, UnsupportedRequest
@@ -19,7 +19,7 @@ _ENVELOPE_BYTES = 512  # More than any API puts around one request, or around th
 
 @dataclass(slots=True, eq=False)
 class _Waiting:
-    """A request, and a future for each who asked it."""
+    """A request that has no outcome yet, with a future for each caller who asked it."""
 
     key: str
     request: HttpRequest
@@ -44,9 +44,11 @@ class _Waiting:
                 future.set_exception(copy.copy(outcome) if isinstance(outcome, ModelError) else outcome)
 
 
-class Queue:
+class Gatherer:
+    """Collects one event loop's requests into batches, and gives each its outcome. Equal requests share one."""
+
     def __init__(self, submissions: Submissions, size: int, wait: float) -> None:
-        self._submissions, self._ledger = submissions, submissions.ledger
+        self._submissions, self._file = submissions, submissions.file
         self._most_requests = size
         self._most_bytes = submissions.api.most_bytes - _ENVELOPE_BYTES
         self._wait = wait
@@ -76,14 +78,14 @@ class Queue:
                 self._watches.clear()
 
     def _place(self, waiting: _Waiting) -> None:
-        """Whatever has happened to a request, the ledger says what comes next."""
+        """Follow, answer, fail or gather a request, according to what the file says of it."""
         failures = waiting.failed_submissions
-        if tag := self._ledger.tag_of(waiting.key):
+        if tag := self._file.tag_of(waiting.key):
             if tag not in self._followed:
                 followers = self._followed[tag] = []
                 self._watches.add(_start(lambda: self._follow(tag, followers), followers))
             self._followed[tag].append(waiting)
-        elif body := self._ledger.answer(waiting.key):
+        elif body := self._file.answer(waiting.key):
             waiting.settle(body)
         elif failures and (not failures[-1].retryable or len(failures) == MOST_FAILURES):
             waiting.settle(failures[-1])
@@ -150,7 +152,7 @@ def _wanted(waiting: Iterable[_Waiting]) -> list[_Waiting]:
 
 
 def _start(work: Callable[[], Awaitable[None]], waiting: list[_Waiting]) -> DisposableBase:
-    """Run in the background. An error is the outcome of the requests that the work was for."""
+    """Run `work` in the background. An error is the outcome of the requests that the work was for."""
 
     def fail(error: Exception) -> None:
         for each in waiting:

@@ -12,10 +12,10 @@ import httpx
 import pytest
 
 import golato_rx as gx
-from golato_rx.extraction.batches.anthropic import AnthropicBatches
-from golato_rx.extraction.batches.gemini import GeminiBatches
-from golato_rx.extraction.batches.openai import OpenAiBatches
-from tests.extraction.batches.providers import KEY, Anthropic, Gemini, OpenAi
+from golato_rx.flows.batches.anthropic import AnthropicBatches
+from golato_rx.flows.batches.gemini import GeminiBatches
+from golato_rx.flows.batches.openai import OpenAiBatches
+from tests.flows.batches.providers import KEY, Anthropic, Gemini, OpenAi
 from tests.loopback import eventually, eventually_sync
 
 APIS = {OpenAi: OpenAiBatches, Anthropic: AnthropicBatches, Gemini: GeminiBatches}

@@ -1,1 +1,0 @@
-"""Requests sent through the providers' batch APIs, at half the price."""
