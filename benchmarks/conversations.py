@@ -1,14 +1,16 @@
 """What storing a conversation costs.
 
-python -m benchmarks.conversations [live] [long]
+python -m benchmarks.conversations [live] [long] [photos] [rewinds]
 """
 
 import argparse
 import asyncio
 import multiprocessing
+import random
 import statistics
 import tempfile
 import time
+import tracemalloc
 from pathlib import Path
 
 from reactivex import operators as ops
@@ -19,6 +21,7 @@ from golato_rx.testing import scripted
 LIVE, DELTAS, DELTAS_A_SECOND = 500, 300, 30
 REPEATS = 15
 TURNS, LIMIT = 1000, 2000
+PHOTOS, PHOTO_BYTES = 20, 2_000_000
 
 
 async def cpu_of(work):
@@ -129,8 +132,47 @@ async def long(path):
     await store.aclose()
 
 
+def agreeable(request):
+    return scripted("Yes.")(request)
+
+
+async def answered(chat, prompt):
+    position = await chat.send(prompt)
+    assert (await chat.result(position)).ok
+    return position
+
+
+async def photos(path):
+    store, noise = gx.Store(path), random.Random(0)
+    chats = plain, album = [gx.Conversation(agreeable, id, store=store) for id in ("plain", "album")]
+    for _ in range(PHOTOS):
+        await answered(plain, "See.")
+        await answered(album, gx.user("See.", gx.File.from_bytes(noise.randbytes(PHOTO_BYTES), "image/jpeg")))
+    costs = [[await cpu_of(answered(chat, "Thanks.")) for chat in chats] for _ in range(4 * REPEATS)]
+    without, with_photos = [statistics.mean(each) * 1e3 for each in zip(*costs, strict=True)]
+    await store.aclose()
+    tracemalloc.start()
+    await album.history()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    await store.aclose()
+    print(f"{PHOTOS} photos of {PHOTO_BYTES / 1e6:.0f} MB: the file has {path.stat().st_size / 1e6:.0f} MB")
+    print(f"  a text turn costs {with_photos:.2f} ms of CPU, and {without:.2f} ms in a chat with none")
+    print(f"  reading the history in a new process takes {peak / 1e6:.0f} MB at its peak")
+
+
+async def rewinds(path):
+    store = gx.Store(path)
+    for turns in (100, 400):
+        chat = gx.Conversation(agreeable, str(turns), store=store)
+        positions = [await answered(chat, "question " * 12) for _ in range(turns)]
+        fork, rewind = await cpu_of(chat.fork(f"copy of {turns}")), await cpu_of(chat.rewind(positions[-1]))
+        print(f"{turns} turns: a fork costs {fork * 1e3:.0f} ms of CPU, and rewinding the last {rewind * 1e3:.0f} ms")
+    await store.aclose()
+
+
 if __name__ == "__main__":
-    parts = {"live": live, "long": long}
+    parts = {"live": live, "long": long, "photos": photos, "rewinds": rewinds}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", default=parts, help=", ".join(parts))
     for part in parser.parse_args().parts:

@@ -1,6 +1,9 @@
 """Taking messages back, and forks. Each test runs on both kinds of store."""
 
 import asyncio
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -200,3 +203,9 @@ async def test_each_entry_that_takes_a_message_names_it(chats):
     await chat.result()
     taken = [(type(each.event), each.takes.position) for each in await whole_log(chats()) if each.takes]
     assert taken == [(gx.RunStart, positions[0]), (gx.Feedback, positions[2]), (gx.RunStart, positions[1])]
+
+
+def test_processes_that_race_leave_a_log_that_all_read_alike(address):
+    command = [sys.executable, "-m", "benchmarks.races", address, "--actions", "20"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
