@@ -40,6 +40,7 @@ class SharedStart:
 
     def __init__(self, plan: Plan) -> None:
         self._model = plan.patience.model
+        self._is_template = isinstance(plan.instruct, Instruct)
         self._constants = plan.instruct.variables if isinstance(plan.instruct, Instruct) else {}
         options, leaves = plan.params.get("options") or NO_OPTIONS, models_in(self._model)
         wired = [each for each in leaves if isinstance(each, WireModel)]
@@ -53,7 +54,7 @@ class SharedStart:
         # With one row at a time, a second request cannot show itself before the first has gone.
         self._has_second = plan.concurrency == 1 and (row_count or 0) > 1
         self._expects_second = bool(marking) and plan.concurrency > 1 and row_count != 1
-        self._first: tuple[Request, str] | None = None  # The first request, and the shared text of its prompt.
+        self._first_rows: list[tuple[Request, str]] = []  # Two rows' first requests, each with its text before slots.
         self._waiting: list[_HeldRequest] = []
         self._leader: _HeldRequest | None = None
         self._is_open = not marking  # No request waits any more.
@@ -69,17 +70,19 @@ class SharedStart:
         return functools.partial(self._respond, text) if self._needs_hints else self._model
 
     def _respond(self, text: str, request: Request) -> Observable[StepEvent]:
-        self._first = self._first or (request, text)
-        first = self._first[0].messages
-        self._has_second |= len(request.messages) == len(first) and request.messages[-1] is not first[-1]
+        rows = self._first_rows
+        if len(rows) < 2 and not (rows and _is_same_row(request, rows[0][0])):
+            rows.append((request, text))
+            self._has_second |= len(rows) == 2
         return self.send(request, text) if self._is_open else linked(_HeldRequest, self, request, text)
 
     def send(self, request: Request, text: str) -> Observable[StepEvent]:
         return self._model(replace(request, hint=self._hint(request, text)))
 
     def _hint(self, request: Request, text: str) -> JobHint:
-        """Say how much of the first request this one repeats. A function or a stage can make each row's its own."""
-        first, first_text = self._first or (request, text)
+        """Say how much this request shares with another row's. A function or a stage can make each row's its own."""
+        others = (each for each in self._first_rows if not _is_same_row(request, each[0]))
+        first, first_text = next(others, None) or (self._first_rows[0][0], text if self._is_template else "")
         if request.system != first.system or request.tools != first.tools or request.output != first.output:
             return JobHint()
         earlier = len(first.messages) - 1
@@ -162,6 +165,12 @@ class _HeldRequest(Link[StepEvent, StepEvent]):
     def release(self) -> None:
         super().release()
         self._start.on_end(self)
+
+
+def _is_same_row(request: Request, first: Request) -> bool:
+    """Tell whether `request` is `first`, or a later step of its run."""
+    at = len(first.messages) - 1
+    return at < len(request.messages) and request.messages[at] is first.messages[at]
 
 
 def _text_before_slots(instruct: Instruct[Any], constants: Mapping[str, str]) -> str:

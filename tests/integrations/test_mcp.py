@@ -231,6 +231,21 @@ async def test_names_become_portable_and_stay_distinct_in_any_order():
         assert [each.__name__ for each in await mcp_tools(other)] == ours[::-1]
 
 
+async def test_a_result_that_misfits_its_schema_is_not_taken_for_a_call_that_failed():
+    async def list_tools(*_):
+        tool = types.Tool(
+            name="pay", input_schema={"type": "object"}, output_schema={"type": "object", "required": ["id"]}
+        )
+        return types.ListToolsResult(tools=[tool])
+
+    async def call_tool(*_):
+        return types.CallToolResult(content=[], structured_content={"number": 1})
+
+    async with Client(Server("till", on_list_tools=list_tools, on_call_tool=call_tool)) as client:
+        [result] = await answers(await mcp_tools(client), call("pay"))
+    assert "may have taken effect" in result.text
+
+
 async def test_arguments_of_any_name_arrive_unchanged():
     arguments = {"context": 1, "self": None, "function": [2.5], "arguments": {"a": "b"}, "x-y": True, "p0_": ""}
     async with listing({None: (["echo"], None)}) as client:

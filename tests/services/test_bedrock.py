@@ -161,3 +161,24 @@ def test_keys_that_expire_in_the_middle_of_a_job_cost_no_row(aws, monkeypatch):
     aws.responses, rows = [respond], [{"n": n} for n in range(50)]
     model = pickle.loads(pickle.dumps(gx.model(NOVA)))
     assert [each.result.ok for each in gx.extract(model, gx.Instruct("{{n}}"), rows, max_retries=0)] == [True] * 50
+
+
+@pytest.mark.parametrize(
+    ("variables", "host"),
+    [
+        ({}, "bedrock-runtime.eu-north-1"),
+        ({"AWS_REGION": "us-east-2", "AWS_USE_FIPS_ENDPOINT": "True"}, "bedrock-runtime-fips.us-east-2"),
+        ({"AWS_PROFILE": "gov"}, "bedrock-runtime-fips.us-gov-west-1"),
+        ({"AWS_PROFILE": "gov", "AWS_USE_FIPS_ENDPOINT": "false"}, "bedrock-runtime.us-gov-west-1"),
+    ],
+)
+async def test_the_profile_gives_the_region_and_asks_for_fips(monkeypatch, tmp_path, variables, host):
+    settings = "[default]\nregion = eu-north-1\n[profile gov]\nregion = us-gov-west-1\nuse_fips_endpoint = true\n"
+    plain = Provider(NOVA, region=host.partition(".")[2]).model
+    (tmp_path / "aws-config").write_text(settings)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    provider = Provider(NOVA, region=None)
+    await provider.body()
+    assert provider.sent[0].url.host == f"{host}.amazonaws.com"
+    assert provider.model.info == plain.info

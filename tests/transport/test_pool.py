@@ -1,7 +1,9 @@
 """The default connections: when a request is sent again, what they stand on, and the way through a proxy."""
 
 import asyncio
+import os
 import socket
+import ssl
 import subprocess
 import sys
 
@@ -11,7 +13,7 @@ import pytest
 import vcr
 
 import golato_rx as gx
-from golato_rx.transport import tap
+from golato_rx.transport import pool, tap
 from tests.loopback import CLOSE, RESET, Response, Unframed, answer, delta, sse
 from tests.marbles import REQUEST
 from tests.wires.wires import WIRES, says
@@ -120,3 +122,22 @@ async def test_no_proxy_takes_address_ranges(server, monkeypatch, no_proxy, way)
     monkeypatch.setenv("http_proxy", server(answer("by proxy")).url)
     monkeypatch.setenv("no_proxy", no_proxy)
     assert (await ask(server(answer("direct")).url)).response.text == way
+
+
+async def test_a_connection_sends_probes_while_it_is_silent(server, monkeypatch):
+    sockets, create = [], socket.socket.__init__
+    provider = server(answer("ok"))
+    monkeypatch.setattr(socket.socket, "__init__", lambda new, *a, **k: sockets.append(new) or create(new, *a, **k))
+    assert (await ask(provider.url)).ok
+    ours = [each for each in sockets if each.fileno() >= 0 and provider.url.count(f":{each.getpeername()[1]}")]
+    assert [bool(each.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)) for each in ours] == [True]
+
+
+async def test_the_systems_authorities_are_trusted(server, trusted_tls, monkeypatch, request):
+    authority = os.environ["SSL_CERT_FILE"]
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(ssl.SSLContext, "set_default_verify_paths", lambda each: each.load_verify_locations(authority))
+    pool._trust.cache_clear()
+    request.addfinalizer(pool._trust.cache_clear)
+    assert (await ask(server(answer("ok"), ssl=trusted_tls).url)).ok
