@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from golato_rx.flows.fallback import fallback
-from golato_rx.flows.flow import TRANSPARENT, Flow, flow, models_in
+from golato_rx.flows.flow import TRANSPARENT, Flow, flow, flows_in, models_in
 from golato_rx.flows.race import race
 from golato_rx.flows.resolve_files import resolve_files
 from golato_rx.flows.retry import retry
@@ -423,6 +423,7 @@ __all__ = [
     "find_all",
     "find_one",
     "flow",
+    "flows_in",
     "from_async",
     "gemini",
     "generate",

@@ -15,7 +15,7 @@ FEATURES = {
     "batches": ["flows/batches"],
     "money and load": [
         *["flows/budget.py", "flows/metered.py", "flows/pool.py", "flows/cache.py", "flows/caching"],
-        *["flows/rate_limit.py", "flows/pace.py", "flows/line.py", "testing/recorded.py"],
+        *["flows/rate_limit.py", "flows/pace.py", "flows/request_queue.py", "testing/recorded.py"],
     ],
     "map_text": ["flows/map_text.py"],
     "bedrock": ["wires/bedrock"],
@@ -24,7 +24,7 @@ FEATURES = {
 HELPERS = [
     *["formats.document", "formats.office", "formats.text"],
     *["values.checks", "values.extras", "values.jsontext", "values.plain", "values.short_repr", "values.price"],
-    *["values.tally", "values.lru", "values.forks", "structured.source"],
+    *["values.tally", "values.lru", "values.verdicts", "values.forks", "structured.source"],
     *["sqlite.file", "sqlite.file_lock", "sqlite.format"],
     "runs.tracing",  # It finds the current span, which a user would ask OpenTelemetry for.
 ]

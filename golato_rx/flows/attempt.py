@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from golato_rx.flows.flow import models_in, name_of
+from golato_rx.flows.flow import TRANSPARENT, flows_in, models_in, name_of
 from golato_rx.models.model import Model, NamedModel
 from golato_rx.reactive.bridge import link_to_call
 from golato_rx.reactive.link import Link, ignore
@@ -54,10 +54,17 @@ class Attempt(Guard[StepEvent]):
     def give_up(self, error: GolatoError, failed: Failed | None = None) -> list[AttemptDiscarded | Nested]:
         """Dispose the attempt, and give the events that end its inner runs and each of its requests in flight."""
         self.dispose()
+        error = failed.own_error if failed else error
         discards = self.state.discards(error, failed.message if failed else None)
         if not discards and (failed or self._may_be_silent):
-            discards = [AttemptDiscarded(name_of(self._model), error)]
+            discards = [AttemptDiscarded(self._label, error)]
         return [*self.state.closing_inner_runs(error), *discards]
+
+    @property
+    def _label(self) -> str | None:
+        """The model to name for a failure before any request. What a user's flow raised is no error of its model."""
+        is_plain = all(each.version == TRANSPARENT for each in flows_in(self._model))
+        return name_of(self._model) if is_plain else None
 
     @property
     def _may_be_silent(self) -> bool:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from reactivex import Observable
 
 from golato_rx.flows.attempt import Attempt
-from golato_rx.flows.flow import TRANSPARENT, Flow
+from golato_rx.flows.flow import TRANSPARENT, Flow, flows_in
 from golato_rx.models.model import Model
 from golato_rx.reactive.link import Link, linked
 from golato_rx.values.checks import check_model
-from golato_rx.values.errors import Aborted, GolatoError, ModelError, OptionsError
+from golato_rx.values.errors import Aborted, GolatoError, ModelError, OptionsError, ParseError, ValidationFailed
 from golato_rx.values.events import AttemptDiscarded, Failed, StepEvent, StepStart
 from golato_rx.values.request import Request
 from golato_rx.wires.shared.failures import is_bad_sample
@@ -21,7 +21,8 @@ class Contest:
     """A model that tries `models` in turn, `rounds` times over.
 
     `stagger` is the silence after which the next attempt starts beside those running; with `None` it waits for a
-    failure. `backoff(failure, attempts so far)` gives the wait after a failure, or `None` to give up.
+    failure. `backoff(failure, attempts so far)` gives the wait after a failure, or `None` to give up. An error for
+    which `when` is false ends the request as it is.
     """
 
     models: tuple[Model, ...]
@@ -29,15 +30,18 @@ class Contest:
     stagger: float | None = None
     midstream: bool = False
     backoff: Callable[[Failed, int], float | None] | None = None
+    when: Callable[[GolatoError], object] | None = None
 
     def flow(self) -> Flow:
         return Flow(self, self.models, TRANSPARENT)
 
     def __call__(self, request: Request) -> Observable[StepEvent]:
-        return linked(_Running, self, request)
+        return linked(_Attempts, self, request)
 
 
-class _Running(Link[StepEvent, StepEvent]):
+class _Attempts(Link[StepEvent, StepEvent]):
+    """The attempts of one request. The first that gives content is shown, and the others are given up."""
+
     def __init__(self, rules: Contest, request: Request) -> None:
         super().__init__()
         self.confined = rules.stagger is not None
@@ -45,7 +49,7 @@ class _Running(Link[StepEvent, StepEvent]):
         self._request = request
         self._started = 0
         self._attempts: list[Attempt] = []
-        self._retryable: Failed | None = None
+        self._retryable: Failed | None = None  # The last failure that a later try may get past.
 
     @property
     def _has_more(self) -> bool:
@@ -67,7 +71,7 @@ class _Running(Link[StepEvent, StepEvent]):
         attempt.send_for(self)
 
     def _hold(self, attempt: Attempt, event: StepEvent) -> None:
-        """An event of an attempt that has shown nothing yet."""
+        """Take an event of an attempt that has shown nothing yet."""
         if isinstance(event, AttemptDiscarded):
             self.emit(event)
         elif not isinstance(event, StepStart):
@@ -91,14 +95,14 @@ class _Running(Link[StepEvent, StepEvent]):
     def _ended(self, attempt: Attempt, failed: Failed | None) -> None:
         if failed is None:
             return self.complete()
-        may_discard = self._rules.midstream or not attempt.is_shown or is_bad_sample(failed.error)
-        may_go_on = isinstance(failed.error, ModelError) and may_discard
-        wait = self._wait_after(failed) if may_go_on else None
-        if not may_go_on or (wait is None and len(self._attempts) == 1):
-            return self._give_up(attempt, self._best_failure(failed) if may_go_on else failed)
-        self._attempts.remove(attempt)
+        if not self._may_replace(attempt, failed.error):
+            return self._fail_with(attempt, failed)
+        wait = self._wait_after(failed)
+        if wait is None and len(self._attempts) == 1:
+            return self._give_up(attempt, failed)
         if _is_retryable(failed.error):
             self._retryable = failed
+        self._attempts.remove(attempt)
         for discard in attempt.give_up(failed.error, failed):
             self.emit(discard)
         if wait:
@@ -107,22 +111,31 @@ class _Running(Link[StepEvent, StepEvent]):
             self.when_subscribed(self.begin)
         return None
 
+    def _may_replace(self, attempt: Attempt, error: GolatoError) -> bool:
+        """Whether another attempt may take the place of one that has failed with `error`."""
+        rules = self._rules
+        if not isinstance(error, ModelError | ParseError) or (isinstance(error, ValidationFailed) and error.of_prompt):
+            return False
+        may_discard = rules.midstream or not attempt.is_shown or is_bad_sample(error)
+        return may_discard and (rules.when is None or bool(rules.when(error)))
+
     def _wait_after(self, failed: Failed) -> float | None:
         if not self._has_more:
             return None
         return self._rules.backoff(failed, self._started) if self._rules.backoff else 0
 
-    def _best_failure(self, last: Failed) -> Failed:
-        if self._rules.backoff:
-            return replace(last, retried=True)
+    def _give_up(self, attempt: Attempt, last: Failed) -> None:
+        """End the request, since no model is left. A retryable error serves the caller best, also an earlier one."""
         earlier = self._retryable
+        if self._rules.backoff:
+            return self._fail_with(attempt, replace(last, retried=True))
         if earlier is None or _is_retryable(last.error):
-            return last
-        # An error that a later try may get past serves the caller better than one that it will not.
+            return self._fail_with(attempt, last)
         earlier.error.add_note(f"The last model tried failed with {last.error!r}")
-        return replace(earlier, message=last.message and replace(last.message, error=str(earlier.error)))
+        message = last.message and replace(last.message, error=str(earlier.error))
+        return self._fail_with(attempt, replace(earlier, message=message, attempt_error=last.own_error))
 
-    def _give_up(self, attempt: Attempt, failed: Failed) -> None:
+    def _fail_with(self, attempt: Attempt, failed: Failed) -> None:
         if not attempt.is_shown:
             self._show(attempt)
         self.emit(failed)
@@ -140,8 +153,14 @@ def _is_retryable(error: GolatoError) -> bool:
 
 
 def checked_models(flow: str, models: tuple[Model, ...]) -> tuple[Model, ...]:
+    """The models of a flow that turns from one to another, once they are found fit for that."""
     if not models:
         raise OptionsError(f"{flow} needs at least one model")
     for model in models:
         check_model(model)
+        if any(each.request_check is not None for each in flows_in(model)):
+            raise OptionsError(
+                f"another model of this {flow} would answer a prompt that the guardrail inside it refused: "
+                f"put the guardrail around the {flow}"
+            )
     return models

@@ -1,9 +1,18 @@
 """The next model when one fails."""
 
+from collections.abc import Callable
+
 from golato_rx.flows.contest import Contest, checked_models
 from golato_rx.models.model import Model
+from golato_rx.values.checks import check_callable
+from golato_rx.values.errors import GolatoError
 
 
-def fallback(*models: Model, midstream: bool = False) -> Model:
-    """Try the next model at once on any `ModelError`, while nothing was shown or if `midstream` is set."""
-    return Contest(checked_models("fallback", models), midstream=midstream).flow()
+def fallback(*models: Model, midstream: bool = False, when: Callable[[GolatoError], object] | None = None) -> Model:
+    """Try the next model at once on a `ModelError` or a `ParseError`, while nothing was shown or with `midstream`.
+
+    With `when`, it does so only if `when(error)` is true.
+    """
+    if when is not None:
+        check_callable("when", when)
+    return Contest(checked_models("fallback", models), midstream=midstream, when=when).flow()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Final, TypeAlias
 
@@ -19,15 +19,18 @@ TRANSPARENT: Final = "transparent"
 
 FlowFunction: TypeAlias = Callable[[Request], Observable[StepEvent] | Awaitable[Observable[StepEvent]]]
 Check: TypeAlias = Callable[[AssistantMessage], object | Awaitable[object]]
+RequestCheck: TypeAlias = Callable[[Request], object | Awaitable[object]]
 
 
 @dataclass(frozen=True, slots=True)
 class Flow:
-    """What `flow` gives, and every built-in flow. The fields tell checkpoints, caches and jobs what it does.
+    """A model made of others, as `flow` and the built-in flows give. Its fields tell
+    checkpoints, caches and jobs what it does.
 
     `version` is `TRANSPARENT` if each answer is one that one of `models` gave to the same request. `check` is what an
-    answer must also pass, as in `validate`. `concurrency` is how many requests it wants to have at once.
-    `needs_stream` says that it times the parts of a response, so a job must not ask for one body.
+    answer must also pass, as in `validate`, and `request_check` what a prompt must, as in `guardrail`. `concurrency`
+    is how many requests it wants to have at once. `needs_stream` says that it times the parts of a response, so a job
+    must not ask for one body. A flow that keeps answers has `on_refused`, to hear of each that `validate` refuses.
     """
 
     function: FlowFunction = field(repr=False)
@@ -36,10 +39,12 @@ class Flow:
     check: Check | None = None
     concurrency: int | None = None
     needs_stream: bool = False
+    request_check: RequestCheck | None = None
+    on_refused: Callable[[AssistantMessage], None] | None = field(default=None, repr=False)
 
     @property
     def name(self) -> str | None:
-        """That of its model, if it has only one."""
+        """The name of its model, if it has only one."""
         return name_of(self.models[0]) if len(self.models) == 1 else None
 
     def __call__(self, request: Request) -> Observable[StepEvent]:
@@ -64,6 +69,14 @@ def models_in(model: Model) -> list[Model]:
     if isinstance(model, Flow) and model.models:
         return [leaf for each in model.models for leaf in models_in(each)]
     return [model]
+
+
+def flows_in(model: Model) -> Iterator[Flow]:
+    """`model` if it is a flow, and all the flows inside it."""
+    if isinstance(model, Flow):
+        yield model
+        for each in model.models:
+            yield from flows_in(each)
 
 
 def name_of(model: Model) -> str | None:

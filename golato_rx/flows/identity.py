@@ -6,31 +6,37 @@ Digests of this data are stored, so a change in it makes users pay again for eve
 import hashlib
 import inspect
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from dataclasses import dataclass, fields
 
-from golato_rx.flows.flow import TRANSPARENT, Check, Flow
-from golato_rx.flows.validate import REFUSALS, is_answer, passes
+from golato_rx.flows.flow import TRANSPARENT, Check, Flow, RequestCheck
+from golato_rx.flows.validate import is_answer
 from golato_rx.models.model import Model, NamedModel
+from golato_rx.reactive.enclosing import enclose_once
 from golato_rx.structured.output import output_for
 from golato_rx.tools.tool import tool_info
 from golato_rx.values.errors import OptionsError
 from golato_rx.values.jsontext import Json, dumps
 from golato_rx.values.messages import AssistantMessage, Content, Message, Part, Text, Thinking, ToolCall, UserMessage
 from golato_rx.values.request import NO_OPTIONS, Options, Request
+from golato_rx.values.verdicts import Question, first_refusal
 
 _SAME_ANSWER = ("stream", "cache")  # These options change only how an answer travels and is billed.
 
 
 @dataclass(frozen=True, slots=True)
 class Origin:
-    """One source of a model's answers: a named model, or a flow with a version. They must then pass `checks`."""
+    """One source of a model's answers: a named model, or a flow with a version.
+
+    Its answers must pass `checks`, and the prompts that reach it must pass `request_checks`.
+    """
 
     model: Model
     checks: tuple[Check, ...] = ()
+    request_checks: tuple[RequestCheck, ...] = ()
 
     def identity(self, options: Options = NO_OPTIONS, *, address: bool = True, output_limit: bool = True) -> Json:
-        """The model, with a request's `options` laid over its own. The keywords can leave those two facts out."""
+        """Describe the model, with a request's `options` laid over its own. Each keyword can leave one fact out."""
         model, skipped = self.model, _SAME_ANSWER if output_limit else (*_SAME_ANSWER, "max_output_tokens")
         if isinstance(model, NamedModel):
             info = model.info
@@ -40,24 +46,30 @@ class Origin:
         inner = [
             [
                 origin.identity(options, address=address, output_limit=output_limit)
-                | _present(checks=len(origin.checks))
+                | _present(checks=len(origin.checks), request_checks=len(origin.request_checks))
                 for origin in _origins(each)
             ]
             for each in models
         ]
         return _present(version=version, models=inner, options=_options(options, skipped))
 
-    async def accepts(self, message: AssistantMessage) -> bool:
-        """Whether the checks pass a response, by the rules of `validate`."""
-        for check in self.checks if is_answer(message) else ():
-            try:
-                verdict = check(message)
-                verdict = await verdict if inspect.isawaitable(verdict) else verdict
-            except REFUSALS:
-                return False
-            if not passes(verdict):
-                return False
-        return True
+    @property
+    def has_checks(self) -> bool:
+        return bool(self.checks or self.request_checks)
+
+    def refusal(self, message: AssistantMessage, request: Request | None = None) -> str | Awaitable[str | None] | None:
+        """Why the checks refuse a response or its `request`, or `None`. With an async check it is an awaitable."""
+        questions: list[Question] = []
+        if request is not None and isinstance(request.messages[-1], UserMessage):
+            questions += [(check, request) for check in self.request_checks]
+        if is_answer(message):
+            questions += [(check, message) for check in self.checks]
+        return first_refusal(questions)
+
+    async def accepts(self, message: AssistantMessage, request: Request | None = None) -> bool:
+        """Whether the checks pass a response as `validate` would, and its `request` as `guardrail` would."""
+        why = self.refusal(message, request)
+        return (await enclose_once(why) if inspect.isawaitable(why) else why) is None
 
 
 def origins_of(model: Model) -> list[Origin]:
@@ -75,14 +87,18 @@ def origins_of(model: Model) -> list[Origin]:
     return origins
 
 
-def _origins(model: Model, checks: tuple[Check, ...] = ()) -> Iterator[Origin]:
+def _origins(
+    model: Model, checks: tuple[Check, ...] = (), request_checks: tuple[RequestCheck, ...] = ()
+) -> Iterator[Origin]:
     if isinstance(model, Flow) and model.check is not None:
         checks = (model.check, *checks)
+    if isinstance(model, Flow) and model.request_check is not None:
+        request_checks = (*request_checks, model.request_check)
     if isinstance(model, Flow) and model.version == TRANSPARENT and model.models:
         for each in model.models:
-            yield from _origins(each, checks)
+            yield from _origins(each, checks, request_checks)
     else:
-        yield Origin(model, checks)
+        yield Origin(model, checks, request_checks)
 
 
 def request_identity(request: Request) -> Json:
@@ -151,5 +167,5 @@ def _sorted(data: object) -> Json:
 
 
 def _present(**facts: object) -> Json:
-    """Only what is set, so that a fact added later leaves the digests of those who do not use it as they are."""
+    """Keep the facts that are set, so that adding a fact does not change the digests of those who do not use it."""
     return {name: value for name, value in facts.items() if value}

@@ -4,15 +4,16 @@ import functools
 import math
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from reactivex import Observable
 
-from golato_rx.flows.budget import Amount, Budget, purse_of
+from golato_rx.flows.budget import Amount, Budget, account_of
 from golato_rx.flows.caching.replay import REPLAYED
-from golato_rx.flows.flow import TRANSPARENT, Flow, models_in
+from golato_rx.flows.flow import TRANSPARENT, Flow, flows_in, models_in
+from golato_rx.flows.request_queue import Claim
 from golato_rx.models.model import Model, NamedModel
 from golato_rx.state.estimate import estimate_tokens
 from golato_rx.state.run_state import RunState
@@ -35,8 +36,8 @@ def metered(model: Model, budget: Budget) -> Model:
     """
     check_model(model)
     require(isinstance(budget, Budget), "budget", "a gx.Budget", budget)
-    flows = list(_flows_in(model))
-    if any(isinstance(each.function, _Metered) and each.function.budget is budget for each in flows):
+    account_of(budget).check_process()
+    if budget in _budgets_on_the_way(model):
         raise OptionsError("this model already charges that budget, and would charge it twice")
     infos = [each.info if isinstance(each, NamedModel) else ModelInfo(repr(each)) for each in models_in(model)]
     for info in infos if budget.dollars is not None else ():
@@ -45,15 +46,22 @@ def metered(model: Model, budget: Budget) -> Model:
                 f"a limit in dollars needs the price of {info.name:.200}: build it with price=gx.Price(...), "
                 "install the extra golato_rx[prices] for a preset's list prices, or limit tokens"
             )
-    hides_start = any(each.check is not None for each in flows)
+    hides_start = any(each.check or each.request_check for each in flows_in(model))
     return Flow(_Metered(model, budget, tuple(infos), hides_start), (model,), TRANSPARENT)
 
 
-def _flows_in(model: Model) -> Iterator[Flow]:
-    if isinstance(model, Flow):
-        yield model
+def _budgets_on_the_way(model: Model) -> Iterator[Budget]:
+    """The budgets that `model` charges for its own answers. Those of a user's flow may be for inner runs."""
+    if isinstance(model, Flow) and model.version == TRANSPARENT:
+        if isinstance(model.function, _Metered):
+            yield model.function.budget
         for each in model.models:
-            yield from _flows_in(each)
+            yield from _budgets_on_the_way(each)
+
+
+def _attempt_id(id: str | None) -> str:
+    """The attempt behind a `Spent`: the ids that `spending` and `nested` give end in its id, after a slash."""
+    return (id or "").rpartition("/")[2]
 
 
 def _dollars(info: ModelInfo, usage: Usage) -> Decimal | None:
@@ -68,14 +76,16 @@ class _Metered:
     hides_start: bool  # A `validate` inside holds a response back, so one that is cancelled may have begun unseen.
 
     def __call__(self, request: Request) -> Observable[ev.StepEvent]:
-        return purse_of(self.budget).line.send(self.model, request, lambda: _Bill(self, request))
+        account = account_of(self.budget)
+        account.check_process()
+        return account.queue.send(self.model, request, lambda: _Bill(self, request))
 
 
 class _Bill:
-    """One request. A flow inside may make several attempts of it."""
+    """What one request reserves and is charged. A flow inside may make several attempts of it, and inner runs."""
 
     def __init__(self, flow: _Metered, request: Request) -> None:
-        self._purse = purse_of(flow.budget)
+        self._account = account_of(flow.budget)
         self._infos, self._hides_start = flow.infos, flow.hides_start
         self._request = request
         self._state = RunState()
@@ -84,39 +94,52 @@ class _Bill:
         self._answering: str | None = None
         self._written: list[str] = []
         self._is_first = True
+        self._enclosing: list[_Bill] = []
+        self._charged_inside: set[str] = set()  # The ids of attempts that a `metered` inside charges to this budget.
+        self._side_calls = Amount()  # What `Spent` events have reported. It is reserved now, and charged at the end.
         self._needs = self._holds = Amount()
-        for info in self._infos if self._purse.has_limit else ():
+        for info in self._infos if self._account.has_limit else ():
             needs = self._most(info)
             self._needs = self._needs.at_least(needs)
             self._holds += needs if self._output_limit(info) else self._most(info, OUTPUT_ALLOWANCE)
 
     def wait(self, now: float) -> float:
-        purse = self._purse
-        if not purse.covers(self._needs):
-            raise BudgetExceeded(f"the request does not fit in its budget: {purse.lacks(self._needs)}")
-        if not purse.line.in_flight:
-            purse.reserved = Amount()  # A forked child has none of its parent's requests.
+        account = self._account
+        if not account.covers(self._needs):
+            raise BudgetExceeded(f"the request does not fit in its budget: {account.lacks(self._needs)}")
+        if not account.queue.in_flight:
+            account.reserved = Amount()  # A forked child has none of its parent's requests.
             return 0
-        if purse.covers(purse.reserved + self._holds):
+        if account.covers(account.reserved + self._holds):
             return 0
-        if not purse.line.is_stuck:
+        if not account.queue.is_stuck:
             return math.inf
-        if not purse.covers(beside := purse.reserved + self._needs):
-            raise BudgetExceeded(f"the request does not fit beside those that wait for it: {purse.lacks(beside)}")
+        if not account.covers(beside := account.reserved + self._needs):
+            raise BudgetExceeded(f"the request does not fit beside those that wait for it: {account.lacks(beside)}")
         return 0
 
-    def begin(self, now: float) -> None:
-        self._purse.reserved += self._holds
+    def begin(self, now: float, enclosing: Sequence[Claim]) -> None:
+        self._enclosing = [each for each in enclosing if isinstance(each, _Bill)]
+        self._account.reserved += self._holds
 
     def show(self, event: ev.StepEvent) -> None:
         if isinstance(event, _DELTAS):
             self._written.append(event.delta)
 
     def note(self, event: ev.StepEvent, now: float) -> BudgetExceeded | None:
+        if isinstance(event, ev.Nested):
+            return self._admit_inner(event)
         self._state.add(event)
+        if isinstance(event, ev.AttemptStart | ev.StepStart | ev.Spent) and _attempt_id(event.id):
+            for bill in self._enclosing:
+                bill._charged_inside.add(_attempt_id(event.id))
         match event:
-            case ev.AttemptStart():
+            case ev.AttemptStart() if event.id not in self._charged_inside:
                 return self._admit(event)
+            case ev.Spent() if self._account.has_limit and _attempt_id(event.id) not in self._charged_inside:
+                amount = self._amount(event, self._dollars_of(event))
+                self._side_calls += amount
+                self._hold(self._holds + amount)
             case ev.StepStart():
                 self._answering, self._written = event.id, []
             case ev.StepComplete():
@@ -138,40 +161,67 @@ class _Bill:
         self._hold(Amount())
 
     def _admit(self, start: ev.AttemptStart) -> BudgetExceeded | None:
-        """A later attempt cannot be made to wait, so it is refused unless it fits now."""
+        """Refuse an attempt that follows another or a side call unless it fits now, since it cannot be made to wait."""
         self._attempts[start.id] = start.info
-        is_first, self._is_first, purse = self._is_first, False, self._purse
-        if is_first or not purse.has_limit or start.info.service == REPLAYED:
+        is_first, self._is_first, account = self._is_first, False, self._account
+        if (is_first and self._side_calls == Amount()) or not account.has_limit or start.info.service == REPLAYED:
             return None
-        needs = sum(map(self._most, self._attempts.values()), Amount())
-        if not purse.covers(beside := purse.reserved - self._holds + needs):
-            return BudgetExceeded(f"a further attempt does not fit in its budget: with the rest, {purse.lacks(beside)}")
+        needs = sum(map(self._most, self._attempts.values()), self._side_calls)
+        if not account.covers(beside := account.reserved - self._holds + needs):
+            return BudgetExceeded(
+                f"a further attempt does not fit in its budget: with the rest, {account.lacks(beside)}"
+            )
         self._hold(self._holds.at_least(needs))
         return None
 
+    def _admit_inner(self, nested: ev.Nested) -> BudgetExceeded | None:
+        """Refuse a request of an inner run once the side calls so far have spent the budget."""
+        event = nested.event
+        while isinstance(event, ev.Nested):
+            event = event.event
+        if not isinstance(event, ev.AttemptStart) or event.id in self._charged_inside or event.info.service == REPLAYED:
+            return None
+        needs = self._side_calls + Amount(1, self._dearest([event.info], Usage(1, 0)))
+        if self._account.covers(needs):
+            return None
+        return BudgetExceeded(f"its inner runs have spent the request's budget: {self._account.lacks(needs)}")
+
     def _hold(self, amount: Amount) -> None:
-        self._purse.reserved += amount - self._holds
+        self._account.reserved += amount - self._holds
         self._holds = amount
 
     def _settle(self, requests: Iterable[ev.Spent], output: int | None = None) -> None:
-        """`output` is an estimate for a response that ended well."""
+        """Charge the `requests` that are not charged yet. `output` is an estimate for a response that ended well."""
         seen: Counter[str | None] = Counter()  # A hand-written model may repeat an id, and a side call have none.
         for spent in requests:
             seen[spent.id] += 1
-            if seen[spent.id] <= self._charged[spent.id]:
+            if seen[spent.id] <= self._charged[spent.id] or _attempt_id(spent.id) in self._charged_inside:
                 continue
             self._charged[spent.id] += 1
             info = self._attempts.pop(spent.id, None)
             is_attempt = info is not None or (spent.id is not None and spent.id == self._answering)
             if is_attempt and not (info and info.service == REPLAYED):
                 spent = replace(spent, usage=self._with_estimates(spent, info, output))
-            dollars = None if self._purse.dollars is None else spent.dollars
-            # A side call with no price must still count against the limit.
-            counted = dollars if dollars is not None else self._dearest(self._infos, spent.usage)
-            self._purse.charge(spent, dollars, Amount(spent.usage.total_tokens, counted))
+            dollars = self._dollars_of(spent)
+            self._account.charge(spent, dollars, self._amount(spent, dollars))
+
+    def _dollars_of(self, spent: ev.Spent) -> Decimal | None:
+        return None if self._account.dollars is None else spent.dollars
+
+    def _amount(self, spent: ev.Spent, dollars: Decimal | None) -> Amount:
+        """What counts against the limits where `dollars` may be unknown.
+
+        A fee with no price is left out. Tokens with no price count at that of the dearest model.
+        """
+        tokens_alone = replace(spent.usage, extras=())
+        if dollars is None:
+            dollars = self._dollars_of(replace(spent, usage=tokens_alone))
+        return Amount(
+            spent.usage.total_tokens, self._dearest(self._infos, tokens_alone) if dollars is None else dollars
+        )
 
     def _with_estimates(self, spent: ev.Spent, info: ModelInfo | None, output: int | None) -> Usage:
-        """A response that was cut has reported nothing, or only what its provider knew at the start."""
+        """Fill in the usage of a response that reported none, or that was cut after an early report."""
         usage = spent.usage
         if output == 0:
             return usage
@@ -194,6 +244,6 @@ class _Bill:
         return Amount(usage.total_tokens, self._dearest([info], usage, as_cache_write))
 
     def _dearest(self, infos: Iterable[ModelInfo], *usages: Usage) -> Decimal:
-        if self._purse.dollars is None:
+        if self._account.dollars is None:
             return Decimal(0)
         return max(_dollars(info, usage) or Decimal(0) for info in infos for usage in usages)

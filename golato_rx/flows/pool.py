@@ -1,7 +1,9 @@
 """Requests spread over equivalent models, around those that are down."""
 
+import functools
 import math
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +13,12 @@ from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
 from reactivex.disposable import CompositeDisposable, Disposable
 
 from golato_rx.flows.fallback import fallback
-from golato_rx.flows.flow import TRANSPARENT, Flow, flow, models_in
+from golato_rx.flows.flow import TRANSPARENT, Flow, flow, flows_in, models_in
 from golato_rx.models.model import Model, NamedModel
 from golato_rx.reactive.dispatcher import Dispatcher
 from golato_rx.values import errors
 from golato_rx.values.checks import check_model, check_number
-from golato_rx.values.events import PART_EVENTS, Failed, StepComplete, StepEvent
+from golato_rx.values.events import PART_EVENTS, StepComplete, StepEvent
 from golato_rx.values.forks import watch_forks
 from golato_rx.values.lru import LruCache
 from golato_rx.values.messages import AssistantMessage
@@ -24,37 +26,45 @@ from golato_rx.values.request import Request
 
 _REMEMBERED = 20_000  # Sessions and answers.
 _FAULTS_OF_THE_REQUEST = (errors.BadRequest, errors.ContextOverflow)
-_OWN_REFUSALS = (errors.BudgetExceeded, errors.UnsupportedRequest, errors.ValidationFailed, errors.LeakedToolCall)
+_OWN_REFUSALS = (errors.BudgetExceeded, errors.UnsupportedRequest, errors.ValidationFailed, errors.ParseError)
 
 
 def pool(*models: Model, cooldown: float = 30) -> Model:
     """Send each request to the model with the fewest in flight, and keep a conversation on one while it is well.
 
     One that fails before any content hands over at once, and rests for its `Retry-After` or `cooldown` seconds. One
-    trial request then brings it back. `BadRequest` and `ContextOverflow` stand.
+    trial request then brings it back. A `BadRequest` or a `ContextOverflow` is not handed over, since each model
+    would refuse it.
     """
     if not models:
         raise errors.OptionsError("pool needs at least one model")
     for model in models:
         check_model(model)
+        if any(each.request_check is not None for each in flows_in(model)):
+            raise errors.OptionsError(
+                "another member would answer a prompt that the guardrail refused: put the guardrail around the pool"
+            )
     check_number("cooldown", cooldown, zero=True)
-    # A `fallback` of one turns each failure that is followed by another response into an `AttemptDiscarded`.
-    return Flow(fallback(flow(_Pool(models, cooldown), *models)), models, TRANSPARENT)
+    return Flow(_Pool(models, cooldown), models, TRANSPARENT)
 
 
 @dataclass(slots=True, eq=False)
 class _Member:
+    """One model of a pool, with its load and its health."""
+
     model: Model
     in_flight: int = 0
     last_turn: int = 0
-    rests_until: float | None = None  # Set until a trial has succeeded.
-    trial: object = None
+    rests_until: float | None = None  # It stays set until a trial has succeeded.
+    trial: object = None  # The request that is trying whether it is well again.
 
     def is_ready(self, now: float) -> bool:
         return self.rests_until is None or (self.rests_until <= now and self.trial is None)
 
 
 class _Pool:
+    """The state that all requests of one pool share. `lock` guards the members."""
+
     def __init__(self, models: tuple[Model, ...], cooldown: float) -> None:
         self.cooldown = cooldown
         self._members = [_Member(each) for each in models]
@@ -77,20 +87,40 @@ class _Pool:
         return _Pool, (tuple([each.model for each in self._members]), self.cooldown)
 
     def __call__(self, request: Request) -> Observable[StepEvent]:
-        return rx.create(lambda observer, scheduler: _Routing(self, request, observer, scheduler).start())
+        return rx.defer(lambda scheduler: self._fallback(Dispatcher(scheduler).now)(request))
 
-    def choose(self, request: Request, tried: list[_Member], may_wake: bool, now: float) -> _Member | None:
+    def _fallback(self, clock: Callable[[], float]) -> Model:
+        """One request's way: through the members that are ready, and then one that rests. Each is chosen late."""
+        with self.lock:
+            tries = min(sum(each.is_ready(clock()) for each in self._members) + 1, len(self._members))
+        next_member = functools.partial(self._send_to_next, [], clock)
+        return fallback(*[next_member] * tries, when=lambda error: not isinstance(error, _FAULTS_OF_THE_REQUEST))
+
+    def _send_to_next(
+        self, tried: list[_Member], clock: Callable[[], float], request: Request
+    ) -> Observable[StepEvent]:
+        def subscribe(observer: ObserverBase[StepEvent], scheduler: SchedulerBase | None) -> DisposableBase:
+            with self.lock:
+                tried.append(member := self._choose(request, tried, clock()))
+                use = _Use(self, member, observer, clock)
+            response = flow(member.model)(request)
+            subscription = response.subscribe(use.on_next, use.on_error, use.on_completed, scheduler=scheduler)
+            return CompositeDisposable(subscription, Disposable(use.release))
+
+        return rx.create(subscribe)
+
+    def _choose(self, request: Request, tried: list[_Member], now: float) -> _Member:
         untried = [each for each in self._members if each not in tried]
         ready = [each for each in untried if each.is_ready(now)]
-        if (member := self._home_of(request)) not in ready:
-            member = min(ready, key=lambda each: (each.in_flight, each.last_turn), default=None)
-        if member is None and may_wake:
-            member = min(untried, key=lambda each: each.rests_until or -math.inf, default=None)
-        if member is not None:
-            self._turn += 1
-            member.in_flight, member.last_turn = member.in_flight + 1, self._turn
-            if request.session_id is not None:
-                self.remember("session", request.session_id, member)
+        member = self._home_of(request)
+        if not ready:
+            member = min(untried, key=lambda each: each.rests_until or -math.inf)
+        elif member is None or member not in ready:
+            member = min(ready, key=lambda each: (each.in_flight, each.last_turn))
+        self._turn += 1
+        member.in_flight, member.last_turn = member.in_flight + 1, self._turn
+        if request.session_id is not None:
+            self.remember("session", request.session_id, member)
         return member
 
     def remember(self, kind: str, id: str, member: _Member) -> None:
@@ -107,85 +137,44 @@ class _Pool:
         return self._homes.get(("answer", last.id)) or (next(iter(namesakes)) if len(namesakes) == 1 else None)
 
 
-class _Routing(Dispatcher):
-    """One request, on its way from member to member."""
+class _Use:
+    """One request to one member. It passes the events on, and learns from them whether the member is well."""
 
     def __init__(
-        self, pool: _Pool, request: Request, observer: ObserverBase[StepEvent], scheduler: SchedulerBase | None
+        self, pool: _Pool, member: _Member, observer: ObserverBase[StepEvent], clock: Callable[[], float]
     ) -> None:
-        super().__init__(scheduler)
-        self._pool = pool
-        self._request = request
-        self._observer = observer
-        self._work = CompositeDisposable(Disposable(self._release))
-        self._tried: list[_Member] = []
-        self._member: _Member | None = None
-        self._retryable: Exception | None = None
-        self._may_wake = True  # One member that rests, when no other is left.
-        self._is_trial = self._has_shown = self._has_said_failed = False
+        self._pool, self._member, self._observer, self._clock = pool, member, observer, clock
+        self._has_content = self._is_released = False
+        self._is_trial = member.rests_until is not None
+        member.trial = self if self._is_trial else None
 
-    def start(self) -> DisposableBase:
-        self._send(self._choose())
-        return self._work
-
-    def _choose(self) -> _Member | None:
-        with self._pool.lock:
-            if self._work.is_disposed:
-                return None
-            member = self._member = self._pool.choose(self._request, self._tried, self._may_wake, now := self.now())
-            if member is not None:
-                self._tried.append(member)
-                self._may_wake &= member.is_ready(now)
-                self._is_trial, self._has_said_failed = member.rests_until is not None, False
-                member.trial = self if self._is_trial else None
-            return member
-
-    def _send(self, member: _Member | None) -> None:
-        if member is not None:
-            response = flow(member.model)(self._request)
-            self._work.add(response.subscribe(self._pass, self._failed, self._complete, scheduler=self.scheduler))
-
-    def _pass(self, event: StepEvent) -> None:
-        if type(event) in PART_EVENTS:
-            if not self._has_shown:
-                self._has_shown = True
-                self._is_well()
-        elif isinstance(event, Failed):
-            self._has_said_failed = True
-        elif isinstance(event, StepComplete) and (member := self._member):
-            self._is_well()
-            with self._pool.lock:
-                self._pool.remember("answer", event.message.id, member)
+    def on_next(self, event: StepEvent) -> None:
+        if not self._has_content and (type(event) in PART_EVENTS or type(event) is StepComplete):
+            self._has_content = True
+            if self._is_trial:  # A request that was sent before the member failed proves nothing.
+                with self._pool.lock:
+                    self._member.rests_until = None
+        if type(event) is StepComplete:
+            self._pool.remember("answer", event.message.id, self._member)
         self._observer.on_next(event)
 
-    def _is_well(self) -> None:
-        if self._is_trial and (member := self._member):  # One sent before it failed proves nothing.
+    def on_error(self, error: Exception) -> None:
+        is_down = isinstance(error, errors.ModelError) and not isinstance(error, _FAULTS_OF_THE_REQUEST + _OWN_REFUSALS)
+        if is_down and not self._has_content:
+            asked = error.retry_after if isinstance(error, errors.ProviderError) else None
+            until = self._clock() + (self._pool.cooldown if asked is None else asked)
             with self._pool.lock:
-                member.rests_until, self._is_trial = None, False
+                self._member.rests_until = max(until, self._member.rests_until or -math.inf)
+        self.release()
+        self._observer.on_error(error)
 
-    def _complete(self) -> None:
-        self._release()
+    def on_completed(self) -> None:
+        self.release()
         self._observer.on_completed()
 
-    def _failed(self, error: Exception) -> None:
-        if self._has_shown or isinstance(error, _FAULTS_OF_THE_REQUEST) or not isinstance(error, errors.ModelError):
-            self._release()
-            return self._observer.on_error(error)
-        if not self._has_said_failed:
-            self._observer.on_next(Failed(error))
-        asked = error.retry_after if isinstance(error, errors.ProviderError) else None
-        self._release(None if isinstance(error, _OWN_REFUSALS) else self._pool.cooldown if asked is None else asked)
-        self._retryable = error if error.retryable else self._retryable
-        if (member := self._choose()) is None:
-            # An error that a later try may get past serves the caller better than one that it will not.
-            return self._observer.on_error(self._retryable or error)
-        return self._send(member)
-
-    def _release(self, rest: float | None = None) -> None:
+    def release(self) -> None:
         with self._pool.lock:
-            member, self._member = self._member, None
-            if member is not None:
+            if not self._is_released:
+                self._is_released, member = True, self._member
                 member.in_flight -= 1
                 member.trial = None if member.trial is self else member.trial
-                if rest is not None:
-                    member.rests_until = max(self.now() + rest, member.rests_until or -math.inf)

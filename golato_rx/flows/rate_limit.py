@@ -2,20 +2,21 @@
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from reactivex import Observable
 
 from golato_rx.flows.flow import TRANSPARENT, Flow, models_in
-from golato_rx.flows.line import Line
 from golato_rx.flows.pace import Pace
+from golato_rx.flows.request_queue import Claim, RequestQueue
 from golato_rx.models.model import Model, NamedModel
 from golato_rx.state.estimate import estimate_tokens
 from golato_rx.state.run_state import RunState
 from golato_rx.values.checks import check_count, check_model, check_number
 from golato_rx.values.errors import RateLimited
-from golato_rx.values.events import Allowance, AttemptDiscarded, AttemptStart, StepEvent, StepStart
+from golato_rx.values.events import Allowance, AttemptDiscarded, AttemptStart, Nested, StepEvent, StepStart
 from golato_rx.values.request import Request
 
 _MINUTE = 60.0
@@ -51,7 +52,7 @@ class _Charge:
     tokens: int
 
 
-class _Minute:
+class _LastMinute:
     """The requests of the last minute, and their tokens."""
 
     def __init__(self, requests: float, tokens: float) -> None:
@@ -81,11 +82,13 @@ class _Minute:
 
 
 class _Limiter:
+    """The state that all requests of one `rate_limit` share."""
+
     def __init__(self, model: Model, requests: float, tokens: float, concurrency: float) -> None:
         self.model, self.requests, self.tokens, self.concurrency = model, requests, tokens, concurrency
-        self.line = Line()
+        self.queue = RequestQueue()
         self.pace = Pace()
-        self.minute = _Minute(requests, tokens) if min(requests, tokens) < math.inf else None
+        self.minute = _LastMinute(requests, tokens) if min(requests, tokens) < math.inf else None
         self.last_sent, self.gap = -math.inf, 0.0
         leaves = models_in(model)
         # One provider's refusal must not hold up a flow that has another to turn to.
@@ -94,20 +97,22 @@ class _Limiter:
         self.max_output_tokens = max(filter(None, own_limits), default=0)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy in another process starts afresh."""
+        """Make a copy that has learnt nothing, for another process."""
         return _Limiter, (self.model, self.requests, self.tokens, self.concurrency)
 
     def __call__(self, request: Request) -> Observable[StepEvent]:
-        return self.line.send(self.model, request, lambda: _Slot(self, request))
+        return self.queue.send(self.model, request, lambda: _RateClaim(self, request))
 
     @property
     def due(self) -> float:
         return max(self.pace.paused_until, self.last_sent + max(self.gap, 1 / self.pace.rate))
 
 
-class _Slot:
+class _RateClaim:
+    """One request's part of the limits, and what its response teaches about them."""
+
     def __init__(self, limiter: _Limiter, request: Request) -> None:
-        self._limiter = limiter
+        self._limiter, self._request = limiter, request
         self._state = RunState() if limiter.tokens < math.inf else None
         self._input = estimate_tokens(request) if self._state else 0
         self._tokens = self._input + (request.options.max_output_tokens or limiter.max_output_tokens)
@@ -118,11 +123,11 @@ class _Slot:
         limiter = self._limiter
         if (pause := limiter.pace.paused_until - now) > _LONGEST_PAUSE:
             raise RateLimited(f"the provider's rate limit is spent for another {pause:.0f} s", retry_after=pause)
-        if len(limiter.line.in_flight) >= limiter.concurrency:
+        if len(limiter.queue.in_flight) >= limiter.concurrency:
             return math.inf
         return max(limiter.due - now, limiter.minute.wait(self._tokens, now) if limiter.minute else 0)
 
-    def begin(self, now: float) -> None:
+    def begin(self, now: float, enclosing: Sequence[Claim]) -> None:
         limiter = self._limiter
         limiter.last_sent = limiter.due if now - limiter.due < _TIMER_SLACK else now
         limiter.gap = min(_MINUTE * max(1 / limiter.requests, self._input / limiter.tokens), _LONGEST_GAP)
@@ -134,7 +139,7 @@ class _Slot:
 
     def note(self, event: StepEvent, now: float) -> None:
         limiter = self._limiter
-        if self._state:
+        if self._state and not isinstance(event, Nested):
             self._state.add(event)
         match event:
             case Allowance() if limiter.has_one_provider:
@@ -146,8 +151,8 @@ class _Slot:
             case StepStart():
                 self._has_begun = True
                 limiter.pace.accepted(self._round, now)
-        if self._has_begun and (resets := self._take_resets()):
-            limiter.pace.spent(self._round, now, max(resets) or None)
+        if self._has_begun and (waits := self._take_waits()):
+            limiter.pace.spent(self._round, now, max(waits) or None)
 
     def end(self, error: Exception | None, now: float) -> None:
         self._learn_from(error, now)
@@ -156,14 +161,23 @@ class _Slot:
             minute.correct(self._charge, usage.total_tokens)
 
     def _learn_from(self, error: Exception | None, now: float) -> None:
-        resets, self._has_begun = self._take_resets(), False
+        waits, self._has_begun = self._take_waits(), False
         if isinstance(error, RateLimited) and error.retryable and not self._was_refused:
-            wait = (max(resets, default=0) or None) if error.retry_after is None else error.retry_after
+            wait = (max(waits, default=0) or None) if error.retry_after is None else error.retry_after
             self._limiter.pace.refused(self._round, now, wait)
             self._was_refused = True
 
-    def _take_resets(self) -> list[float]:
-        """For each allowance that is spent, the seconds until it is back, or 0 if the provider does not say."""
-        left, self._allowance = self._allowance, None
-        pairs = () if left is None else ((left.requests, left.requests_reset), (left.tokens, left.tokens_reset))
-        return [reset or 0 for count, reset in pairs if count is not None and count <= 0]
+    def _take_waits(self) -> list[float]:
+        """For each allowance that is spent, the seconds until the next request fits, or 0 if that is not known."""
+        left, self._allowance, waits = self._allowance, None, []
+        if left is not None and left.requests is not None and left.requests <= 0:
+            waits.append(_time_to_refill(1, left.requests_limit, left.requests_reset))
+        if left is not None and left.tokens is not None and left.tokens <= 0:
+            like_this_one = self._tokens - self._input + estimate_tokens(self._request)
+            waits.append(_time_to_refill(like_this_one, left.tokens_limit, left.tokens_reset))
+        return waits
+
+
+def _time_to_refill(wanted: int, limit: int | None, reset: float | None) -> float:
+    """A provider's `reset` is the time until all of `limit` is back, and it comes back steadily."""
+    return (reset or 0) * (min(wanted / limit, 1) if limit else 1)

@@ -6,24 +6,23 @@ from dataclasses import replace
 from reactivex import Observable
 
 from golato_rx.flows.attempt import Attempt
-from golato_rx.flows.flow import TRANSPARENT, Check, Flow
+from golato_rx.flows.flow import TRANSPARENT, Check, Flow, flows_in
 from golato_rx.models.model import Model
 from golato_rx.reactive.bridge import from_call
 from golato_rx.reactive.link import Link, linked
 from golato_rx.values.checks import check_callable, check_model
-from golato_rx.values.errors import ParseError, ValidationFailed
+from golato_rx.values.errors import ValidationFailed
 from golato_rx.values.events import AttemptDiscarded, Failed, StepEvent
 from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.request import Request
-
-REFUSALS = (ValueError, ParseError, ValidationFailed)  # Anything else that a check raises is a bug.
+from golato_rx.values.verdicts import is_refusal, refusal_in, withheld
 
 
 def validate(model: Model, check: Check) -> Model:
-    """Hold a response back until `check(message)`, sync or async, has passed it.
+    """Hold a response back until `check(message)`, sync or async, has passed it. Nothing of a refused one is kept.
 
-    `False` or a `ValueError` is `ValidationFailed`, which is not retried. A response with tool calls passes.
-    `fallback(validate(small, check), large)` is a cascade.
+    A false value or a `ValueError` is `ValidationFailed`, which is not retried. Only a check that is annotated
+    `-> None` passes by returning `None`. A response with tool calls passes unchecked.
     """
     check_model(model)
     check_callable("check", check)
@@ -31,23 +30,20 @@ def validate(model: Model, check: Check) -> Model:
 
 
 def is_answer(message: AssistantMessage) -> bool:
-    """Any other response passes unchecked."""
+    """Whether a response is one that `validate` checks: it neither calls tools nor pauses."""
     return not message.tool_calls and message.stop_reason != "pause"
 
 
-def passes(verdict: object) -> bool:
-    """`None` passes, for a check that only raises. Any other false value, such as 0 or "", does not."""
-    return verdict is None or bool(verdict)
-
-
 def _validated(model: Model, check: Check, request: Request) -> Observable[StepEvent]:
-    return linked(lambda: _Validating(model, check, request))
+    return linked(_Validating, model, check, request)
 
 
 class _Validating(Link[object, StepEvent]):
+    """One request. It first holds the model's events, and then follows the check, whose one item is its verdict."""
+
     def __init__(self, model: Model, check: Check, request: Request) -> None:
         super().__init__()
-        self._check = check
+        self._model, self._check = model, check
         self._attempt = Attempt(model, request, self._hold, self._ended)
         self._held: list[StepEvent] = []
 
@@ -62,21 +58,26 @@ class _Validating(Link[object, StepEvent]):
             self._held.append(event)
 
     def _ended(self, attempt: Attempt, failed: Failed | None) -> None:
+        message = attempt.state.final
         if failed is not None:
             self._give_up(failed)
-        elif (message := attempt.state.final) is not None:
-            self.follow(
-                from_call(lambda: self._check(message) if is_answer(message) else True, lambda verdict: (verdict,))
-            )
+        elif message is not None and is_answer(message):
+            self.follow(from_call(lambda: self._check(message), lambda verdict: (verdict,), self.emit))
+        else:
+            self._pass_on()
 
     def on_next(self, verdict: object, /) -> None:
-        self.run_safely(self._pass_on if passes(verdict) else lambda: self._refuse("the check returned False"))
+        self.run_safely(self._act_on, verdict)
+
+    def _act_on(self, verdict: object) -> None:
+        why = refusal_in(verdict, self._check)
+        return self._pass_on() if why is None else self._refuse(why)
 
     def on_completed(self) -> None:
-        """The verdict has already ended the response."""
+        """Do nothing, since the verdict has already ended the response."""
 
     def on_error(self, error: Exception) -> None:
-        if isinstance(error, REFUSALS):
+        if is_refusal(error):
             self._refuse(str(error))
         else:
             self.fail(error)
@@ -87,14 +88,16 @@ class _Validating(Link[object, StepEvent]):
         self.complete()
 
     def _refuse(self, why: str) -> None:
-        error = ValidationFailed(f"the response was refused: {why}")
         message = self._attempt.state.final
-        self._give_up(Failed(error, message and replace(message, stop_reason="error", error=str(error))))
+        for inner in flows_in(self._model):
+            if inner.on_refused is not None and message is not None:
+                inner.on_refused(message)
+        self._give_up(Failed(ValidationFailed(f"the response was refused: {why}"), message))
 
     def _give_up(self, failed: Failed) -> None:
         if self._attempt.start is not None:
             self.emit(self._attempt.start)
-        self.emit(failed)
+        self.emit(withheld(failed))
         self.fail(failed.error)
 
     def release(self) -> None:

@@ -84,3 +84,9 @@ async def enclose(work: Awaitable[T], on_report: OnReport, task: "asyncio.Task[A
     finally:
         _current.set(outer)
         await run._end()
+
+
+async def enclose_once(work: Awaitable[T]) -> T:
+    """Await a user's function that may `delegate`, also where no run encloses it, as when a checkpoint asks a check."""
+    run = _current.get()
+    return await (enclose(work, lambda _: None) if run is None or run._is_ending else work)

@@ -76,7 +76,7 @@ class _Attempts(Link[Any, AttemptSummary]):
                 self._end(attempt, None)
                 self._end_all(Aborted("another attempt answered"))
             case ev.Failed():
-                self._end_all(event.error)
+                self._end_all(event.own_error)
             case ev.Stopped():
                 self._end_all(Aborted(f"stopped: {event.reason}"))
 

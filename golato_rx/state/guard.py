@@ -106,7 +106,8 @@ class Guard(Link[Event, Out]):
             self._accept_failure()
             return
         self._failure = None
-        for discard in state.discards(failure.error, failure.message) or [AttemptDiscarded(None, failure.error)]:
+        error = failure.own_error
+        for discard in state.discards(error, failure.message) or [AttemptDiscarded(None, error)]:
             self.accept(discard)
 
     def _accept_failure(self) -> bool:

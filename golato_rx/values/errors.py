@@ -103,7 +103,13 @@ class UnsupportedRequest(ModelError):
 
 
 class ValidationFailed(ModelError):
-    """The check given to `validate` refused the response."""
+    """The check of a `validate` refused the response. With `of_prompt`, that of a `guardrail` refused the prompt."""
+
+    of_prompt: bool = False
+
+    def __init__(self, message: str = "", *, retryable: bool | None = None, of_prompt: bool = False) -> None:
+        super().__init__(message, retryable=retryable)
+        self.of_prompt = of_prompt
 
 
 class BudgetExceeded(ModelError):

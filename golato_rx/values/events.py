@@ -344,13 +344,20 @@ class StepComplete(ShortRepr):
 class Failed(ShortRepr):
     """The response or the run failed, and `on_error` follows. `message` is the partial response, if one had begun.
 
-    `retried` says that a `retry` has given up on this error.
+    `retried` says that a `retry` has given up on this error. Where a flow fails with an earlier attempt's error,
+    `attempt_error` is that of the last attempt.
     """
 
     type: ClassVar[Literal["error"]] = "error"
     error: GolatoError
     message: AssistantMessage | None = None
     retried: bool = False
+    attempt_error: GolatoError | None = field(default=None, repr=False)
+
+    @property
+    def own_error(self) -> GolatoError:
+        """The error of the attempt that ends here."""
+        return self.attempt_error or self.error
 
 
 @dataclass(frozen=True, slots=True, repr=False)

@@ -154,7 +154,7 @@ def test_list_prices_are_summed_request_by_request(time):
     for second in range(len(usages)):
         time.subscribe(gx.metered(model, purse)(REQUEST), second)
     time.scheduler.start()
-    assert purse.cost == sum(gx.Spent("google:gemini-2.5-pro", each).dollars for each in usages)
+    assert purse.cost == sum(gx.Spent("google:gemini-2.5-pro", each, time=0.0).dollars for each in usages)
 
 
 def test_only_a_budget_with_no_limit_can_be_copied():
@@ -194,7 +194,7 @@ async def test_a_judge_does_not_wait_for_the_request_that_it_judges(tokens, opti
     purse, answers, seen = gx.Budget(tokens=tokens), [reply("Yes", usage=gx.Usage(5, 5))] * runs, set()
     judge = gx.metered(scripted(*answers), purse)
 
-    async def check(message):
+    async def check(message) -> None:
         seen.add((await gx.generate(judge, "Hi", options=options)).ok)
 
     model = gx.metered(gx.validate(scripted(*answers), check), purse)

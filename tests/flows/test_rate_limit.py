@@ -210,7 +210,7 @@ def test_a_model_that_raises_frees_its_place():
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.parametrize(
-    "flow", ["rate_limit(inner, concurrency=1)", "metered(inner, gx.Budget(tokens=100))", "cache(inner)", "pool(inner)"]
+    "flow", ["rate_limit(inner, concurrency=1)", "metered(inner, gx.Budget())", "cache(inner)", "pool(inner)"]
 )
 def test_a_forked_child_does_not_wait_for_its_parents_requests(flow):
     source = f"""

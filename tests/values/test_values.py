@@ -92,7 +92,7 @@ def test_events_have_the_types_and_fields_of_the_reference():
         "provider-tool:input": ["id", "name", "input", "continuity"],
         "provider-tool:complete": ["id", "name", "output", "continuity"],
         "provider-tool:error": ["id", "name", "error", "output", "continuity"],
-        "error": ["error", "message", "retried"],
+        "error": ["error", "message", "retried", "attempt_error"],
         "tool:call-end": ["call"],
         "attempt:discarded": ["model", "error", "usage", "shown", "id"],
         "step:request": ["number", "request", "usage"],

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+import inspect
+from collections.abc import Awaitable, Sequence
 from typing import Any, Protocol
 
 import reactivex as rx
@@ -74,19 +75,30 @@ class Cached:
                 response = flow(self._model)(request)
                 return flight.lead(response, lambda state: self._shelf.keep(key, request, state, home.date()))
             makers = [each for each in self._origins if _may_have_made(each.model, kept.message)] or self._origins
-            if not all(each.checks for each in makers):
+            if not all(each.has_checks for each in makers):
                 return replay(kept, request, observer)
             judged = flow(functools.partial(self._judged, key, kept, makers))
             return judged(request).subscribe(observer, scheduler=scheduler)
 
         return rx.create(subscribe)
 
-    async def _judged(self, key: str, kept: Kept, makers: list[Origin], request: Request) -> Observable[StepEvent]:
-        """A `validate` inside may have changed since the response was kept, so it judges again."""
-        for origin in makers:
-            if await origin.accepts(kept.message):
+    def _judged(
+        self, key: str, kept: Kept, makers: list[Origin], request: Request
+    ) -> Observable[StepEvent] | Awaitable[Observable[StepEvent]]:
+        """Replay a response only if the checks of one of its makers still pass it, since they may have changed."""
+        if not makers:
+            return self._response(key, request, may_replay=False)
+
+        def response_after(refusal: str | None) -> Observable[StepEvent]:
+            if refusal is None:
                 return rx.create(lambda observer, _: replay(kept, request, observer))
-        return self._response(key, request, may_replay=False)
+            return flow(functools.partial(self._judged, key, kept, makers[1:]))(request)
+
+        async def response_later(refusal: Awaitable[str | None]) -> Observable[StepEvent]:
+            return response_after(await refusal)
+
+        refusal = makers[0].refusal(kept.message, request)
+        return response_later(refusal) if inspect.isawaitable(refusal) else response_after(refusal)
 
 
 def _may_have_made(model: Model, message: AssistantMessage) -> bool:

@@ -25,6 +25,7 @@ from golato_rx.values.schema import schema_of
 
 _CLASSES: dict[str, Any] = {each.type: each for each in get_args(ev.Event)}
 _MESSAGE_LISTS = ("history", "messages", "replaces")
+_ERRORS = ("error", "attempt_error")
 _ENDS_OF_A_PART = (ev.TextStart, ev.TextEnd, ev.ThinkingStart, ev.ThinkingEnd)
 # The fields of a request but its messages: the type of each as it is stored, and its value before the first request.
 _SETTINGS: dict[str, tuple[Any, Any]] = {
@@ -109,7 +110,7 @@ class EventWriter(_RunCodec):
             return self._messages.write(value)
         if name == "request":
             return self._write_request(value)
-        if name == "error":
+        if name in _ERRORS:
             return error_to_data(value)
         if name == "message":
             self._messages.add(value)
@@ -167,7 +168,7 @@ class EventReader(_RunCodec):
             return self._messages.read(data)
         if name == "request":
             return self._read_request(data)
-        if name == "error":
+        if name in _ERRORS:
             return error_from_data(data)
         value = from_data(hint, data)
         if name == "message":

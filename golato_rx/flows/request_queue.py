@@ -5,7 +5,7 @@ import math
 import threading
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Protocol
 
@@ -24,30 +24,32 @@ from golato_rx.values.request import Request
 _CLOCK_TICK = 1e-6  # Virtual time is kept in whole microseconds.
 _NO_TIMER = Disposable()
 _NOBODY = Observer[StepEvent](on_error=lambda _: None)
-# The requests on whose behalf the code runs, as when the check of a `validate` asks a judge.
+# The claims of the requests on whose behalf the code runs, as when the check of a `validate` asks a judge.
 _enclosing: "ContextVar[tuple[weakref.ref[Claim], ...]]" = ContextVar("enclosing", default=())
 
 
 class Claim(Protocol):
-    """What one request needs and uses. All but `show` are called under the line's lock."""
+    """One request's claim on what a queue rations. All methods but `show` are called under the queue's lock."""
 
     def wait(self, now: float) -> float:
-        """Seconds until it may go, or infinity to wait for another's end. A `GolatoError` refuses it."""
+        """Give the seconds until the request may go, or infinity to wait for another's end. Raise to refuse it."""
 
-    def begin(self, now: float) -> None:
-        """It goes."""
+    def begin(self, now: float, enclosing: Sequence["Claim"]) -> None:
+        """The request is sent. `enclosing` are the claims in this queue of the requests that it was made from."""
 
     def show(self, event: StepEvent) -> None:
-        """It gave content."""
+        """The response has given content."""
 
     def note(self, event: StepEvent, now: float) -> GolatoError | None:
-        """It gave any other event. An error ends it there."""
+        """The response has given any other event. Returning an error ends the response there."""
 
     def end(self, error: Exception | None, now: float) -> None:
-        """It is over, however that came about."""
+        """The request has completed, failed or been cancelled."""
 
 
-class Line:
+class RequestQueue:
+    """Sends each request once its claim allows that and all before it have gone."""
+
     def __init__(self) -> None:
         self.after_fork()
         watch_forks(self)
@@ -55,54 +57,58 @@ class Line:
     def after_fork(self) -> None:
         self.lock = threading.RLock()
         self.in_flight: set[Claim] = set()
-        self.waiting: OrderedDict[_Turn, None] = OrderedDict()
+        self.waiting: OrderedDict[_QueuedRequest, None] = OrderedDict()
         self._timer = SerialDisposable()
 
     def send(self, model: Model, request: Request, claim: Callable[[], Claim]) -> Observable[StepEvent]:
         """The model's response, once its turn has come. Each subscription makes a claim of its own."""
-        return rx.create(lambda observer, scheduler: _Turn(self, model, request, claim(), observer, scheduler).join())
+        return rx.create(
+            lambda observer, scheduler: _QueuedRequest(self, model, request, claim(), observer, scheduler).join()
+        )
 
     @property
     def is_stuck(self) -> bool:
-        """Whether none in flight can end, since each has made a request of its own that waits here."""
-        inner = itertools.takewhile(lambda turn: turn.enclosing, self.waiting)
-        return self.in_flight <= {claim() for turn in inner for claim in turn.enclosing}
+        """Whether no request in flight can end, since each has made a request of its own that waits here."""
+        inner = itertools.takewhile(lambda queued: queued.enclosing, self.waiting)
+        return self.in_flight <= {claim for queued in inner for claim in queued.enclosing}
 
-    def advance(self, now: float, newcomer: "_Turn | None" = None) -> None:
-        """Let go all who may. Each goes on its own loop, but for the newcomer, who is there already."""
+    def advance(self, now: float, newcomer: "_QueuedRequest | None" = None) -> None:
+        """Send the requests whose turn has come, each on its own loop. `newcomer` is left to its caller."""
         while first := next(iter(self.waiting), None):
-            is_gone = first.is_closed
+            is_abandoned = first.home.is_closed
             try:
-                wait = 0 if is_gone else first.claim.wait(now)
+                wait = 0 if is_abandoned else first.claim.wait(now)
             except GolatoError as error:
                 wait, first.refusal = 0, error
             if wait > _CLOCK_TICK:
-                self._timer.disposable = first.after(wait, first.ask_again) if wait < math.inf else _NO_TIMER
+                self._timer.disposable = first.home.after(wait, first.ask_again) if wait < math.inf else _NO_TIMER
                 return
             self.waiting.pop(first, None)
-            if first.refusal is None and not is_gone:
-                first.claim.begin(now)
+            if first.refusal is None and not is_abandoned:
+                first.claim.begin(now, first.enclosing)
                 self.in_flight.add(first.claim)
             if first is not newcomer:
-                first.after(0, first.go)
+                first.home.after(0, first.go)
         self._timer.disposable = _NO_TIMER
 
 
-class _Turn(Dispatcher):
+class _QueuedRequest:
+    """One subscription, from its wait in the queue to the end of its response."""
+
     refusal: GolatoError | None = None
 
     def __init__(
         self,
-        line: Line,
+        queue: RequestQueue,
         model: Model,
         request: Request,
         claim: Claim,
         observer: ObserverBase[StepEvent],
         scheduler: SchedulerBase | None,
     ) -> None:
-        super().__init__(scheduler)
+        self.home = Dispatcher(scheduler)
         self.claim = claim
-        self._line = line
+        self._queue = queue
         self._model = model
         self._request = request
         self._observer = observer
@@ -110,22 +116,23 @@ class _Turn(Dispatcher):
         self._outside = tuple([each for each in _enclosing.get() if each()])
 
     def join(self) -> DisposableBase:
-        with self._line.lock:
-            self.enclosing = [each for each in self._outside if each() in self._line.in_flight]
-            self._line.waiting[self] = None
+        queue = self._queue
+        with queue.lock:
+            self.enclosing = [claim for each in self._outside if (claim := each()) and claim in queue.in_flight]
+            queue.waiting[self] = None
             if self.enclosing:  # Those ahead of it may be waiting for the request that it serves.
-                self._line.waiting.move_to_end(self, last=False)
-            self._line.advance(self.now(), self)
-            must_wait = self in self._line.waiting
+                queue.waiting.move_to_end(self, last=False)
+            queue.advance(self.home.now(), self)
+            must_wait = self in queue.waiting
         if must_wait:
-            self._work.add(self.watch_loop(self._fail))
+            self._work.add(self.home.watch_loop(self._fail))
         else:
             self.go()
         return Disposable(self._dispose)
 
     def ask_again(self) -> None:
-        with self._line.lock:
-            self._line.advance(self.now())
+        with self._queue.lock:
+            self._queue.advance(self.home.now())
 
     def go(self) -> None:
         if self._work.is_disposed:
@@ -135,8 +142,8 @@ class _Turn(Dispatcher):
             if self.refusal is not None:
                 self._refuse(self.refusal)
             else:
-                response = self._model(self._request)
-                self._work.add(response.subscribe(self._pass, self._fail, self._complete, scheduler=self.scheduler))
+                response, scheduler = self._model(self._request), self.home.scheduler
+                self._work.add(response.subscribe(self._pass, self._fail, self._complete, scheduler=scheduler))
         except Exception as error:
             self._fail(error)
         finally:
@@ -146,11 +153,11 @@ class _Turn(Dispatcher):
         if type(event) in PART_EVENTS:
             self.claim.show(event)
         else:
-            with self._line.lock:
-                refusal = self.claim.note(event, self.now()) if self.claim in self._line.in_flight else None
+            with self._queue.lock:
+                refusal = self.claim.note(event, self.home.now()) if self.claim in self._queue.in_flight else None
             if refusal is not None:
                 return self._refuse(refusal)
-        token = _enclosing.set(self._outside)  # The response does not wait for what its readers ask.
+        token = _enclosing.set(self._outside)  # The response does not wait for requests that its readers make.
         try:
             return self._observer.on_next(event)
         finally:
@@ -176,13 +183,13 @@ class _Turn(Dispatcher):
             self._leave()
 
     def _leave(self, error: Exception | None = None) -> None:
-        line = self._line
-        with line.lock:
-            if self.claim in line.in_flight:
-                line.in_flight.remove(self.claim)
-                self.claim.end(error, self.now())
-            elif self in line.waiting:
-                del line.waiting[self]
+        queue = self._queue
+        with queue.lock:
+            if self.claim in queue.in_flight:
+                queue.in_flight.remove(self.claim)
+                self.claim.end(error, self.home.now())
+            elif self in queue.waiting:
+                del queue.waiting[self]
             else:
                 return
-            line.advance(self.now())
+            queue.advance(self.home.now())
