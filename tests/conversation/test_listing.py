@@ -147,17 +147,18 @@ async def test_a_file_of_the_first_format_is_migrated_once_and_listed(tmp_path):
 async def test_no_scrap_of_a_deleted_chat_stays_in_a_busy_file_and_the_others_are_whole(tmp_path):
     """Interleaved pages of many sizes make SQLite move rows about, which can leave copies of them."""
     store, chance, written = gx.Store(tmp_path / "chats.db"), random.Random(1), dict[str, list[str]]()
-    client = opened(store).client
-    for turn in range(120):
-        ids = [str(each) for each in range(turn, turn + 40) if each >= turn + 39 or not turn or str(each) in written]
+    client, deleted = opened(store).client, set[str]()
+    for turn in range(160):
+        ids = list(dict.fromkeys([str(chance.randrange(turn, turn + 40)) for _ in range(60)]))
+        ids = [id for id in ids if id not in deleted]
         for id in ids:
-            written.setdefault(id, []).append(f"<{id}>" * chance.choice([5, 20, 60, 200, 1000]))
-        chance.shuffle(ids)
+            written.setdefault(id, []).append(f"<{id}>" * chance.choice([5, 20, 60, 200, 1200]))
         await asyncio.gather(*[client.append(page(id, len(written[id]), written[id][-1])) for id in ids])
-        await set_meta(store, ids[0], title=f"<{ids[0]}>")
-        if turn % 3:
-            await client.delete(key_of(gone := chance.choice(list(written))))
+        await set_meta(store, ids[0], title=f"<{ids[0]}>" * 3)
+        if turn % 4:
+            deleted.add(gone := chance.choice(list(written)))
             del written[gone]
+            await client.delete(key_of(gone))
             assert not any(f"<{gone}><{gone}>".encode() in file.read_bytes() for file in tmp_path.iterdir())
     for id, data in written.items():
         assert [each.data for each in (await client.read(Read(key_of(id), 0, 200)))[1]] == data
