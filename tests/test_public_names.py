@@ -10,7 +10,7 @@ import golato_rx as gx
 PACKAGE = Path(gx.__file__).parent
 PUBLIC = {*gx.__all__, *gx.wire.__all__, "PART_EVENTS"}  # That is `gx.PartEvent` as a set, which is faster.
 FEATURES = {
-    "conversations": ["conversation"],
+    "conversations": ["conversation", "flows/budget.py", "flows/request_queue.py"],  # A store has a kind of `Budget`.
     "tables and documents": ["extraction/tables", "extraction/documents"],
     "batches": ["flows/batches"],
     "money and load": [

@@ -10,7 +10,7 @@ from decimal import Decimal
 
 from reactivex import Observable
 
-from golato_rx.flows.budget import Amount, Budget, account_of
+from golato_rx.flows.budget import Account, Amount, Budget, Reserver, account_of
 from golato_rx.flows.caching.replay import REPLAYED
 from golato_rx.flows.flow import TRANSPARENT, Flow, flows_in, models_in
 from golato_rx.flows.request_queue import Claim
@@ -36,8 +36,8 @@ def metered(model: Model, budget: Budget) -> Model:
     """
     check_model(model)
     require(isinstance(budget, Budget), "budget", "a gx.Budget", budget)
-    account_of(budget).check_process()
-    if budget in _budgets_on_the_way(model):
+    (account := account_of(budget)).check_process()
+    if any(account_of(each).identity == account.identity for each in _budgets_on_the_way(model)):
         raise OptionsError("this model already charges that budget, and would charge it twice")
     infos = [each.info if isinstance(each, NamedModel) else ModelInfo(repr(each)) for each in models_in(model)]
     for info in infos if budget.dollars is not None else ():
@@ -78,14 +78,15 @@ class _Metered:
     def __call__(self, request: Request) -> Observable[ev.StepEvent]:
         account = account_of(self.budget)
         account.check_process()
-        return account.queue.send(self.model, request, lambda: _Bill(self, request))
+        response = account.queue.send(self.model, request, lambda: _Bill(self, account, request))
+        return account.ending_when_charged(response)
 
 
-class _Bill:
+class _Bill(Reserver):
     """What one request reserves and is charged. A flow inside may make several attempts of it, and inner runs."""
 
-    def __init__(self, flow: _Metered, request: Request) -> None:
-        self._account = account_of(flow.budget)
+    def __init__(self, flow: _Metered, account: Account, request: Request) -> None:
+        self._account = account
         self._infos, self._hides_start = flow.infos, flow.hides_start
         self._request = request
         self._state = RunState()
@@ -97,30 +98,39 @@ class _Bill:
         self._enclosing: list[_Bill] = []
         self._charged_inside: set[str] = set()  # The ids of attempts that a `metered` inside charges to this budget.
         self._side_calls = Amount()  # What `Spent` events have reported. It is reserved now, and charged at the end.
-        self._needs = self._holds = Amount()
-        for info in self._infos if self._account.has_limit else ():
+        self._needs = self.holds = Amount()
+        self.has_output_limit = all(map(self._output_limit, self._infos))
+        for info in self._infos if account.makes_reservations else ():
             needs = self._most(info)
             self._needs = self._needs.at_least(needs)
-            self._holds += needs if self._output_limit(info) else self._most(info, OUTPUT_ALLOWANCE)
+            self.holds += needs if self._output_limit(info) else self._most(info, OUTPUT_ALLOWANCE)
 
     def wait(self, now: float) -> float:
+        try:
+            may_go = self._may_go()
+        except BudgetExceeded:
+            if self._account.confirm(None):
+                raise
+            return math.inf
+        is_confirmed = self._account.confirm(self.holds if may_go else None)
+        return 0 if may_go and is_confirmed else math.inf
+
+    def _may_go(self) -> bool:
+        """Say whether the request may go now, or must wait for those in flight. Raise if it can never go."""
         account = self._account
         if not account.covers(self._needs):
             raise BudgetExceeded(f"the request does not fit in its budget: {account.lacks(self._needs)}")
-        if not account.queue.in_flight:
-            account.reserved = Amount()  # A forked child has none of its parent's requests.
-            return 0
-        if account.covers(account.reserved + self._holds):
-            return 0
+        if not account.queue.in_flight or account.has_room(self, account.reserved):
+            return True
         if not account.queue.is_stuck:
-            return math.inf
+            return False
         if not account.covers(beside := account.reserved + self._needs):
             raise BudgetExceeded(f"the request does not fit beside those that wait for it: {account.lacks(beside)}")
-        return 0
+        return True
 
     def begin(self, now: float, enclosing: Sequence[Claim]) -> None:
         self._enclosing = [each for each in enclosing if isinstance(each, _Bill)]
-        self._account.reserved += self._holds
+        self._account.reserve(self.holds)
 
     def show(self, event: ev.StepEvent) -> None:
         if isinstance(event, _DELTAS):
@@ -136,16 +146,18 @@ class _Bill:
         match event:
             case ev.AttemptStart() if event.id not in self._charged_inside:
                 return self._admit(event)
-            case ev.Spent() if self._account.has_limit and _attempt_id(event.id) not in self._charged_inside:
+            case ev.Spent() if self._account.makes_reservations and _attempt_id(event.id) not in self._charged_inside:
                 amount = self._amount(event, self._dollars_of(event))
                 self._side_calls += amount
-                self._hold(self._holds + amount)
+                self._hold(self.holds + amount)
             case ev.StepStart():
                 self._answering, self._written = event.id, []
             case ev.StepComplete():
                 self._answering = self._answering or event.message.id
                 whole = estimate_tokens(event.message) if event.usage is event.message.usage is None else 0
                 self._settle([each for each in self._state.spent if each.id == self._answering], whole)
+                if not self._attempts:  # Other processes must not see both the charge and its reservation.
+                    self._hold(self._side_calls)
             case ev.AttemptDiscarded() if (id := event.id or self._answering) is not None:
                 self._settle([each for each in self._state.spent if each.id == id])
                 self._attempts.pop(id, None)
@@ -164,14 +176,18 @@ class _Bill:
         """Refuse an attempt that follows another or a side call unless it fits now, since it cannot be made to wait."""
         self._attempts[start.id] = start.info
         is_first, self._is_first, account = self._is_first, False, self._account
-        if (is_first and self._side_calls == Amount()) or not account.has_limit or start.info.service == REPLAYED:
+        if (
+            (is_first and self._side_calls == Amount())
+            or not account.makes_reservations
+            or start.info.service == REPLAYED
+        ):
             return None
         needs = sum(map(self._most, self._attempts.values()), self._side_calls)
-        if not account.covers(beside := account.reserved - self._holds + needs):
+        if not account.covers(beside := account.reserved - self.holds + needs):
             return BudgetExceeded(
                 f"a further attempt does not fit in its budget: with the rest, {account.lacks(beside)}"
             )
-        self._hold(self._holds.at_least(needs))
+        self._hold(self.holds.at_least(needs))
         return None
 
     def _admit_inner(self, nested: ev.Nested) -> BudgetExceeded | None:
@@ -181,14 +197,14 @@ class _Bill:
             event = event.event
         if not isinstance(event, ev.AttemptStart) or event.id in self._charged_inside or event.info.service == REPLAYED:
             return None
-        needs = self._side_calls + Amount(1, self._dearest([event.info], Usage(1, 0)))
+        needs = self._side_calls + Amount(1, 0, self._dearest([event.info], Usage(1, 0)))
         if self._account.covers(needs):
             return None
         return BudgetExceeded(f"its inner runs have spent the request's budget: {self._account.lacks(needs)}")
 
     def _hold(self, amount: Amount) -> None:
-        self._account.reserved += amount - self._holds
-        self._holds = amount
+        self._account.reserve(amount - self.holds)
+        self.holds = amount
 
     def _settle(self, requests: Iterable[ev.Spent], output: int | None = None) -> None:
         """Charge the `requests` that are not charged yet. `output` is an estimate for a response that ended well."""
@@ -206,7 +222,7 @@ class _Bill:
             self._account.charge(spent, dollars, self._amount(spent, dollars))
 
     def _dollars_of(self, spent: ev.Spent) -> Decimal | None:
-        return None if self._account.dollars is None else spent.dollars
+        return spent.dollars if self._account.counts_dollars else None
 
     def _amount(self, spent: ev.Spent, dollars: Decimal | None) -> Amount:
         """What counts against the limits where `dollars` may be unknown.
@@ -216,9 +232,7 @@ class _Bill:
         tokens_alone = replace(spent.usage, extras=())
         if dollars is None:
             dollars = self._dollars_of(replace(spent, usage=tokens_alone))
-        return Amount(
-            spent.usage.total_tokens, self._dearest(self._infos, tokens_alone) if dollars is None else dollars
-        )
+        return Amount.of(spent.usage, self._dearest(self._infos, tokens_alone) if dollars is None else dollars)
 
     def _with_estimates(self, spent: ev.Spent, info: ModelInfo | None, output: int | None) -> Usage:
         """Fill in the usage of a response that reported none, or that was cut after an early report."""
@@ -241,9 +255,9 @@ class _Bill:
     def _most(self, info: ModelInfo, unlimited_output: int = 1) -> Amount:
         usage = Usage(self._input, self._output_limit(info) or unlimited_output)
         as_cache_write = replace(usage, cache_write_tokens=usage.input_tokens)
-        return Amount(usage.total_tokens, self._dearest([info], usage, as_cache_write))
+        return Amount.of(usage, self._dearest([info], usage, as_cache_write))
 
     def _dearest(self, infos: Iterable[ModelInfo], *usages: Usage) -> Decimal:
-        if self._account.dollars is None:
+        if not self._account.counts_dollars:
             return Decimal(0)
         return max(_dollars(info, usage) or Decimal(0) for info in infos for usage in usages)

@@ -14,7 +14,7 @@ from golato_rx.conversation.store import opened
 from golato_rx.conversation.stores import listing
 from golato_rx.conversation.stores.database import Read
 from golato_rx.conversation.stores.listing import key_of
-from tests.conversation.models import Gate, parrot, texts
+from tests.conversation.models import Gate, parrot, texts, until
 from tests.conversation.test_databases import page
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -27,7 +27,7 @@ async def say(store, id, text="hi"):
 
 
 def set_meta(store, id, /, **values):
-    return opened(store).client.merge_meta(key_of(id), id, values)
+    return gx.Conversation(parrot, id, store=store).set_meta(**values)
 
 
 async def ids_of(store, *arguments, **keywords):
@@ -114,6 +114,43 @@ async def test_meta_may_come_before_the_first_message_and_goes_with_the_conversa
     await chat.delete()
     await say(store, "chat")
     assert [each.meta for each in await store.list()] == [{}]
+
+
+async def test_the_store_reads_and_deletes_a_conversation_and_starts_no_run(stores):
+    first, store = stores(), stores()
+    chat = await say(first, "chat")
+    await chat.send("hang")
+    await until(chat, gx.TextDelta, after=(await chat.status()).run_after)
+    await first.aclose(0)  # The run is now there for anyone to take over.
+    before = await opened(store).client.read(Read(key_of("chat"), 0, 0))
+    assert texts(await store.history("chat"))[:3] == ["hi", "re: hi", "hang"]
+    assert (await opened(store).client.read(Read(key_of("chat"), 0, 0)))[0].stamp == before[0].stamp
+    for _ in range(2):
+        await store.delete("chat")
+    assert (await store.history("chat"), await store.list()) == ([], [])
+    for call in (store.history, store.delete):
+        with pytest.raises(gx.OptionsError, match="id"):
+            await call(7)
+
+
+async def test_a_deleted_chats_text_is_gone_while_its_fork_is_whole(store, address, request):
+    def stored():
+        if "://" not in address:
+            return b"".join(file.read_bytes() for file in Path(address).parent.iterdir())
+        tables = ["golato_heads", "golato_pages"]
+        return repr([request.getfixturevalue("postgres").execute(f"TABLE {each}", address) for each in tables]).encode()
+
+    chat = await say(store, "chat", "shared words")
+    await chat.result(of=(position := await chat.send("private words " * 500)))
+    fork = await chat.fork("fork", before=position)
+    await chat.set_meta(title="private title")
+    assert b"private words" in stored() and b"private title" in stored()
+    await store.delete("chat")
+    assert b"private " not in stored()
+    await fork.result(of=await fork.send("more"))
+    assert texts(await store.history("fork")) == ["shared words", "re: shared words", "more", "re: more"]
+    await fork.delete()
+    assert b"shared words" not in stored()
 
 
 async def test_tables_of_the_first_format_are_migrated_once_and_go_on(postgres):

@@ -1,8 +1,10 @@
 """The Ray adapter on a real local cluster. Its driver is a process of its own, so Ray changes nothing in this one."""
 
+import functools
 import importlib.util
 import multiprocessing
 import os
+import pickle
 import re
 import signal
 import subprocess
@@ -140,6 +142,24 @@ def test_patience_and_the_count_of_failed_rows_outlast_a_block(driver, server):
     assert [row["answer"] for row in got] == list(range(4))
     job = [{"text": "refuse"}] * 6, parrot, gx.Instruct("{{text}}")
     assert "BadRequest" in driver.submit(refusal, *job, blocks=3, workers=1, give_up_after=5, run=True).result()
+
+
+def test_the_workers_share_a_stores_budget(driver, tmp_path):
+    @gx.custom_model("a dime", price=gx.Price(input=0, output=10_000))
+    async def model(request, reply):
+        reply.text("ok")
+        reply.finish(usage=gx.Usage(1, 10))
+
+    budget, options = gx.Store(tmp_path / "store.db").budget("job", dollars=1), gx.Options(max_output_tokens=10)
+    job = [{"id": id} for id in range(30)], gx.metered(model, budget), gx.Instruct("{{id}}")
+    call = functools.partial(refusal, *job, blocks=6, workers=2, options=options, concurrency=2, run=True)
+    pickled = pytest.importorskip("ray").cloudpickle.dumps(call)
+    assert "BudgetExceeded" in driver.submit(call_pickled, pickled).result()
+    assert 0.7 <= budget.cost <= 1
+
+
+def call_pickled(data):
+    return pickle.loads(data)()
 
 
 def test_a_killed_worker_loses_no_row(driver, server):

@@ -46,9 +46,6 @@ class Client:
     def find(self, query: Find) -> Awaitable[tuple[int, int] | None]:
         return self._ask(self._database.find, query)
 
-    def renew(self, lease: Renew) -> Awaitable[None]:
-        return self._call(lambda: self._database.renew([lease]))
-
     @contextlib.contextmanager
     def renewing(self, lease: Renew, first_in: float | None = None) -> Iterator[None]:
         """Keep a lease alive from a thread, as long as this event loop is running, even while it is blocked.

@@ -8,8 +8,6 @@ take a batch and send it as one statement, so no lock is held while Python code 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
-from golato_rx.values.errors import StoreError as StoreError
-
 LARGE_PAGE = 16_384  # A longer page is read by itself, since databases limit the size of one answer.
 
 
@@ -141,10 +139,11 @@ class Database(Protocol):
     def browse(self, query: Browse, are_few: bool) -> list[tuple[str, int, int, str]]:
         """Give the name, `created`, `updated` and meta of each. If the matches `are_few`, sort them all."""
 
-    def swap(self, change: Swap) -> None: ...
+    def swap(self, change: Swap) -> bool:
+        """Replace the row, and say whether this call did."""
 
-    def read_budget(self, key: str) -> tuple[str, str] | None:
-        """Give the stamp and data of a budget's row."""
+    def read_budget(self, key: str) -> str | None:
+        """Give the data of a budget's row."""
 
     def close(self) -> None: ...
 

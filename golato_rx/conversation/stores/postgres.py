@@ -193,11 +193,11 @@ class Postgres:
     def browse(self, query: Browse, are_few: bool) -> list[tuple[str, int, int, str]]:
         return self._rows(_BROWSE.format(source=f"({_BY_NAME})" if are_few else "golato_heads"), query._asdict())
 
-    def swap(self, change: Swap) -> None:
-        self._rows(_SWAP, change._asdict())
+    def swap(self, change: Swap) -> bool:
+        return bool(self._rows(_SWAP, change._asdict()))
 
-    def read_budget(self, key: str) -> tuple[str, str] | None:
-        return next(iter(self._rows("SELECT stamp, data FROM golato_budgets WHERE key = %s", [key])), None)
+    def read_budget(self, key: str) -> str | None:
+        return next((data for (data,) in self._rows("SELECT data FROM golato_budgets WHERE key = %s", [key])), None)
 
     def close(self) -> None:
         connection, self._connection = self._connection, None

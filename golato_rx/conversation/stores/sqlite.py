@@ -198,11 +198,12 @@ class Sqlite:
         [(rows,)] = self._rows(_BROWSE.format(index="by_name" if are_few else "by_update"), query._asdict())
         return [(name, created, updated, meta) for updated, _, name, created, meta in sorted(loads(rows), reverse=True)]
 
-    def swap(self, change: Swap) -> None:
-        self._rows(_SWAP, change._asdict())
+    def swap(self, change: Swap) -> bool:
+        with self._file.connected() as db:
+            return db.execute(_SWAP, change._asdict()).rowcount > 0
 
-    def read_budget(self, key: str) -> tuple[str, str] | None:
-        return next(iter(self._rows("SELECT stamp, data FROM budgets WHERE key = ?", (key,))), None)
+    def read_budget(self, key: str) -> str | None:
+        return next((data for (data,) in self._rows("SELECT data FROM budgets WHERE key = ?", (key,))), None)
 
     def changes(self, watched: Callable[[], Collection[str]]) -> Iterable[tuple[str, str]]:
         time.sleep(_POLL_SECONDS if time.monotonic() < self._quiet_from else _QUIET_POLL_SECONDS)
