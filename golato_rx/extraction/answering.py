@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from golato_rx.extraction.archive import Archive, Found, Question
+from golato_rx.extraction.checkpoint import SeenKeys
 from golato_rx.extraction.plan import Plan
 from golato_rx.extraction.replay import is_finished
 from golato_rx.extraction.shared_start import SharedStart
@@ -69,6 +70,8 @@ class Answering:
         self._scheduler = scheduler_for(loop)
         self._archive = plan.open_archive() if plan.open_archive else None
         self._shared_start = SharedStart(plan)
+        needs_keys = self._archive is not None and not plan.share and plan.key is None
+        self._seen_requests = SeenKeys() if needs_keys else None
         self._running: dict[Link[Any, Any], None] = {}
         self._lock = threading.Lock()
         self._equals: dict[str, list[Row]] = {}
@@ -79,7 +82,10 @@ class Answering:
         row.instruct = instruct
         if self._archive is None:
             return self._send(row)
-        question = row.question = self._archive.question(key_text, instruct.render(), instruct.output)
+        question = row.question = self._archive.question(key_text, instruct)
+        if self._seen_requests is not None:  # The second of equal rows replays the second answer, and so on.
+            earlier = self._seen_requests.count(question.digest)
+            question = row.question = question._replace(key=f"#{earlier}" if earlier else "")
         if self._plan.share:
             with self._lock:
                 if question.digest in self._equals:
@@ -183,8 +189,9 @@ class Answering:
         """Cancel the runs in flight and let go of the checkpoint."""
         self._is_closed = True
         call_on(self._loop, self._cancel_all)
-        if self._archive is not None:
-            self._archive.close()
+        for resource in (self._archive, self._seen_requests):
+            if resource is not None:
+                resource.close()
 
     def _cancel_all(self) -> None:
         while self._running:

@@ -1,4 +1,4 @@
-"""A job's results, to and from its checkpoint."""
+"""Turning a job's results into the rows of its checkpoint, and back."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -8,10 +8,11 @@ from golato_rx.extraction.replay import Rule, is_finished, tools_of
 from golato_rx.extraction.version_1 import Version1
 from golato_rx.flows.identity import messages_identity, request_identity
 from golato_rx.runs.params import Params
+from golato_rx.structured.instruct import Instruct
 from golato_rx.structured.output import output_for
 from golato_rx.values.errors import ParseError, StoreError
 from golato_rx.values.jsontext import Json, digest, dumps, loads
-from golato_rx.values.messages import AssistantMessage, UserMessage, as_messages, user
+from golato_rx.values.messages import AssistantMessage, Message, UserMessage, as_messages, user
 from golato_rx.values.model_info import ModelInfo
 from golato_rx.values.request import Request
 from golato_rx.values.results import Ok
@@ -20,16 +21,17 @@ from golato_rx.values.usage import Usage, total
 
 
 class Question(NamedTuple):
-    """One row's request. `key` is the row's, as JSON, and empty if the job has none."""
+    """One row's request. `key` is the row's, as JSON, or empty. `earlier` are the messages before its prompt."""
 
     digest: str
     key: str
     prompt: UserMessage
     output: Any
+    earlier: tuple[Message, ...]
 
 
 class Found(NamedTuple):
-    """A stored result, not yet parsed. `old_digest` is set for one of version 1."""
+    """A stored result that is not yet parsed. `old_digest` is set for one of version 1."""
 
     result: Ok[AssistantMessage]
     made_with: Json
@@ -37,7 +39,7 @@ class Found(NamedTuple):
 
 
 class Archive:
-    """With no `rule`, the checkpoint is this run's own, and all in it can be given again."""
+    """Finds and keeps a job's results in a checkpoint. With no `rule` that is this run's own, so all of it is valid."""
 
     def __init__(self, checkpoint: Checkpoint, rule: Rule | None, params: Params, version: str | None) -> None:
         self.rule = rule
@@ -51,18 +53,20 @@ class Archive:
         decisions = sorted((call, repr(decision)) for call, decision in (params.get("approvals") or {}).items())
         self._job = digest([request_identity(shared), version, len(params.get("stages") or ()), decisions])
 
-    def question(self, key: str, prompt: UserMessage, output: Any) -> Question:
+    def question(self, key: str, instruct: Instruct[Any]) -> Question:
+        output, prompt, earlier = instruct.output, instruct.render(), instruct.after_examples(self._earlier)
         schema = output_for(output).derived("digest", lambda each: digest(each.schema))
-        return Question(digest([self._job, output is str, schema, messages_identity([prompt])]), key, prompt, output)
+        asked = messages_identity([*earlier[: 2 * len(instruct.examples)], prompt])
+        return Question(digest([self._job, output is str, schema, asked]), key, prompt, output, earlier)
 
     def find(self, question: Question, of_any_key: bool) -> Iterator[Found]:
-        """The results that this job could have produced, if they pass its checks."""
+        """Yield the results that this job could have produced, if they pass its checks."""
         rule, old = self.rule, self._version_1
         for stored in self._checkpoint.find(question.digest, None if of_any_key else question.key):
             found = self._load(question, stored)
             if rule is None or rule.allows(found.result, found.made_with):
                 yield found
-        if rule and old:
+        if rule and old and question.earlier is self._earlier:  # Version 1 had no examples.
             for old_digest in old.digests(question.prompt, question.output):
                 for stored in self._checkpoint.find_version_1(old_digest, question.key):
                     result = self._load(question, stored).result
@@ -70,7 +74,7 @@ class Archive:
                         yield Found(result, needs, old_digest)
 
     def claim(self, question: Question, found: Found) -> None:
-        """For a result that is being replayed."""
+        """Store a result of version 1 that is being replayed in today's form."""
         if found.old_digest is not None:
             self._add(question, found.result, found.made_with)
             self._checkpoint.remove_version_1(found.old_digest, question.key)
@@ -97,7 +101,7 @@ class Archive:
             final,
             final=final,
             messages=messages,
-            history=self._earlier + messages,
+            history=question.earlier + messages,
             usage=total(by_model.values()),
             usage_by_model=by_model,
             stopped=stored.stopped,

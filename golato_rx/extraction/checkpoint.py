@@ -79,14 +79,22 @@ class SeenKeys:
     """The keys of a job's rows so far. They are kept in a temporary database, so that memory stays flat."""
 
     def __init__(self) -> None:
-        schema = "CREATE TABLE seen (key TEXT PRIMARY KEY) WITHOUT ROWID"
+        schema = "CREATE TABLE seen (key TEXT PRIMARY KEY, repeats INTEGER DEFAULT 0) WITHOUT ROWID"
         self._database = TemporaryDatabase("the job's temporary file", schema)
 
     def add(self, key: str) -> None:
         """Note a key, and refuse one that came before."""
         with self._database.connected() as db:
-            if not db.execute("INSERT OR IGNORE INTO seen VALUES (?)", (key,)).rowcount:
+            if not db.execute("INSERT OR IGNORE INTO seen (key) VALUES (?)", (key,)).rowcount:
                 raise OptionsError(f"two rows have the key {key}")
+
+    def count(self, key: str) -> int:
+        """Note a key, and say how often it came before."""
+        with self._database.connected() as db:
+            if db.execute("INSERT OR IGNORE INTO seen (key) VALUES (?)", (key,)).rowcount:
+                return 0
+            db.execute("UPDATE seen SET repeats = repeats + 1 WHERE key = ?", (key,))
+            return int(db.execute("SELECT repeats FROM seen WHERE key = ?", (key,)).fetchone()[0])
 
     def close(self) -> None:
         self._database.close()

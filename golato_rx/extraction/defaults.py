@@ -17,8 +17,14 @@ def concurrency_for(model: Model) -> int:
     return max([_CONCURRENCY, *[each.concurrency or 0 for each in _nest(model) if isinstance(each, Flow)]])
 
 
+def wants_variety(model: Model, options: Options | None) -> bool:
+    """Whether a `temperature` is set above 0, for the job or for any of its models. Equal rows should then differ."""
+    own = [each.info.options for each in _nest(model) if isinstance(each, NamedModel)]
+    return any((options or NO_OPTIONS).over(each).temperature for each in own or [NO_OPTIONS])
+
+
 def options_for(model: Model, options: Options | None) -> Options:
-    """Nobody watches a job's deltas, and one JSON body costs much less to read."""
+    """Turn streaming off for a job where that is safe, since one JSON body costs much less to read."""
     options = options or NO_OPTIONS
     if options.stream is not None or any(_needs_stream(each, options) for each in _nest(model)):
         return options

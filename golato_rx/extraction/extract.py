@@ -3,11 +3,11 @@
 import os
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping
 from decimal import Decimal
-from typing import Any, Generic, TypeVar, Unpack
+from typing import Any, Generic, Literal, TypeVar, Unpack
 
 from golato_rx.extraction.archive import Archive
 from golato_rx.extraction.checkpoint import Checkpoint
-from golato_rx.extraction.defaults import concurrency_for, options_for
+from golato_rx.extraction.defaults import concurrency_for, options_for, wants_variety
 from golato_rx.extraction.job import Extracted, Job
 from golato_rx.extraction.patience import patience_for
 from golato_rx.extraction.plan import Plan
@@ -37,7 +37,7 @@ def extract(
     concurrency: int | None = None,
     ordered: bool = False,
     key: str | Callable[[R], object] | None = None,
-    share: bool = False,
+    share: bool | Literal["auto"] = False,
     checkpoint: str | os.PathLike[str] | None = None,
     version: str | int | None = None,
     patience: float | None = DEFAULT_PATIENCE,
@@ -48,8 +48,8 @@ def extract(
     """Run `instruct`, filled from each row or made from it, and yield an `Extracted` for each.
 
     `concurrency` rows are in flight: 16, or as many as a flow in `model` wants. `key` is a field or a function, by
-    default the position. With `share`, rows with equal requests share one response. `progress` shows a bar, by default
-    on a terminal.
+    default the position. With `share`, rows with equal requests share one response. With `"auto"` they do
+    unless a `temperature` is set above 0. `progress` shows a bar, by default on a terminal and in a notebook.
 
     A row's failure is its own `Err`. The job waits out rate limits and outages, until `patience` seconds pass with no
     success. It raises at a bad API key or a spent quota, and once `give_up_after` rows in a row have failed.
@@ -64,6 +64,7 @@ def extract(
     require(holds_rows and isinstance(rows, Iterable | AsyncIterable), "rows", wanted, type(rows))
     require(key is None or isinstance(key, str) or callable(key), "key", "a field's name or a function", key)
     require(isinstance(version, str | int | None), "version", "text or a number", version)
+    require(share in (True, False, "auto"), "share", 'True, False or "auto"', share)
     if concurrency is not None:
         check_count("concurrency", concurrency)
     check_params(model, params)
@@ -71,6 +72,8 @@ def extract(
         raise OptionsError(
             "a checkpoint needs key, or share=True: a position would name another row once the input changes"
         )
+    if share == "auto":
+        share = not wants_variety(model, params.get("options"))
     plan = Plan(
         patience_for(model, {**params, "patience": patience, "give_up_after": give_up_after}),
         {**params, "max_retries": 0, "file_resolver": None, "options": options_for(model, params.get("options"))},
@@ -104,7 +107,7 @@ class Extraction(Iteration[Extracted[R, T]], Generic[R, T]):
 
     def __init__(self, plan: Plan) -> None:
         tally = self._tally = JobTally()
-        self._is_entered = False
+        self._is_entered, self._is_sharing = False, plan.share
         super().__init__(lambda loop: Job(plan, loop, tally))
 
     @property
@@ -116,6 +119,16 @@ class Extraction(Iteration[Extracted[R, T]], Generic[R, T]):
     def cost(self) -> Decimal | None:
         """What those attempts cost in dollars, or `None` if any price is unknown."""
         return self._tally.cost
+
+    @property
+    def commonest_error(self) -> str | None:
+        """One error, as text, with the cause that has failed the most rows so far."""
+        return self._tally.failures.commonest
+
+    @property
+    def is_sharing(self) -> bool:
+        """Whether rows with equal requests share one response."""
+        return self._is_sharing
 
     def _enter(self, *, blocking: bool) -> None:
         self._is_entered = True  # The job starts with its loop, whichever kind of `with` stands around that.

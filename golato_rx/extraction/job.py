@@ -7,13 +7,14 @@ import itertools
 from collections import OrderedDict, deque
 from collections.abc import AsyncIterable, Sized
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any, Generic, TypeVar
 
 from golato_rx.extraction import rows as reading
 from golato_rx.extraction.answering import Answering, Row
-from golato_rx.extraction.bar import Bar
 from golato_rx.extraction.checkpoint import SeenKeys
 from golato_rx.extraction.plan import Plan
+from golato_rx.extraction.progress import ProgressBar
 from golato_rx.extraction.tally import JobTally
 from golato_rx.reactive.bridge import from_async
 from golato_rx.reactive.link import ignore, link_to
@@ -40,13 +41,22 @@ class Extracted(ShortRepr, Generic[R_co, T_co]):
     result: Result[T_co]
     replayed: bool = field(default=False, kw_only=True)
 
+    @property
+    def cost(self) -> Decimal | None:
+        """The dollars that this run paid for the row, or `None` if the price is not known."""
+        return Decimal(0) if self.replayed else self.result.cost
+
 
 class Job(Inbox[Extracted[Any, Any]]):
-    """`poll` runs where the consumer is, so sync rows are read on the consumer's own thread."""
+    """Pulls rows while its window has room, gives each to `Answering`, and hands the results to the consumer.
+
+    The window holds the rows that are pulled and not yet taken. `poll` runs where the consumer is, so sync rows are
+    read on the consumer's own thread.
+    """
 
     def __init__(self, plan: Plan, loop: asyncio.AbstractEventLoop, tally: JobTally) -> None:
         super().__init__()
-        self._plan = plan
+        self._plan, self._tally = plan, tally
         self._pulled = self._answered = self._taken = 0
         self._finished: deque[tuple[Row, Result[Any]]] = deque()
         self._ready: OrderedDict[int, Extracted[Any, Any]] = OrderedDict()
@@ -60,7 +70,7 @@ class Job(Inbox[Extracted[Any, Any]]):
         self._rows = None if isinstance(plan.rows, AsyncIterable) else iter(plan.rows)
         self._answering = Answering(plan, loop, tally, self._finish, self._cut_short)
         self._seen = None if plan.key is None else SeenKeys()
-        self._bar = Bar(plan.progress, len(plan.rows) if isinstance(plan.rows, Sized) else None, tally)
+        self._bar = ProgressBar(plan.progress, len(plan.rows) if isinstance(plan.rows, Sized) else None, tally)
         plan.patience.request_sources.append(self._let_an_extra_row_in)
         if isinstance(rows := plan.rows, AsyncIterable):
             self._answering.run(link_to(from_async(lambda: self._feed(rows))), ignore)
@@ -102,7 +112,9 @@ class Job(Inbox[Extracted[Any, Any]]):
         if ready is not None and not self._is_stopped:
             self._taken += 1
             self._room.wake_all()
-            self._bar.count(ready.result.ok)
+            if isinstance(ready.result, Err):
+                self._tally.failures.add(ready.result.error)
+            self._bar.count_row()
             return ready
         if not is_over:
             return NOT_YET

@@ -24,7 +24,7 @@ from golato_rx.values.results import Ok
 
 
 class Rule:
-    """What one job can produce. Building it refuses a job that cannot be told from another."""
+    """Says whether one job could have produced a stored result. It refuses a job that cannot be told from another."""
 
     def __init__(self, model: Model, params: Params, version: str | None) -> None:
         if params.get("stages") and version is None:
@@ -44,7 +44,7 @@ class Rule:
         self._tool_handling = digest([hooks, [bool(tool_info(each).approval) for each in tools_of(params)]])
 
     def made_with(self, result: Ok[Any], attempts: Mapping[str, ModelInfo]) -> Json:
-        """What a job needs to produce `result`. `attempts` has the model of each message id, as far as it is known."""
+        """Say what a job needs to produce `result`. `attempts` has the model of each message id, where known."""
         added = result.messages[1:]
         responses = []
         for response in _responses(added):
@@ -89,8 +89,8 @@ class Rule:
 
 
 def is_finished(result: Ok[Any]) -> bool:
-    """A row that a limit cut short, or that waits for approval, has no answer to keep."""
-    return result.stopped not in ("max-steps", "token-limit", "approval") and result.final.is_whole
+    """Whether a result is an answer to keep. It is not if a limit cut it short, or if a call waits."""
+    return result.stopped not in ("max-steps", "token-limit", "approval", "pending") and result.final.is_whole
 
 
 def tools_of(params: Params) -> Sequence[ToolLike]:
@@ -113,7 +113,7 @@ def _may_have_made(origin: Origin, response: AssistantMessage, info: ModelInfo |
 
 
 def _later_request_sizes(result: Ok[Any]) -> Iterator[int]:
-    """As `max_context_tokens` counts them."""
+    """Yield the size of each request after the first, as `max_context_tokens` counts it."""
     history, first = result.history, len(result.history) - len(result.messages)
     last: tuple[int, AssistantMessage] | None = None
     for at, message in enumerate(history[first:], first):

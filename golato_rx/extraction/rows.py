@@ -1,4 +1,4 @@
-"""From a row, as users hold it, to its key and its prompt."""
+"""Reading a row's key and its prompt from it, however the user holds it."""
 
 import reprlib
 from collections.abc import Callable, Mapping
@@ -40,7 +40,7 @@ def check_instruct(instruct: object) -> None:
 
 
 def instruct_for(row: Any, instruct: Instruct[Any] | Callable[[Any], Instruct[Any]]) -> Instruct[Any]:
-    """What a function made is not filled from the row: its text may hold data that only looks like a slot."""
+    """Make a row's `Instruct`. One that a function made is not filled, since its data may look like a slot."""
     if isinstance(instruct, Instruct):
         made = _filled(instruct, row)
     else:
@@ -48,6 +48,7 @@ def instruct_for(row: Any, instruct: Instruct[Any] | Callable[[Any], Instruct[An
         require(isinstance(made, Instruct), "what the instruct function returns", "a gx.Instruct", made)
         if unfilled := made.unfilled_columns or made.unfilled:
             raise OptionsError(f"the prompt has no value for {', '.join(unfilled)}: set it with .fill()")
+    made.check()
     return made.with_context(row) if made.context is None else made
 
 
@@ -70,24 +71,24 @@ def _open_slots(instruct: Instruct[Any]) -> list[str]:
 
 
 def _field(row: Any, name: str) -> Any:
-    if (labels := _labels(row)) is None:
+    if (names := names_in(row)) is None:
         value = getattr(row, name, _ABSENT)
         return _ABSENT if callable(value) else value
-    if name in labels:
+    if name in names:
         return row[name]
-    # A label may be a number, or have spaces around it, or the byte-order mark of a file opened as plain UTF-8.
-    matches = [label for label in labels if str(label).removeprefix("\ufeff").strip() == name]
+    # A name may be a number, or have spaces around it, or the byte-order mark of a file opened as plain UTF-8.
+    matches = [each for each in names if str(each).removeprefix("\ufeff").strip() == name]
     if len(matches) > 1:
         raise OptionsError(f"{name!r} could be any of the row's fields {matches}")
     return row[matches[0]] if matches else _ABSENT
 
 
-def _labels(row: Any) -> Any:
-    """The names in a dict, a pandas Series or a database row, whose attributes are not their cells."""
-    is_labelled = isinstance(row, Mapping) or (callable(getattr(row, "keys", None)) and hasattr(row, "__getitem__"))
-    return row.keys() if is_labelled else None
+def names_in(row: Any) -> Any:
+    """Give the names of the cells of a dict, a pandas Series or a database row, or `None` for any other object."""
+    has_names = isinstance(row, Mapping) or (callable(getattr(row, "keys", None)) and hasattr(row, "__getitem__"))
+    return row.keys() if has_names else None
 
 
 def _no_value(row: Any, name: str) -> OptionsError:
-    fields = "" if (labels := _labels(row)) is None else f" (its fields are {list(labels)[:20]})"
+    fields = "" if (names := names_in(row)) is None else f" (its fields are {list(names)[:20]})"
     return OptionsError(f"the row {reprlib.repr(row)} has no value for {name!r}{fields}")

@@ -4,13 +4,17 @@ import threading
 from collections.abc import Iterable
 from decimal import Decimal
 
+from golato_rx.extraction.failures import Failures
 from golato_rx.values.events import Spent
 from golato_rx.values.tally import Tally
 
 
 class JobTally(Tally):
+    """The tokens and dollars of a job's requests, and the `failures` among the rows that it has given."""
+
     def __init__(self) -> None:
         super().__init__()
+        self.failures = Failures()
         self._lock = threading.Lock()
 
     def add_all(self, spent: Iterable[Spent]) -> None:

@@ -124,7 +124,7 @@ def _past(prompt: Prompt, params: Params) -> tuple[RunStart, *tuple[Event, ...]]
         return (RunStart(history),)
     message = user(prompt) if isinstance(prompt, str) else prompt.render() if isinstance(prompt, Instruct) else prompt
     require(isinstance(message, UserMessage), "prompt", "text, gx.user(...) or an Instruct", prompt)
-    return (RunStart(history, (message,)),)
+    return (RunStart(prompt.after_examples(history) if isinstance(prompt, Instruct) else history, (message,)),)
 
 
 def _registry(params: Params) -> ToolRegistry:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from pydantic_core import ValidationError
 
 from golato_rx.formats.document import Document
+from golato_rx.structured.examples import without_examples
 from golato_rx.structured.impostors import refuse_impostor
 from golato_rx.structured.instruct import Instruct, attached_texts
 from golato_rx.structured.output import Output, output_for
@@ -77,7 +78,8 @@ class Checker:
     def _sources(self) -> list[SourceIndex]:
         if self._instruct is not None:
             return [*map(SourceIndex, self._instruct.sources)]
-        parts = [part for each in reversed(self._messages) if isinstance(each, UserMessage) for part in each.parts]
+        messages = without_examples(self._messages)
+        parts = [part for each in reversed(messages) if isinstance(each, UserMessage) for part in each.parts]
         texts = [*attached_texts(parts), *(Document(part) for part in parts if isinstance(part, str))]
         return [SourceIndex(Source(each)) for each in texts]
 

@@ -10,12 +10,13 @@ from typing_extensions import TypeForm, TypeVar
 
 from golato_rx.formats.document import Document
 from golato_rx.structured import slots
+from golato_rx.structured.examples import Example, answer_data, answer_text, example_turn, without_examples
 from golato_rx.structured.output import output_for
 from golato_rx.structured.source import Source
-from golato_rx.values.checks import check_count, require
-from golato_rx.values.errors import OptionsError
+from golato_rx.values.checks import as_tuple, check_count, require
+from golato_rx.values.errors import OptionsError, ParseError
 from golato_rx.values.files import File, is_utf16
-from golato_rx.values.messages import Content, UserMessage
+from golato_rx.values.messages import Content, Message, UserMessage
 from golato_rx.values.short_repr import ShortRepr
 
 T_co = TypeVar("T_co", covariant=True, default=str)
@@ -34,6 +35,7 @@ class Instruct(ShortRepr, Generic[T_co]):
     variables: Mapping[str, str] = field(hash=False)
     material: tuple[Content, ...]
     context: Any = field(hash=False, repr=False)
+    _examples: tuple[Example, ...] = field(hash=False, repr=False)
     _slot_values: Mapping[str, slots.SlotValue] = field(hash=False, repr=False)
     _attached_texts: tuple[Document, ...] = field(repr=False)
     _only_source: Source | None = field(repr=False)
@@ -49,7 +51,7 @@ class Instruct(ShortRepr, Generic[T_co]):
         output_for(output)
         output = copy.deepcopy(output) if isinstance(output, dict) else output
         self._set(prompt=prompt, output=output, variables={}, material=(), context=None)
-        self._set(_slot_values={}, _attached_texts=(), _only_source=None)
+        self._set(_examples=(), _slot_values={}, _attached_texts=(), _only_source=None)
 
     def _set(self, **values: object) -> None:
         for name, value in values.items():
@@ -111,6 +113,42 @@ class Instruct(ShortRepr, Generic[T_co]):
             added = (fenced(text.text, text.name),)
         texts = self._attached_texts if text is None else (*self._attached_texts, text)
         return self._with(material=self.material + added, _attached_texts=texts)
+
+    def with_examples(self, examples: Iterable[tuple[Mapping[str, object], object]]) -> "Instruct[T_co]":
+        """Add examples, each a pair of values for the slots and the right answer. Each is sent as an earlier turn.
+
+        Fill any slot that is the same for all rows first. Attachments are not repeated in an example. An answer that is
+        not of the output type is an `OptionsError`. A `Quote` in it is given as text, and is not looked up.
+        """
+        made = list(self._examples)
+        for each in as_tuple("examples", examples):
+            is_pair = isinstance(each, tuple | list) and len(each) == 2 and isinstance(each[0], Mapping)
+            require(is_pair, "an example", "a pair of a dict of values and an answer", each)
+            try:
+                made.append(self._example(len(made) + 1, *each))
+            except (OptionsError, ParseError) as error:
+                raise OptionsError(f"example {len(made) + 1} cannot be used: {error}") from None
+        return self._with(_examples=tuple(made))
+
+    def _example(self, number: int, values: Mapping[str, object], answer: object) -> Example:
+        given, output = {str(name).strip(): value for name, value in values.items()}, output_for(self.output)
+        filled = self._with(output=str, material=()).fill(**given)
+        if missing := filled.unfilled_columns:
+            raise OptionsError(f"it has no value for {', '.join(missing)}")
+        data = answer_data(answer, output, values if self.context is None else self.context)
+        own = {name: text for name, text in filled.variables.items() if name in given}
+        return Example(own, data, example_turn(number, filled.render(), answer_text(data, output)))
+
+    @property
+    def examples(self) -> tuple[Example, ...]:
+        """The examples, each with the text of its `values`, its `answer` as JSON data, and the `turn` that is sent."""
+        return self._examples
+
+    def after_examples(self, messages: tuple[Message, ...]) -> tuple[Message, ...]:
+        """Give all that is sent before the prompt: the examples, and then `messages`, less any examples of theirs."""
+        if not self._examples:
+            return messages
+        return (*(message for each in self._examples for message in each.turn), *without_examples(messages))
 
     def with_context(self, value: object) -> "Instruct[T_co]":
         """Give the output type's validators `value` as `info.context`. The model does not see it."""

@@ -6,9 +6,11 @@ from typing import Any, TypeAlias
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
+from golato_rx.extraction.job import Extracted
 from golato_rx.extraction.tables.arrow import pyarrow
 from golato_rx.extraction.tables.column_types import TEXT, ColumnType, top_level_types
 from golato_rx.extraction.tables.table import Cells, NewRows
+from golato_rx.readers.confidence import confidence
 from golato_rx.values.checks import require
 from golato_rx.values.errors import OptionsError, ParseError
 from golato_rx.values.jsontext import Json, well_formed
@@ -19,14 +21,19 @@ from golato_rx.wires.shared.encoding import wanted_output
 
 ToCell: TypeAlias = Callable[[ColumnType, Any], Any]  # Takes JSON data, and raises ValueError if no cell can hold it.
 
+_NUMBER = ColumnType(pyarrow.float64(), float)
+_DETAILS = {"_model": TEXT, "_cost": _NUMBER, "_confidence": _NUMBER}
+
 
 class AnswerColumns:
     """The columns that answers of the type `output` add to a table. Their types never depend on the answers.
 
     `explode` names a list field. Its column gives way to those of its element, and each element gets a row.
+    `details` adds the columns `_model`, `_cost` and `_confidence` after `error`.
     """
 
-    def __init__(self, output: Any, prefix: str = "", explode: str | None = None) -> None:
+    def __init__(self, output: Any, prefix: str = "", explode: str | None = None, details: bool = False) -> None:
+        require(isinstance(details, bool), "details", "True or False", details)
         require(isinstance(prefix, str), "prefix", "text", prefix)
         if isinstance(output, dict):
             self._adapter, types = None, top_level_types(output)
@@ -42,8 +49,12 @@ class AnswerColumns:
             self._explode_field(explode)
         if "error" in self._fields:
             raise OptionsError("the answer has a field named 'error', which is the column for failures: rename it")
-        self.names = [prefix + name for name in (*self._fields, "error")]
-        self.schema = pyarrow.schema(zip(self.names, [t.arrow for t in (*self._fields.values(), TEXT)], strict=True))
+        self._details = _DETAILS if details else {}
+        if clashes := [name for name in self._fields if name in self._details]:
+            raise OptionsError(f"the answer has a field named {clashes[0]!r}, which details adds too: rename it")
+        kinds = self._fields | {"error": TEXT} | self._details
+        self.names = [prefix + name for name in kinds]
+        self.schema = pyarrow.schema(zip(self.names, [each.arrow for each in kinds.values()], strict=True))
 
     def _explode_field(self, name: str) -> None:
         lists = {each: kind.element for each, kind in self._fields.items() if kind.element}
@@ -90,10 +101,30 @@ class AnswerColumns:
                 return self.failure(
                     ParseError(f"{name} is {fields[name]!r:.200}, which its column cannot hold: {error}")
                 )
-        return [*cells, None]
+        return [*cells, None, *[None] * len(self._details)]
+
+    def with_details(self, rows: NewRows, done: Extracted[Any, Any], to_cell: ToCell) -> NewRows:
+        """Fill in the details, if there are such columns. Only the first of exploded rows has the cost, so it sums."""
+        if not self._details:
+            return rows
+        final, cost, sure = done.result.final, done.cost, confidence(done.result)
+
+        def details(is_first: bool) -> Cells:
+            facts = final and final.model, None if cost is None else float(cost) * is_first, sure and sure.overall
+            pairs = zip(self._details.values(), facts, strict=True)
+            return [None if fact is None else to_cell(kind, fact) for kind, fact in pairs]
+
+        return [[*cells[: -len(self._details)], *details(place == 0)] for place, cells in enumerate(rows)]
+
+    def has_failed(self, cells: Cells) -> bool:
+        return cells[len(self._fields)] is not None
 
     def failure(self, error: BaseException) -> Cells:
-        return [*[None] * len(self._fields), well_formed(f"{type(error).__name__}: {error}")]
+        return [
+            *[None] * len(self._fields),
+            well_formed(f"{type(error).__name__}: {error}"),
+            *[None] * len(self._details),
+        ]
 
     def table(self, rows: Iterable[Cells]) -> Any:
         """Make a `pyarrow.Table` of these columns alone."""

@@ -3,25 +3,38 @@
 from typing import TypeVar, Unpack
 
 from golato_rx.extraction.tables.keywords import RowInstruct, TableKeywords
+from golato_rx.extraction.tables.rows import sampled_positions
 from golato_rx.models.model import Model
 
 Frame = TypeVar("Frame")
 
 
 def enrich(
-    model: Model, instruct: RowInstruct, frame: Frame, *, prefix: str = "", **keywords: Unpack[TableKeywords]
+    model: Model,
+    instruct: RowInstruct,
+    frame: Frame,
+    *,
+    prefix: str = "",
+    sample: int | None = None,
+    details: bool = False,
+    **keywords: Unpack[TableKeywords],
 ) -> Frame:
     """Give a new pandas, polars or Arrow frame with this one's columns, one for each field of the answer, and `error`.
 
     It blocks until every row is done. `prefix` goes before each new name, and the other keywords are `extract`'s. If
     the job raises, the error's `partial` is the frame with the answers so far. Needs the extra `tables`.
+
+    `sample` runs and gives only so many rows, drawn from the whole frame with a fixed seed. `details` adds the columns
+    `_model`, `_cost` and `_confidence`.
     """
     from golato_rx.extraction.tables.column_types import ColumnType
-    from golato_rx.extraction.tables.frames import open_frame
+    from golato_rx.extraction.tables.frames import open_frame, rows_of
     from golato_rx.extraction.tables.job import TableJob
 
     table, with_columns = open_frame(frame)
-    job = TableJob(model, instruct, table, prefix, keywords)
+    if sample is not None:
+        table, with_columns = open_frame(rows_of(frame, sampled_positions(table.size, sample)))
+    job = TableJob(model, instruct, table, prefix, keywords, details=details)
     rows = [job.unfinished] * table.size
     try:
         for position, [cells] in job.answers(ColumnType.value):

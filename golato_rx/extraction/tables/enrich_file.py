@@ -21,6 +21,9 @@ class FileSummary:
 
     The target has `rows` rows, of which `failed` have an error. `usage` and `cost` are this run's alone. `short_rows`
     counts the source's rows that lacked their last cells, and `notes` has the lines below its table that are no rows.
+
+    `projected_cost` is what all the source's rows would cost, allowing for their lengths and with replayed rows at
+    their first usage, or `None` with no price. `commonest_error` is one error with the cause that failed the most rows.
     """
 
     rows: int
@@ -29,6 +32,8 @@ class FileSummary:
     cost: Decimal | None
     short_rows: int = 0
     notes: tuple[str, ...] = ()
+    projected_cost: Decimal | None = None
+    commonest_error: str | None = None
 
 
 def enrich_file(
@@ -41,6 +46,8 @@ def enrich_file(
     sheet: str | int | None = None,
     prefix: str = "",
     explode: str | None = None,
+    sample: int | None = None,
+    details: bool = False,
     **keywords: Unpack[TableKeywords],
 ) -> FileSummary:
     """Run `enrich` from and to CSV, TSV, JSON Lines, Parquet or xlsx, as the suffixes say. Needs the extra `tables`.
@@ -48,6 +55,7 @@ def enrich_file(
     `source` may also be a folder or a glob, whose files are the rows, with the column `path` and the slot `{{file}}`.
     `encoding` is that of text files, by default UTF-8. `sheet` is a name or a position from 0, by default the sheet
     with the prompt's columns. `explode` names a list field of the answer, and gives a row to each of its elements.
+    `sample` and `details` are as for `enrich`, and the summary of a sample says what all rows would cost.
 
     A source file is checked whole before anything is sent, and `target` is replaced only when every row is done. If the
     job ends early, the error's `partial` is a file with the rows so far. Answers are kept in `<target>.checkpoint`, so
@@ -57,6 +65,7 @@ def enrich_file(
     from golato_rx.extraction.tables.files.folder import read_folder
     from golato_rx.extraction.tables.files.target import check_target, replacing, unfinished_beside
     from golato_rx.extraction.tables.job import TableJob
+    from golato_rx.extraction.tables.projection import Projection
     from golato_rx.extraction.tables.spool import Spool
 
     for name, path in ("source", source), ("target", target):
@@ -69,36 +78,41 @@ def enrich_file(
     if any(each.resolve() in (target.resolve(), unfinished.resolve()) for each in checkpoints):
         raise OptionsError(f"{target} is the checkpoint too: give that another name")
     if (version := _version_of(source)) is not None:
-        keeps_workbook = suffix == ".xlsx" and explode is None
+        keeps_workbook = suffix == ".xlsx" and explode is None and sample is None
         table = read_table(source, wanted_by(instruct, keywords.get("key")), encoding, sheet, keeps_workbook)
     else:
         table = read_folder(source, [target, unfinished, Path(f"{target}.checkpoint"), *checkpoints], encoding)
         require(sheet is None, "sheet", "left out for a folder or a glob", sheet)
-    job = TableJob(model, instruct, table, prefix, keywords, explode)
+    job = TableJob(model, instruct, table, prefix, keywords, explode, sample=sample, details=details)
     writer = writer_for(suffix, table, job.columns)
     rows = failed = 0
 
     def write_to(path: Path) -> None:
         with replacing(path, permissions_of=target) as temporary:
             try:
-                writer.write(temporary, spool.in_order(table.size, [job.unfinished]))
+                writer.write(temporary, spool.in_order(table.size, lambda at: [job.unfinished] * (at in job.positions)))
             finally:  # The writer read the source again, so answers would now stand beside the wrong rows.
                 if _version_of(source) != version:
                     raise OptionsError(f"{source} changed while the job ran: run it again")
 
-    with Spool() as spool:
+    with Spool() as spool, Projection(model, is_sample=sample is not None) as projection:
         try:
-            for position, new_rows in job.answers(writer.to_cell):
+            for position, new_rows in job.answers(writer.to_cell, projection.add):
                 spool.add(position, new_rows)
                 rows += len(new_rows)
-                failed += sum(cells[-1] is not None for cells in new_rows)
+                failed += sum(map(job.columns.has_failed, new_rows))
         except BaseException as error:  # Ctrl-C too: the answers so far were paid for.
             if rows:
                 _keep_rows(error, write_to, unfinished)
             raise
         write_to(target)
-    unfinished.unlink(missing_ok=True)
-    return FileSummary(rows, failed, job.extraction.usage, job.extraction.cost, table.short_rows, table.notes)
+        unfinished.unlink(missing_ok=True)
+        run = job.extraction
+        if sample is None:
+            projected = projection.of_whole_run(run.cost)
+        else:
+            projected = projection.of_prompts(job.all_prompts(), run.is_sharing)
+    return FileSummary(rows, failed, run.usage, run.cost, table.short_rows, table.notes, projected, run.commonest_error)
 
 
 def _keep_rows(error: BaseException, write_to: Callable[[Path], None], path: Path) -> None:

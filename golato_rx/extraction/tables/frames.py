@@ -38,6 +38,13 @@ def open_frame(frame: Any) -> tuple[Table, WithColumns]:
     )
 
 
+def rows_of(frame: Any, positions: Sequence[int]) -> Any:
+    """Give a frame of the same kind with only the rows at these positions. Those of pandas keep their index."""
+    if isinstance(frame, pyarrow.Table | pyarrow.RecordBatch):
+        return frame.take(pyarrow.array(positions, pyarrow.int64()))
+    return getattr(frame, "iloc", frame)[list(positions), :]
+
+
 def arrow_rows(batches: Iterable[Any]) -> Iterator[Cells]:
     for batch in batches:
         yield from zip(*(_arrow_cells(column) for column in batch.columns), strict=True)

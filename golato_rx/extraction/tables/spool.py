@@ -1,9 +1,8 @@
 """Answers that finish in any order, held on disk until they can be written in the table's order."""
 
-import itertools
 import pickle
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Self
 
 from golato_rx.extraction.tables.table import NewRows
@@ -19,14 +18,14 @@ class Spool:
     def add(self, position: int, cells: NewRows) -> None:
         self._db.execute("INSERT INTO answers VALUES (?, ?)", (position, pickle.dumps(cells)))
 
-    def in_order(self, size: int, unfinished: NewRows) -> Iterator[NewRows]:
-        """Yield the cells for each of `size` positions, and `unfinished` for one that has none."""
+    def in_order(self, size: int, lacking: Callable[[int], NewRows]) -> Iterator[NewRows]:
+        """Yield the cells for each of `size` positions, and `lacking(position)` for one that has none."""
         done = 0
         for position, cells in self._db.execute("SELECT position, cells FROM answers ORDER BY position"):
-            yield from itertools.repeat(unfinished, position - done)
+            yield from map(lacking, range(done, position))
             yield pickle.loads(cells)
             done = position + 1
-        yield from itertools.repeat(unfinished, size - done)
+        yield from map(lacking, range(done, size))
 
     def __enter__(self) -> Self:
         return self

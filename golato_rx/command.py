@@ -1,0 +1,137 @@
+"""The command `golato`, which is `enrich_file` for a shell."""
+
+import argparse
+import datetime
+import json
+import sys
+from collections.abc import Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, Literal, NoReturn
+
+from typing_extensions import TypedDict
+
+import golato_rx as gx
+from golato_rx.extraction.failures import failures_in_words
+from golato_rx.values.price import format_dollars
+
+_DONE, _INCOMPLETE, _BAD_INPUT = 0, 1, 2
+_TYPES = {"text": str, "int": int, "float": float, "bool": bool, "date": datetime.date}
+_ABOUT = """\
+Ask a model about each row of SOURCE, and write the table to TARGET with a
+column for each field of the answer, and the column 'error'. Answers are kept
+in TARGET.checkpoint, so after Ctrl-C or a trial a rerun pays only for the rest."""
+_EXAMPLE = """\
+example: try 20 rows and see what all would cost, then leave --sample out.
+
+  golato enrich reviews.csv judged.csv --model openai:gpt-5-nano \\
+      --prompt 'Judge this review: {{review}}' \\
+      --field mood:good,bad --field stars:int --sample 20
+
+The exit status is 0, or 1 if rows failed or the job ended early, or 2 for bad
+input."""
+
+
+class _Parser(argparse.ArgumentParser):
+    """Reports bad arguments as any other bad input, in one line."""
+
+    def error(self, message: str) -> NoReturn:
+        raise gx.OptionsError(f"{message} (see {self.prog} --help)")
+
+
+def _parser() -> _Parser:
+    form = argparse.RawDescriptionHelpFormatter
+    parser = _Parser(prog="golato", description="Language models for tables.", epilog=_EXAMPLE, formatter_class=form)
+    add = (
+        parser.add_subparsers(dest="command", required=True)
+        .add_parser("enrich", help="add answers to a table", description=_ABOUT, epilog=_EXAMPLE, formatter_class=form)
+        .add_argument
+    )
+    add("source", metavar="SOURCE", help="a .csv, .tsv, .jsonl, .parquet or .xlsx file, or a folder or a glob")
+    add("target", metavar="TARGET", help="the file to write, in any of those formats")
+    add("--model", metavar="NAME", help="such as openai:gpt-5-nano or ollama:qwen3 (default: $GOLATO_MODEL)")
+    add("--prompt", metavar="TEXT", required=True, help="it names columns in double braces, as in {{review}}")
+    types = f"{', '.join(_TYPES)}, or labels such as good,bad"
+    add("--field", metavar="NAME:TYPE", action="append", help=f"one field of the answer. TYPE is {types}")
+    add("--schema", metavar="FILE", help="a JSON Schema for the answer, in place of --field")
+    add("--sample", metavar="N", type=int, help="run only N rows, and say what all would cost")
+    add("--budget", metavar="DOLLARS", type=float, help="stop before this run spends more")
+    add("--details", action="store_true", help="add the columns _model, _cost and _confidence")
+    add("--prefix", metavar="TEXT", default="", help="goes before the name of each new column")
+    add("--encoding", metavar="NAME", help="that of a text source, such as cp1252 (default: UTF-8)")
+    add("--sheet", metavar="NAME", help="that of a workbook (default: the one with the prompt's columns)")
+    add("--concurrency", metavar="N", type=int, help="how many requests go at once (default: 16)")
+    add("--base-url", metavar="URL", help="another address for the model's provider")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command, and give its exit status."""
+    try:
+        given = _parser().parse_args(arguments)
+        return _report(_enrich(given), given)
+    except KeyboardInterrupt as error:
+        _complain("interrupted. Run the same command again to go on.", error)
+        return _INCOMPLETE
+    except (gx.GolatoError, OSError, ImportError) as error:
+        _complain(str(error), error)
+        is_bad_input = isinstance(error, gx.OptionsError | ImportError | FileNotFoundError | PermissionError)
+        return _BAD_INPUT if is_bad_input else _INCOMPLETE
+
+
+def _complain(message: str, error: BaseException) -> None:
+    print("golato:", *message.split(), *getattr(error, "__notes__", ()), file=sys.stderr)
+
+
+def _enrich(given: argparse.Namespace) -> gx.FileSummary:
+    model: gx.Model = gx.model(given.model, base_url=given.base_url) if given.base_url else gx.model(given.model)
+    if given.budget is not None:
+        model = gx.metered(model, gx.Budget(dollars=given.budget))
+    instruct = gx.Instruct(given.prompt, _output(given.field, given.schema))
+    names = ("sample", "details", "prefix", "encoding", "sheet", "concurrency")
+    keywords = {name: getattr(given, name) for name in names}
+    return gx.enrich_file(model, instruct, given.source, given.target, **keywords)
+
+
+def _output(fields: list[str] | None, schema: str | None) -> Any:
+    """Give the answer's type. With neither fields nor a schema, it is text."""
+    if fields and schema is not None:
+        raise gx.OptionsError("give either --field or --schema")
+    if schema is not None:
+        try:
+            data = json.loads(Path(schema).expanduser().read_bytes())
+        except (OSError, ValueError) as error:
+            raise gx.OptionsError(f"{schema} cannot be read as a JSON Schema: {error}") from None
+        if not isinstance(data, dict):
+            raise gx.OptionsError(f"{schema} must hold a JSON Schema, which is an object")
+        return data
+    types = dict(map(_field, fields or ()))
+    if len(types) < len(fields or ()):
+        raise gx.OptionsError(f"two fields have one name: {' '.join(fields or ())}")
+    return TypedDict("Answer", types) if types else str  # type: ignore[operator]
+
+
+def _field(text: str) -> tuple[str, Any]:
+    name, _, kind = (each.strip() for each in text.partition(":"))
+    labels = tuple(each.strip() for each in kind.split(","))
+    if not name or not (kind in _TYPES or (len(labels) > 1 and all(labels))):
+        types = f"{', '.join(_TYPES)}, or two or more labels such as good,bad"
+        raise gx.OptionsError(f"--field {text!r} must be NAME:TYPE, where TYPE is {types}")
+    return name, _TYPES.get(kind) or Literal[labels]
+
+
+def _report(summary: gx.FileSummary, given: argparse.Namespace) -> int:
+    print(f"Wrote {summary.rows:,} rows to {given.target}. This run's cost: {_dollars(summary.cost)}.")
+    if given.sample is not None:
+        print(f"The projected cost of all rows: {_dollars(summary.projected_cost)}.")
+    if summary.short_rows:
+        print(f"{summary.short_rows:,} rows of the source lacked their last cells, which were taken as blank.")
+    if summary.notes:
+        print(f"{len(summary.notes):,} lines below the table were taken as notes, such as {summary.notes[0]!r}.")
+    if summary.failed and not (sys.stderr.isatty() and summary.commonest_error):  # Or else the bar has said it.
+        print(failures_in_words(summary.failed, summary.rows, summary.commonest_error), file=sys.stderr)
+    return _INCOMPLETE if summary.failed else _DONE
+
+
+def _dollars(cost: Decimal | None) -> str:
+    return "not known" if cost is None else format_dollars(cost)
