@@ -48,7 +48,7 @@ from golato_rx.structured.quote import Quote, quotes_in
 from golato_rx.tools.context import ToolContext
 from golato_rx.tools.registry import ToolRegistry
 from golato_rx.tools.tool import ToolInfo, tool, tool_info
-from golato_rx.values.decisions import Approval, Deny, Edit
+from golato_rx.values.decisions import Answer, Approval, Deny, Edit, Pending
 from golato_rx.values.errors import (
     Aborted,
     AuthenticationFailed,
@@ -62,6 +62,7 @@ from golato_rx.values.errors import (
     ModelError,
     OptionsError,
     ParseError,
+    Paused,
     ProviderError,
     QuotaExceeded,
     RateLimited,
@@ -133,6 +134,7 @@ from golato_rx.values.messages import (
     ToolMessage,
     ToolResult,
     UserMessage,
+    Waiting,
     user,
 )
 from golato_rx.values.model_info import ModelInfo
@@ -142,6 +144,7 @@ from golato_rx.values.request import JobHint, Named, Options, ProviderTool, Requ
 from golato_rx.values.results import Err, Ok, Result
 from golato_rx.values.storage import dump_event, dump_messages, load_messages
 from golato_rx.values.usage import Usage
+from golato_rx.values.waiting import give_up_waiting, waiting_in
 
 if TYPE_CHECKING:
     from golato_rx import testing, wire
@@ -251,6 +254,7 @@ __all__ = [
     "TRANSPARENT",
     "Aborted",
     "Allowance",
+    "Answer",
     "Approval",
     "AssistantMessage",
     "AttemptDiscarded",
@@ -321,6 +325,8 @@ __all__ = [
     "Part",
     "PartEvent",
     "Partial",
+    "Paused",
+    "Pending",
     "Price",
     "ProviderError",
     "ProviderTool",
@@ -392,6 +398,7 @@ __all__ = [
     "UsageReported",
     "UserMessage",
     "ValidationFailed",
+    "Waiting",
     "accumulate",
     "aclose",
     "after_step",
@@ -428,6 +435,7 @@ __all__ = [
     "gemini",
     "generate",
     "generate_sync",
+    "give_up_waiting",
     "interrupt_on",
     "iterate",
     "load_events",
@@ -473,6 +481,7 @@ __all__ = [
     "tool_info",
     "user",
     "validate",
+    "waiting_in",
     "wire",
     "with_result",
 ]

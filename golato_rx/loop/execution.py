@@ -13,12 +13,12 @@ from golato_rx.reactive.enclosing import enclose
 from golato_rx.reactive.loops import call_on
 from golato_rx.state.batch import Batch
 from golato_rx.tools.approval import needs_approval
-from golato_rx.tools.context import ToolContext
+from golato_rx.tools.context import BeforeToolCall, ToolContext, UnfinishedRun
 from golato_rx.tools.invoke import OnToolCall, invoke
 from golato_rx.tools.registry import ToolRegistry
 from golato_rx.values import events as ev
 from golato_rx.values.errors import ToolError
-from golato_rx.values.messages import ToolCall, not_approved, not_offered
+from golato_rx.values.messages import ToolCall, ToolMessage, not_approved, not_offered
 from golato_rx.values.request import ToolLike
 from golato_rx.values.usage import Usage
 
@@ -29,9 +29,10 @@ class ToolSetup:
 
     registry: ToolRegistry
     on_tool_call: OnToolCall | None
+    before_tool_call: BeforeToolCall | None
     concurrency: int | None
     deps: object
-    stages: StageContext | None
+    stages: StageContext
 
     async def needs_approval(self, call: ToolCall) -> bool:
         tool = self.registry.get(call.name)
@@ -39,8 +40,15 @@ class ToolSetup:
         return verdict if isinstance(verdict, bool) else await verdict
 
 
+def pause_for(results: ToolMessage) -> ev.Stopped:
+    """Give the event that ends a run whose batch has calls that wait."""
+    waiting = results.waiting
+    reason = "approval" if all(each.kind == "approval" for each in waiting) else "pending"
+    return ev.Stopped(reason, tuple([each.call for each in waiting]))
+
+
 class Execution:
-    """`cleared` has, by call id, the tools that were found to need no approval."""
+    """One batch at work. `cleared` has, by call id, the tools that were found to need no approval."""
 
     def __init__(
         self, setup: ToolSetup, start: ev.ToolResultsStart, cleared: Mapping[str, ToolLike], emit: Emit[ev.Event]
@@ -59,17 +67,22 @@ class Execution:
         await self.run()
 
     async def run(self) -> None:
+        """Run each call that has no result yet, and emit the end of the batch. A call that waits then ends the run."""
         try:
             async with asyncio.TaskGroup() as group:
                 for call in [call for call in self._start.calls if call.id not in self._batch.results]:
                     group.create_task(self._answer(call))
         except* ToolError:
             pass
-        for event in self._batch.closing("another call of the batch failed fatally"):
-            self._report(event)
         if self._fatal is not None:
+            for event in self._batch.closing("another call of the batch failed fatally"):
+                self._report(event)
             self._emit(ev.Failed(self._fatal))
             raise self._fatal
+        results = self._batch.message()
+        self._emit(ev.ToolResultsComplete(results))
+        if results.waiting:
+            self._emit(pause_for(results))
 
     def _report(self, event: ev.Event) -> None:
         self._batch.add(event)
@@ -77,31 +90,34 @@ class Execution:
 
     @property
     def _is_ending(self) -> bool:
-        """Cancellation takes a turn of the loop to arrive. No call may begin in that gap."""
+        """Whether the batch is being cancelled. That takes a turn of the loop to arrive, and no call may begin then."""
         return self._fatal is not None or (self._task is not None and self._task.cancelling() > 0)
 
     async def _answer(self, call: ToolCall) -> None:
+        setup = self._setup
         async with self._slots:
-            # Checked only now, since an earlier call may have put a tool that needs approval in this one's place.
-            may_run = call.id in self._start.approved or self._cleared.get(call.id) is self._setup.registry.get(
-                call.name
-            )
+            unfinished = setup.stages.unfinished_runs.pop(call.id, None)
+            was_approved = call.id in self._start.approved or unfinished is not None
+            # This is checked only now, since an earlier call may have put a tool that needs approval in its place.
+            may_run = was_approved or self._cleared.get(call.id) is setup.registry.get(call.name)
             if not call.offered:
-                self._batch.results[call.id] = not_offered(call, self._setup.registry.names)
-            elif not may_run and await self._setup.needs_approval(call):
+                self._batch.results[call.id] = not_offered(call, setup.registry.names)
+            elif not may_run and await setup.needs_approval(call):
                 self._batch.results[call.id] = not_approved(call)
             elif not self._is_ending:
-                await self._execute(call)
+                await self._execute(call, self._context(call, unfinished), was_approved)
 
-    async def _execute(self, call: ToolCall) -> None:
+    async def _execute(self, call: ToolCall, context: ToolContext[object], was_approved: bool) -> None:
+        setup = self._setup
         self._report(ev.ToolExecStart(call.id, call.name, call.arguments or {}))
-        if self._setup.stages is not None:
-            await self._setup.stages.until_passed(call.id)
-        if self._is_ending:
-            return
         try:
-            context = self._context(call)
-            result = await enclose(invoke(call, context, self._setup.on_tool_call), context.emit, self._task)
+            await setup.stages.until_passed(call.id)
+            if setup.before_tool_call is not None and not self._is_ending:
+                await setup.before_tool_call(call.id)
+            if self._is_ending:
+                return
+            work = invoke(call, context, setup.on_tool_call, was_approved=was_approved)
+            result = await enclose(work, context.on_chunk, self._task)
         except ToolError as error:
             self._fatal = self._fatal or error
             reported = ToolError(str(error), type="fatal", fatal=True)
@@ -109,17 +125,21 @@ class Execution:
             raise
         self._report(ev.ToolExecComplete(call.id, call.name, result, self._batch.usage.get(call.id)))
 
-    def _context(self, call: ToolCall) -> ToolContext[object]:
-        loop = asyncio.get_running_loop()
+    def _context(self, call: ToolCall, unfinished: UnfinishedRun | None) -> ToolContext[object]:
+        loop, setup = asyncio.get_running_loop(), self._setup
+
+        def report(chunk: object) -> None:
+            if call.id not in self._batch.running:  # An abandoned sync tool goes on in its thread, but is not heard.
+                return
+            if type(chunk) is ev.Spent:
+                self._report(replace(chunk, call_id=call.id))
+            else:
+                self._emit(chunk if type(chunk) is ev.Nested else ev.ToolExecDelta(call.id, call.name, chunk))
 
         def on_chunk(chunk: object) -> None:
-            event: ev.Event = chunk if isinstance(chunk, ev.Nested) else ev.ToolExecDelta(call.id, call.name, chunk)
-            if isinstance(chunk, ev.Spent):
-                event = replace(chunk, call_id=call.id)
-            # An abandoned sync tool goes on in its thread, but is no longer heard.
-            call_on(loop, lambda: self._report(event) if call.id in self._batch.running else None)
+            call_on(loop, lambda: report(chunk))
 
         def on_usage(usage: Usage, model: str | None) -> None:
             on_chunk(ev.Spent(model or call.name, usage))
 
-        return ToolContext(self._setup.deps, call.id, self._setup.registry, on_chunk, on_usage)
+        return ToolContext(setup.deps, call.id, setup.registry, on_chunk, on_usage, setup.before_tool_call, unfinished)

@@ -12,7 +12,8 @@ from enum import Enum
 from golato_rx.state.run_state import RunState
 from golato_rx.values import events as ev
 from golato_rx.values.errors import OptionsError
-from golato_rx.values.messages import AssistantMessage, unanswered
+from golato_rx.values.messages import AssistantMessage
+from golato_rx.values.waiting import open_batch
 
 _GAVE_A_RUN = "gave a run: use gx.as_tool or gx.delegate, or pipe the run through gx.nested"
 
@@ -57,9 +58,9 @@ def check_from_stages(event: ev.Event, state: RunState) -> None:
     elif kind is ev.StepStart:
         fits = state.draft is None and _may_be_answered(state)
     elif kind is ev.ToolResultsStart:
-        fits = state.batch is None and unanswered(state.history) is not None
+        fits = state.batch is None and open_batch(state.history) is not None
     elif kind is ev.ToolResultsComplete:
-        fits = unanswered(state.history) is not None
+        fits = open_batch(state.history) is not None
     elif kind is ev.RunStart:
         raise OptionsError(f"a stage wraps one step, but this one {_GAVE_A_RUN}")
     else:

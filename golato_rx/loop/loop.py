@@ -9,6 +9,7 @@ from golato_rx.loop import machine, opening
 from golato_rx.loop.machine import Action, Due, Phase
 from golato_rx.loop.requests import Requests
 from golato_rx.loop.response_check import ResponseCheck
+from golato_rx.loop.stage_context import StageContext
 from golato_rx.loop.stages import apply_stages
 from golato_rx.loop.step import Stage as Stage
 from golato_rx.loop.step import StepSource
@@ -21,6 +22,7 @@ from golato_rx.values.checks import as_tuple, check_callable, check_model, requi
 from golato_rx.values.decisions import Approval
 from golato_rx.values.errors import OptionsError
 from golato_rx.values.request import Request
+from golato_rx.values.waiting import check_decisions
 
 
 def loop(
@@ -32,8 +34,8 @@ def loop(
 ) -> Observable[ev.Event]:
     """Send `request`, and go on while a step ends with tool results, `Feedback` or a pause, and no `Stopped`.
 
-    Each stage is applied once a run and subscribed to once a step. With `approvals`, a history whose last calls are
-    unanswered starts with their batch. `resume` is a run's events so far, from its `RunStart`: they stand for the
+    Each stage is applied once a run and subscribed to once a step. With `approvals`, a history whose last calls
+    wait starts with their batch. `resume` is a run's events so far, from its `RunStart`: they stand for the
     request's messages, are emitted again, and the run goes on from there.
     """
     check_model(model)
@@ -44,9 +46,13 @@ def loop(
     if not isinstance(start, ev.RunStart):
         raise OptionsError(f"resume must be a run's events from its RunStart on, but begins with {start!r}")
     if approvals is not None:
-        opening.check_approvals(approvals, start)
+        check_decisions(approvals, start.history)
     decisions = None if approvals is None else dict(approvals)
-    return linked(Loop, model, request, stages, decisions, start, tuple(past))
+
+    def new_run() -> Loop:
+        return Loop(model, request, stages, [start, *past] if past else opening.first_events(start, decisions))
+
+    return linked(new_run)
 
 
 class Loop(Guard[ev.Event]):
@@ -60,19 +66,12 @@ class Loop(Guard[ev.Event]):
     _phase: Phase
     _source_of_step: StepSource | None = None
 
-    def __init__(
-        self,
-        model: Model,
-        request: Request,
-        stages: Sequence[Stage],
-        approvals: Mapping[str, Approval] | None,
-        start: ev.RunStart,
-        past: Sequence[ev.Event],
-    ) -> None:
+    def __init__(self, model: Model, request: Request, stages: Sequence[Stage], first: Sequence[ev.Event]) -> None:
         super().__init__(None)
-        self._model, self._requests = model, Requests(request, self.state)
-        self._opening = start, past, approvals
-        self._step, self._are_stages_built_in = apply_stages(linked(StepSource, self._offer), stages, self._requests)
+        self._model, self._first_events = model, first
+        self._requests, self._context = Requests(request, self.state), StageContext()
+        source = linked(StepSource, self._offer)
+        self._step, self._are_stages_built_in = apply_stages(source, stages, self._context, self._requests)
 
     def begin(self) -> None:
         if inside_stock_subscribe() and self.scheduler is not None:
@@ -81,19 +80,16 @@ class Loop(Guard[ev.Event]):
             self.when_subscribed(self._open)
 
     def _open(self) -> None:
-        """Emit `RunStart` and any stored events, and begin the first step."""
-        state, (start, past, approvals) = self.state, self._opening
-        unfinished: ev.Event | None
-        start, unfinished = (start, None) if past else opening.new_run(start, approvals)
-        for event in (start, *past):
+        """Emit `RunStart` and any stored events or decisions, and begin the first step."""
+        state, events = self.state, self._first_events
+        for event in events:
             super().accept(event)
         if state.failed or state.stopped is not None:
             return self.end(state.failed.error if state.failed else None)
-        if past:
-            for event in opening.giving_up(state, self._requests.first.tools):
-                super().accept(event)
-            unfinished = opening.unfinished_step(state, [start, *past])
-        return self._begin_step(machine.on_opened(state, unfinished, was_emitted=bool(past)))
+        runs = self._context.unfinished_runs = opening.unfinished_runs(state, events)
+        for event in opening.giving_up(state, self._requests.first.tools, runs):
+            super().accept(event)
+        return self._begin_step(machine.on_opened(state, opening.unfinished_step(state, events)))
 
     def _begin_step(self, phase: Phase) -> None:
         if not self.disposed:

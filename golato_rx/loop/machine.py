@@ -64,17 +64,16 @@ class Sent:
 
 @dataclass(frozen=True, slots=True)
 class Resuming:
-    """The stages have yet to act on `event` of step `number`. If it `was_emitted`, consumers must not get it again."""
+    """The stages have yet to act on `event` of step `number`. Consumers have had it already."""
 
     number: int
     event: ev.Event
-    was_emitted: bool
     message_count: int = 0
 
 
 @dataclass(frozen=True, slots=True)
 class Resumed:
-    """The stages have the event. The next one of the class `skip` is that event, coming back."""
+    """The stages have the event. The next one of the class `skip` is that event coming back, and is dropped."""
 
     number: int
     skip: type | None
@@ -95,18 +94,18 @@ class Action(Enum):
     DROP_AND_END_RUN = auto()
 
 
-def on_opened(state: RunState, unfinished: ev.Event | None, was_emitted: bool) -> Due | Resuming:
+def on_opened(state: RunState, unfinished: ev.Event | None) -> Due | Resuming:
     """Give the first phase. `unfinished` is the event that the run goes on from, unless it begins with a request."""
     steps_done = max(state.step - state.awaits_response, 0)  # A response that was cut is asked for again.
     if unfinished is None:
         return Due(steps_done + 1, len(state.messages))
-    return Resuming(steps_done, unfinished, was_emitted)
+    return Resuming(steps_done, unfinished)
 
 
 def on_subscribed(phase: Phase, state: RunState, requests: Requests) -> tuple[Phase, ev.Event]:
     """The stages have subscribed. Give the next phase, and the event that they get first."""
     if isinstance(phase, Resuming):
-        return Resumed(phase.number, type(phase.event) if phase.was_emitted else None), phase.event
+        return Resumed(phase.number, type(phase.event)), phase.event
     request, number = requests.next(), max(phase.number, 1)
     return Proposed(number, phase.message_count, request), ev.StepRequest(number, request, state.usage)
 

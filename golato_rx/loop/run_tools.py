@@ -9,11 +9,12 @@ from reactivex import Observable
 
 from golato_rx.loop import stage_context
 from golato_rx.loop.after_step import after_step
-from golato_rx.loop.execution import Execution, ToolSetup
+from golato_rx.loop.execution import Execution, ToolSetup, pause_for
 from golato_rx.loop.opening import batch_start
 from golato_rx.loop.step import Stage
 from golato_rx.reactive.bridge import deferred, from_task, just
 from golato_rx.tools.approval import can_be_judged
+from golato_rx.tools.context import BeforeToolCall
 from golato_rx.tools.invoke import OnToolCall
 from golato_rx.tools.registry import ToolRegistry
 from golato_rx.tools.tool import describe
@@ -29,29 +30,37 @@ def run_tools(
     on_tool_call: OnToolCall | None = None,
     concurrency: int | None = None,
     deps: object = None,
+    before_tool_call: BeforeToolCall | None = None,
 ) -> Stage:
     """Run the calls of a whole response as one batch, at most `concurrency` at a time. Results keep call order.
 
     Only a call that its request offered runs. `on_tool_call(name, arguments, context)` is asked first, and `None` from
-    it falls through to the tool.
+    it falls through to the tool. `before_tool_call(call_id)` is awaited even before that, and also for the calls inside
+    an `as_tool`, so that a store can first record that the call begins. A call that waits ends the run with `Stopped`.
     """
     if concurrency is not None:
         check_count("tool concurrency", concurrency)
     if on_tool_call is not None:
         check_callable("on_tool_call", on_tool_call)
+    if before_tool_call is not None:
+        check_callable("before_tool_call", before_tool_call)
     if not isinstance(tools, ToolRegistry):
         tools = as_tuple("tools", tools)
         ToolRegistry(tools)  # Refuses a bad tool now, not in the middle of a run.
 
     def stage(step: Observable[ev.Event]) -> Observable[ev.Event]:
         registry = tools if isinstance(tools, ToolRegistry) else ToolRegistry(tools)
-        setup = ToolSetup(registry, on_tool_call, concurrency, deps, stage_context.current.get())
+        context = stage_context.current.get() or stage_context.StageContext()
+        setup = ToolSetup(registry, on_tool_call, before_tool_call, concurrency, deps, context)
         return after_step(step, functools.partial(_answer, setup))
 
     return stage
 
 
 def _answer(setup: ToolSetup, last: ev.Event) -> Observable[ev.Event] | None:
+    """Give the events that follow `last`: a batch, a pause for approval, or nothing."""
+    if isinstance(last, ev.ToolResultsComplete) and last.message.waiting:
+        return just(pause_for(last.message))
     if isinstance(last, ev.ToolResultsStart):  # The run resumes on this batch.
         return from_task(lambda emit: Execution(setup, last, {}, emit).run())
     if not (isinstance(last, ev.StepComplete) and last.message.is_whole and (calls := last.message.tool_calls)):

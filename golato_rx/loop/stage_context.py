@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Callable
 from contextvars import ContextVar
 
+from golato_rx.tools.context import UnfinishedRun
 from golato_rx.values.events import StepRequest
 
 
 class StageContext:
-    """It lets `prepare` and `run_tools` work together with the supervision of a user's stages."""
+    """It lets `prepare` and `run_tools` work together with the loop and with the supervision of a user's stages."""
 
     # The functions of `prepare(last=True)`. There is a list only while the loop is applying its stages.
     asked_last: list[Callable[[StepRequest], object]] | None = None
@@ -17,6 +18,7 @@ class StageContext:
     prepared_at = 0.0
 
     def __init__(self) -> None:
+        self.unfinished_runs: dict[str, UnfinishedRun] = {}  # Those that `as_tool` is to go on with, by call id.
         self._held_calls: dict[str, asyncio.Event] = {}
 
     def hold_call(self, call_id: str) -> asyncio.Event:

@@ -15,10 +15,10 @@ from golato_rx.values.events import Event
 
 
 def apply_stages(
-    step: Observable[Event], stages: Sequence[Stage], requests: Requests
+    step: Observable[Event], stages: Sequence[Stage], context: stage_context.StageContext, requests: Requests
 ) -> tuple[Observable[Event], bool]:
     """Give `step` wrapped by the stages, and whether all of them are built in. Any other is supervised."""
-    context, are_built_in = stage_context.StageContext(), True
+    are_built_in = True
     asked_last = context.asked_last = []
     token = stage_context.current.set(context)
     try:

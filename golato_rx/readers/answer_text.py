@@ -8,7 +8,7 @@ from reactivex import Observable
 from golato_rx.reactive.link import Link
 from golato_rx.state.one_run import one_run
 from golato_rx.values import events as ev
-from golato_rx.values.messages import Message
+from golato_rx.values.messages import Message, ToolCall
 
 
 class AnswerText(Link[ev.Event, Any]):
@@ -20,6 +20,7 @@ class AnswerText(Link[ev.Event, Any]):
     def begin(self) -> None:
         self._fed: list[str] = []
         self.messages: Sequence[Message] = ()  # Those of the last request, which the answer may quote.
+        self.pending: Sequence[ToolCall] = ()  # The calls for which the run has paused.
         self.restart()
         super().begin()
 
@@ -40,6 +41,8 @@ class AnswerText(Link[ev.Event, Any]):
             self._forget()
         elif isinstance(event, ev.StepRequest):
             self.messages = event.request.messages
+        elif isinstance(event, ev.Stopped):
+            self.pending = event.pending
         elif isinstance(event, ev.StepComplete):
             text, fed = event.message.text, "".join(self._fed)
             if not text.startswith(fed):  # Deltas are for display; the message is the truth.

@@ -14,6 +14,7 @@ from golato_rx.structured.instruct import Instruct
 from golato_rx.values.errors import ParseError
 from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.results import Err, Ok, Result, outcome_of
+from golato_rx.values.waiting import paused_error
 
 T = TypeVar("T")
 
@@ -39,6 +40,8 @@ def parser(output: Any) -> Callable[[Result[AssistantMessage]], Result[Any]]:
     def parsed(result: Result[AssistantMessage]) -> Result[Any]:
         if isinstance(result, Err):
             return result
+        if result.pending:
+            return Err(paused_error([each.call for each in result.pending]), **outcome_of(result))
         try:
             return Ok(read_answer(result.final, Checker(wanted, output, result.history)), **outcome_of(result))
         except ParseError as error:

@@ -15,6 +15,7 @@ from golato_rx.structured.output import Output, output_for
 from golato_rx.values.checks import require
 from golato_rx.values.events import Event
 from golato_rx.values.records import Record, Rejected, Retracted
+from golato_rx.values.waiting import paused_error
 
 T = TypeVar("T")
 
@@ -57,6 +58,8 @@ class _Records(AnswerText):
         self._emit_all(self._elements.feed(delta))
 
     def finish(self) -> None:
+        if self.pending:
+            raise paused_error(self.pending)
         self._emit_all(self._elements.close())
 
     def on_error(self, error: Exception) -> None:

@@ -64,10 +64,11 @@ def delegate(
     # This is no coroutine function itself, so that a wrong parameter is raised at the call.
     stops = Subject[GolatoError]()
     run = interrupt_on(stops)(observe(model, prompt, output=output, **params))
-    return _result_of(nested(name, output=prompt if isinstance(prompt, Instruct) else output)(run), stops)
+    return result_of_inner_run(nested(name, output=prompt if isinstance(prompt, Instruct) else output)(run), stops)
 
 
-async def _result_of(reports: Observable[Nested | Spent], stops: Subject[GolatoError]) -> Result[Any]:
+async def result_of_inner_run(reports: Observable[Nested | Spent], stops: Subject[GolatoError]) -> Result[Any]:
+    """Pass an inner run's reports to the enclosing run, and wait for its result. An error in `stops` cancels it."""
     enclosing = enclosing_run()
     ended: asyncio.Future[Result[Any] | BaseException] = asyncio.Future()
 

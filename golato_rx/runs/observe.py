@@ -13,6 +13,7 @@ from golato_rx.loop.interrupt import deadline
 from golato_rx.loop.limits import max_context_tokens, max_steps
 from golato_rx.loop.loop import Stage, loop
 from golato_rx.loop.on_tool_batch_complete import on_tool_batch_complete
+from golato_rx.loop.opening import first_events
 from golato_rx.loop.reask import reask
 from golato_rx.loop.run_tools import run_tools
 from golato_rx.models.model import Model
@@ -25,7 +26,7 @@ from golato_rx.structured.output import output_for
 from golato_rx.tools.registry import ToolRegistry
 from golato_rx.values.checks import as_tuple, check_count, require
 from golato_rx.values.errors import OptionsError
-from golato_rx.values.events import Event, RunStart
+from golato_rx.values.events import Event, RunStart, ToolResultsStart
 from golato_rx.values.messages import UserMessage, as_messages, user
 from golato_rx.values.request import NO_OPTIONS, Named, Request
 
@@ -78,6 +79,8 @@ def pipeline(model: Model, prompt: Prompt, params: Params, output: Any = None, *
     # and so does not see what the tools of an earlier run added.
     registry = _registry(params)
     unused = [build(registry)]
+    if (approvals := params.get("approvals")) and params.get("on_tool_call") is None:
+        _check_decided_tools(first_events(past[0], approvals)[-1], registry)
     tools, provider_tools = tuple(registry), registry.provider_tools
 
     def next_run() -> Observable[Event]:
@@ -146,14 +149,29 @@ def _check_tool_choice(request: Request, registry: ToolRegistry) -> None:
         raise OptionsError(f"tool_choice is {choice!r}, but the tools are {names}")
 
 
+def _check_decided_tools(batch: Event, registry: ToolRegistry) -> None:
+    """Refuse a decision that lets a call go on whose tool is missing, as when an earlier run had only added it."""
+    if isinstance(batch, ToolResultsStart):
+        decided = {*batch.approved, *dict(batch.resumed)}
+        if missing := [call.name for call in batch.calls if call.id in decided and call.name not in registry.names]:
+            raise OptionsError(f"a call of {missing[0]!r} is to go on, but there is no such tool: give it in tools")
+
+
 def _stages(params: Params, registry: ToolRegistry) -> list[Stage]:
     stages = []
     if (steps := params.get("max_steps", DEFAULT_MAX_STEPS)) is not None:
         stages.append(max_steps(steps))
     if (tokens := params.get("max_context_tokens")) is not None:
         stages.append(max_context_tokens(tokens))
-    on_call, concurrency = params.get("on_tool_call"), params.get("tool_concurrency")
-    stages.append(run_tools(registry, on_tool_call=on_call, concurrency=concurrency, deps=params.get("deps")))
+    stages.append(
+        run_tools(
+            registry,
+            on_tool_call=params.get("on_tool_call"),
+            before_tool_call=params.get("before_tool_call"),
+            concurrency=params.get("tool_concurrency"),
+            deps=params.get("deps"),
+        )
+    )
     if (decide := params.get("on_tool_batch_complete")) is not None:
         stages.append(on_tool_batch_complete(decide))
     return stages

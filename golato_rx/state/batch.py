@@ -6,9 +6,12 @@ from golato_rx.values import events as ev
 from golato_rx.values.errors import ToolError
 from golato_rx.values.messages import ToolMessage, ToolResult, interrupted, not_run
 from golato_rx.values.usage import Usage, charge
+from golato_rx.values.waiting import settled
 
 
 class Batch:
+    """The fold of one batch's events."""
+
     def __init__(self, start: ev.ToolResultsStart) -> None:
         self.start = start
         self.running: dict[str, str] = {}  # The names of the calls that have begun and not ended, by id.
@@ -33,8 +36,16 @@ class Batch:
         return ev.ToolExecError(id, self.running[id], ToolError(why, type="aborted"), self.usage.get(id))
 
     def closing(self, why: str) -> Iterator[ev.Event]:
-        """The events that end the batch, with a result for every call."""
-        cut = {id: interrupted(id, name) for id, name in self.running.items()}
-        yield from [self.interruption(id, why) for id in cut]
-        results = [self.results.get(call.id) or cut.get(call.id) or not_run(call) for call in self.start.calls]
-        yield ev.ToolResultsComplete(ToolMessage(tuple(results), self.start.id))
+        """Give the events that end the batch early. The calls that are running or waiting are given up."""
+        message = self.message()
+        yield from [self.interruption(id, why) for id in self.running]
+        yield ev.ToolResultsComplete(ToolMessage(tuple([settled(each, {}) for each in message.results]), message.id))
+
+    def message(self) -> ToolMessage:
+        """Give a result for every call, as things stand."""
+        begun = {*self.running, *[call_id for call_id, _ in self.start.resumed]}
+        results = [
+            self.results.get(call.id) or (interrupted(call.id, call.name) if call.id in begun else not_run(call))
+            for call in self.start.calls
+        ]
+        return ToolMessage(tuple(results), self.start.id)

@@ -11,9 +11,12 @@ from golato_rx.state.ledger import Ledger
 from golato_rx.values import events as ev
 from golato_rx.values.errors import Aborted, GolatoError
 from golato_rx.values.events import PART_EVENTS, REPORT_EVENTS
-from golato_rx.values.messages import AssistantMessage, Message, ToolCall, ToolMessage, not_run, unanswered
+from golato_rx.values.messages import AssistantMessage, Message, ToolCall, Waiting
 from golato_rx.values.results import Err, Ok, Result
 from golato_rx.values.usage import Usage
+from golato_rx.values.waiting import given_up, open_batch, put_results
+
+_PAUSES = ("approval", "pending")
 
 
 class RunState:
@@ -35,6 +38,7 @@ class RunState:
         self.final: AssistantMessage | None = None
         self.step = 0
         self.stopped: ev.StoppedReason | None = None
+        self.pending: tuple[Waiting, ...] = ()
         self.failed: ev.Failed | None = None
         self.awaits_response = True
         self.draft: Draft | None = None
@@ -114,11 +118,12 @@ class RunState:
             final = failed.message
             last += [final] if _is_worth_keeping(final) else []
         messages, history = self.messages + last, self.history + last
-        # Calls stay open only where the caller can still answer them: for approval, or with no `run_tools`.
-        will_not_run = failed or stopped not in (None, "approval") or (final and not final.is_whole)
-        if will_not_run and (response := unanswered(messages)):
-            results = ToolMessage(tuple(map(not_run, response.tool_calls)), f"results_{response.id}")
-            _put_results(results, messages, history)
+        # Calls stay open only where the caller can still answer them: after a pause, or with no `run_tools`.
+        will_not_run = failed or stopped not in (None, *_PAUSES) or (final and not final.is_whole)
+        if will_not_run and (batch := open_batch(history)) and (batch.results or open_batch(messages)):
+            results = given_up(batch, {})
+            put_results(results, messages)
+            put_results(results, history)
         outcome: dict[str, Any] = {
             "final": final,
             "messages": tuple(messages),
@@ -126,6 +131,7 @@ class RunState:
             "usage": self.usage,
             "usage_by_model": self.ledger.usage_by_model,
             "stopped": stopped,
+            "pending": () if will_not_run else self.pending,
             "spent": self.spent,
         }
         if failed is None and final is not None:
@@ -147,11 +153,12 @@ class RunState:
             case ev.RunStart():  # After a stock `catch` it replaces the run that failed, whose usage still counts.
                 self.history, self.messages = [*event.history, *event.messages], list(event.messages)
                 self.final = self.stopped = self.batch = None
-                self.step, self.awaits_response, self._early_feedback = 0, True, ()
+                self.step, self.awaits_response, self._early_feedback, self.pending = 0, True, (), ()
             case ev.ToolResultsStart():
                 self._begin_batch(event)
             case ev.ToolResultsComplete():
-                _put_results(event.message, self.messages, self.history)
+                put_results(event.message, self.messages)
+                put_results(event.message, self.history)
                 self.batch = None
             case ev.ToolExecStart() | ev.ToolExecComplete() | ev.ToolExecError() if self.batch is not None:
                 if not isinstance(event, ev.ToolExecStart) and event.usage and event.id not in self.batch.usage:
@@ -170,7 +177,7 @@ class RunState:
             case ev.Compacted():
                 self.history = list(event.messages)
             case ev.Stopped():
-                self._stop(event.reason)
+                self._stop(event)
 
     def _append(self, *messages: Message) -> None:
         self.messages += messages
@@ -186,7 +193,8 @@ class RunState:
         self.draft, self.batch, self.awaits_response, self._is_asking = None, None, False, False
 
     def _begin_batch(self, start: ev.ToolResultsStart) -> None:
-        response = unanswered(self.history)
+        batch = open_batch(self.history)
+        response = batch.response if batch else None
         if response is not None and not start.calls:
             start = replace(start, calls=response.tool_calls)
         elif response is not None and start.calls != response.tool_calls:
@@ -201,23 +209,18 @@ class RunState:
             messages[:] = [edited if each is response else each for each in messages]
         return edited
 
-    def _stop(self, reason: ev.StoppedReason) -> None:
+    def _stop(self, stopped: ev.Stopped) -> None:
+        reason = stopped.reason
         if self.draft or self.batch:
             for event in self.closing(Aborted(f"stopped: {reason}")):
                 self.add(event)
             if self.failed and self.failed.message:
                 self._keep(self.failed.message)
         self.stopped, self.failed, self.awaits_response = reason, None, False
+        if reason in _PAUSES and (batch := open_batch(self.history)) is not None:
+            unapproved = tuple([Waiting(call, "approval") for call in stopped.pending])
+            self.pending = unapproved if batch.results is None else batch.results.waiting
 
 
 def _is_worth_keeping(message: AssistantMessage) -> bool:
     return bool(message.parts) or message.error is None
-
-
-def _put_results(results: ToolMessage, *lists: list[Message]) -> None:
-    """Straight after their calls, even if a prompt or `Feedback` has come since."""
-    for messages in lists:
-        at = len(messages)
-        while at and messages[at - 1].role == "user":
-            at -= 1
-        messages.insert(at, results)

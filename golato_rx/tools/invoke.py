@@ -10,19 +10,44 @@ from typing import Any, TypeAlias
 from golato_rx.reactive.listeners import log
 from golato_rx.reactive.threads import call_off_loop
 from golato_rx.tools.context import ToolContext
-from golato_rx.tools.results import as_result
 from golato_rx.tools.tool import describe
+from golato_rx.values.decisions import Pending
 from golato_rx.values.errors import ToolError
 from golato_rx.values.jsontext import Json
-from golato_rx.values.messages import ToolCall, ToolResult
+from golato_rx.values.messages import ToolCall, ToolResult, Waiting, placeholder
+from golato_rx.values.results import Result
+from golato_rx.values.tool_results import as_result
 
 OnToolCall: TypeAlias = Callable[[str, Json, ToolContext[Any]], object]
 
+_CANNOT_WAIT = "An agent that this tool called stopped before it had finished, since it cannot wait there."
 
-async def invoke(call: ToolCall, context: ToolContext[Any], on_tool_call: OnToolCall | None) -> ToolResult:
-    """Every failure becomes an error result, but for a fatal `ToolError` and cancellation, which are raised."""
+
+class InnerRunWaits(Exception):
+    """`as_tool` raises this when its run has paused."""
+
+    def __init__(self, result: Result[Any]) -> None:
+        super().__init__()
+        self.waiting, self.history = result.pending, result.history
+
+
+async def invoke(
+    call: ToolCall, context: ToolContext[Any], on_tool_call: OnToolCall | None, *, was_approved: bool = False
+) -> ToolResult:
+    """Run one call. Every failure becomes an error result, but a fatal `ToolError` and cancellation are raised."""
     try:
-        return as_result(call, await _run(call, context, on_tool_call))
+        # The hook has had its turn at a call that is being resumed.
+        value = await _run(call, context, None if context.unfinished_run else on_tool_call, was_approved)
+        if isinstance(value, Pending):
+            raise value
+        return as_result(call, value)
+    except Pending as pending:
+        return placeholder(call, (Waiting(call, "answer", pending.data),))
+    except InnerRunWaits as inner:
+        if (tool := context.registry.get(call.name)) is not None and describe(tool).settings.kind == "agent":
+            return placeholder(call, inner.waiting, inner.history)
+        # To resume would run the code around that agent a second time.
+        return ToolResult(call.id, call.name, _CANNOT_WAIT, is_error=True)
     except ToolError as error:
         if error.fatal:
             raise
@@ -36,7 +61,9 @@ async def invoke(call: ToolCall, context: ToolContext[Any], on_tool_call: OnTool
         return ToolResult(call.id, call.name, type(error).__name__, is_error=True)
 
 
-async def _run(call: ToolCall, context: ToolContext[Any], on_tool_call: OnToolCall | None) -> object:
+async def _run(
+    call: ToolCall, context: ToolContext[Any], on_tool_call: OnToolCall | None, was_approved: bool
+) -> object:
     if call.arguments is None:
         fault = "Invalid arguments: they must be one complete JSON object, with one value for each key."
         raise ToolError(fault, type="invalid_arguments")
@@ -49,7 +76,10 @@ async def _run(call: ToolCall, context: ToolContext[Any], on_tool_call: OnToolCa
         if value is not None:
             return value
         if context.registry.get(call.name) is not function:  # The hook may have added or removed the tool.
-            return await _run(call, context, None)
+            return await _run(call, context, None, was_approved)
+    if described is None and was_approved:  # To go on would look as if the decision had been carried out.
+        why = f"The call of {call.name!r} has a decision, but this run has no such tool: give it in tools."
+        raise ToolError(why, type="unknown_tool", fatal=True)
     if described is None:
         raise ToolError(f"Unknown tool {call.name!r}. The tools are {context.registry.names}.", type="unknown_tool")
     if described.signature is None or not callable(function):

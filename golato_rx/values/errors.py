@@ -140,6 +140,12 @@ class LeakedToolCall(ParseError, ModelError):
     retryable = True
 
 
+class Paused(GolatoError):
+    """A run that was to give a typed answer has none yet, since calls wait. The result's `pending` lists them."""
+
+    kind = "tool"
+
+
 class Aborted(GolatoError):
     """The work was cancelled. `reason` is what was given to `cancel`."""
 

@@ -30,7 +30,7 @@ from golato_rx.values.usage import Usage
 if TYPE_CHECKING:
     from golato_rx.values.results import Result
 
-StoppedReason: TypeAlias = str  # Ours are "max-steps", "token-limit", "finish" and "approval".
+StoppedReason: TypeAlias = str  # Ours are "max-steps", "token-limit", "finish", "approval" and "pending".
 T = TypeVar("T")
 
 
@@ -384,7 +384,8 @@ class ToolResultsStart(ShortRepr):
     """A batch began. `id` becomes the id of its `ToolMessage`.
 
     `calls` are as they will run, after any `Edit`. `approved` has the ids of those that were approved, and `results`
-    answers those that will not run.
+    answers those that will not run. `resumed` pairs the id of each `as_tool` call that goes on after a pause with the
+    start of its inner run's batch, which holds the decisions.
     """
 
     type: ClassVar[Literal["tool-results:start"]] = "tool-results:start"
@@ -392,6 +393,7 @@ class ToolResultsStart(ShortRepr):
     calls: tuple[ToolCall, ...] = ()
     approved: tuple[str, ...] = ()
     results: tuple[ToolResult, ...] = ()
+    resumed: tuple[tuple[str, "ToolResultsStart"], ...] = ()
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -419,7 +421,10 @@ class ToolExecDelta(ShortRepr):
 
 @dataclass(frozen=True, slots=True, repr=False)
 class ToolExecComplete(ShortRepr):
-    """A call has its result, which may be an error for the model to read. `usage` sums the call's `Spent`."""
+    """A call has its result, which may be an error for the model to read. `usage` sums the call's `Spent`.
+
+    If `result.waiting` is set, the result is only a placeholder, and the run will pause.
+    """
 
     type: ClassVar[Literal["tool:exec-complete"]] = "tool:exec-complete"
     id: str
@@ -477,7 +482,7 @@ class Compacted(ShortRepr):
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Stopped(ShortRepr):
-    """The run ended before the model was done. `pending` lists the calls that wait for approval."""
+    """The run ended before the model was done. `pending` lists the calls that wait for a decision, at any depth."""
 
     type: ClassVar[Literal["stopped"]] = "stopped"
     reason: StoppedReason

@@ -13,6 +13,7 @@ from golato_rx.values.messages import (
     ToolMessage,
     ToolResult,
     UserMessage,
+    interrupted,
     not_run,
 )
 
@@ -105,9 +106,9 @@ def _ids(message: Message) -> tuple[str, ...]:
 
 
 def _pairs(message: Message) -> list[tuple[str, str]] | None:
-    """The id and name of each call or result, or `None` if an id is blank or repeated."""
+    """The id and name of each call or result, or `None` if an id is blank or repeated or a call still waits."""
     ids = ids_in(message)
-    if "" in ids or len(set(ids)) < len(ids):
+    if "" in ids or len(set(ids)) < len(ids) or (isinstance(message, ToolMessage) and message.waiting):
         return None
     if isinstance(message, AssistantMessage):
         return [(call.id, call.name) for call in message.tool_calls]
@@ -129,6 +130,8 @@ def _repair(turn: Sequence[Message], seen: set[str]) -> list[Message]:
     for message in turn:
         for result in message.results if isinstance(message, ToolMessage) else ():
             unclaimed.setdefault(result.call_id, []).append(result)
+    for id, found in unclaimed.items():  # A placeholder gives way to a later result, and is never sent as it is.
+        unclaimed[id] = [each for each in found if not each.waiting] or [interrupted(id, found[0].name)]
 
     first, output = turn[0], list[Message]()
     if isinstance(first, AssistantMessage) and first.tool_calls:

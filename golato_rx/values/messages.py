@@ -126,14 +126,16 @@ class ProviderToolCall(ShortRepr):
 Part = Text | Thinking | ToolCall | ProviderToolCall
 
 
-class _ByType:
-    """Has pydantic pick a part's class by its `type`. Trying each class doubles the time of loading a history."""
+@dataclass(frozen=True, slots=True)
+class _By:
+    """Has pydantic pick a union's class by the field `tag`. Trying each class doubles the time of loading a history."""
 
-    @staticmethod
-    def __get_pydantic_core_schema__(source: Any, handler: Any) -> Any:
+    tag: str
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
         from pydantic import Discriminator
 
-        return handler.generate_schema(Annotated[source, Discriminator("type")])
+        return handler.generate_schema(Annotated[source, Discriminator(self.tag)])
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -160,7 +162,7 @@ class AssistantMessage(ShortRepr, Memoized):
     seconds since the epoch. `gx.confidence` reads `logprobs`, or else `vote_share` if the message has won a `vote`.
     """
 
-    parts: tuple[Annotated[Part, _ByType], ...] = ()
+    parts: tuple[Annotated[Part, _By("type")], ...] = ()
     id: str = field(default_factory=lambda: new_id("msg"), repr=False)
     model: str = ""
     stop_reason: StopReason = "stop"
@@ -213,14 +215,43 @@ class AssistantMessage(ShortRepr, Memoized):
 
 
 @dataclass(frozen=True, slots=True, repr=False)
+class Waiting(ShortRepr):
+    """A call that waits, for an `"approval"` before it runs or for the `"answer"` that its tool left `Pending`.
+
+    `data` is what the tool gave to `Pending`. `call.id` is unique among the calls of a run and the runs inside it.
+    """
+
+    call: ToolCall
+    kind: Literal["approval", "answer"]
+    data: Any = field(default=None, hash=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "data", read_only(self.data))
+
+    def check(self, decision: object) -> None:
+        """Raise `OptionsError` if the decision is for the other kind of wait. `False` and `Deny` suit both."""
+        kind = "approval" if decision is True else getattr(decision, "is_for", self.kind)
+        wanted = "True, False, gx.Deny or gx.Edit" if self.kind == "approval" else "gx.Answer, False or gx.Deny"
+        require(
+            kind == self.kind, f"the decision for {self.call.id!r}, which waits for an {self.kind},", wanted, decision
+        )
+
+
+@dataclass(frozen=True, slots=True, repr=False)
 class ToolResult(ShortRepr):
-    """The answer to one call. `denied` marks a call that was not approved."""
+    """The answer to one call. `denied` marks a call that was not approved.
+
+    One with `waiting` is a placeholder. It lists the call itself, or else the calls that wait inside an `as_tool`,
+    whose run so far is `inner_history`. Neither field reaches a model.
+    """
 
     call_id: str
     name: str
     content: str | tuple[Content, ...]
     is_error: bool = False
     denied: bool = False
+    waiting: tuple[Waiting, ...] = ()
+    inner_history: tuple[Annotated["Message", _By("role")], ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         content = self.content
@@ -248,6 +279,11 @@ class ToolMessage(ShortRepr, Memoized):
         object.__setattr__(self, "results", as_tuple("results", self.results))
         for result in self.results:
             require(isinstance(result, ToolResult), "results", "ToolResult values", result)
+
+    @property
+    def waiting(self) -> tuple[Waiting, ...]:
+        """The calls of this batch that wait, and those that wait inside its calls."""
+        return tuple([each for result in self.results for each in result.waiting])
 
 
 Message = UserMessage | AssistantMessage | ToolMessage
@@ -287,6 +323,10 @@ def not_offered(call: ToolCall, tool_names: Sequence[str] = ()) -> ToolResult:
     if call.name not in tool_names and (similar := difflib.get_close_matches(call.name[:256], tool_names, cutoff=0.5)):
         text += f" Did you mean {' or '.join(map(repr, similar))}?"
     return ToolResult(call.id, call.name, text, is_error=True)
+
+
+def placeholder(call: ToolCall, waiting: tuple[Waiting, ...], inner_history: tuple[Message, ...] = ()) -> ToolResult:
+    return ToolResult(call.id, call.name, "This call has no result yet.", waiting=waiting, inner_history=inner_history)
 
 
 def interrupted(call_id: str, name: str) -> ToolResult:

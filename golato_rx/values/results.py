@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, Literal, NoReturn, TypeAlias, TypeVar
 
 from golato_rx.values.errors import GolatoError
 from golato_rx.values.events import Spent, StoppedReason
-from golato_rx.values.messages import AssistantMessage, Message
+from golato_rx.values.messages import AssistantMessage, Message, Waiting
 from golato_rx.values.short_repr import ShortRepr
 from golato_rx.values.tally import Tally
 from golato_rx.values.usage import NO_USAGE, Usage
@@ -22,7 +22,7 @@ class Outcome(ShortRepr):
 
     `messages` is the prompt and what the run added. `history` is the caller's messages and then those; it can always
     be sent again. `usage` is a lower bound, and `None` when nobody reported any. `spent` has an entry for each
-    attempt that began and each side call.
+    attempt that began and each side call. `pending` lists the calls that a paused run waits on, at any depth.
     """
 
     messages: tuple[Message, ...] = field(default=(), repr=False)
@@ -30,6 +30,7 @@ class Outcome(ShortRepr):
     usage: Usage | None = None
     usage_by_model: Mapping[str, Usage] = field(default_factory=dict, repr=False, hash=False)
     stopped: StoppedReason | None = None
+    pending: tuple[Waiting, ...] = ()
     spent: tuple[Spent, ...] = field(default=(), repr=False, compare=False)
 
     @property

@@ -93,5 +93,7 @@ def _plain(value: Any, fallback: Any = None) -> Any:
     if isinstance(value, dict):
         return {str(key): _plain(item, fallback) for key, item in value.items()}
     if dataclasses.is_dataclass(value):
-        return {each.name: _plain(getattr(value, each.name), fallback) for each in dataclasses.fields(value)}
+        # Only `dump_event` has a fallback, and it leaves out the prompts of an inner run that waits.
+        names = [each.name for each in dataclasses.fields(value) if not (fallback and each.name == "inner_history")]
+        return {name: _plain(getattr(value, name), fallback) for name in names}
     return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="null", fallback=fallback)

@@ -43,6 +43,12 @@ MESSAGES = [
     ),
 ]
 NOT_OFFERED = gx.AssistantMessage([gx.ToolCall("c3", "hidden", {}, offered=False)], "msg_3")
+WAITING = gx.Waiting(gx.ToolCall("c5", "ask", {}), "answer", {"ticket": [7, None]})
+INNER = (
+    gx.user("Ask", gx.File.from_bytes(b"\xff", "image/png")),
+    gx.AssistantMessage([WAITING.call], "msg_6"),
+    gx.ToolMessage([gx.ToolResult("c5", "ask", "Not yet.", waiting=(WAITING,))], "results_3"),
+)
 NEWEST = [
     *MESSAGES,
     NOT_OFFERED,
@@ -54,6 +60,8 @@ NEWEST = [
         logprobs=gx.Logprobs.of("Yes", [b"Y", b"es"], [-0.5, 0]),
         vote_share=0.5,
     ),
+    gx.AssistantMessage([gx.ToolCall("c4", "clerk", {"prompt": "Ask"})], "msg_5"),
+    gx.ToolMessage([gx.ToolResult("c4", "clerk", "Not yet.", waiting=(WAITING,), inner_history=INNER)], "results_2"),
 ]
 
 

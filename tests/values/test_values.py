@@ -70,7 +70,7 @@ def test_events_have_the_types_and_fields_of_the_reference():
     assert fields == {
         "step:start": ["id", "model"],
         "step:complete": ["message", "usage"],
-        "tool-results:start": ["id", "calls", "approved", "results"],
+        "tool-results:start": ["id", "calls", "approved", "results", "resumed"],
         "tool-results:complete": ["message"],
         "text:start": [],
         "text:delta": ["delta", "accumulated"],

@@ -1,8 +1,8 @@
-"""What a tool returned, as what the model will read."""
+"""Turning what a tool returned into the result that the model will read."""
 
+import logging
 from dataclasses import replace
 
-from golato_rx.reactive.listeners import log
 from golato_rx.values.errors import ToolError
 from golato_rx.values.files import File
 from golato_rx.values.jsontext import dumps
@@ -11,6 +11,7 @@ from golato_rx.values.plain import Binary, plain
 
 
 def as_result(call: ToolCall, value: object) -> ToolResult:
+    """Give the result for a tool's return value. A `ToolError` that was returned is raised."""
     if isinstance(value, ToolError):
         raise value
     if isinstance(value, ToolResult):
@@ -24,18 +25,18 @@ def as_result(call: ToolCall, value: object) -> ToolResult:
 
 
 def _as_text(call: ToolCall, value: object) -> str:
-    """Never an error: the tool has run, and a model that reads of a failure runs it again."""
+    """Write a value as text. This never fails, since a model that read of a failure would run the tool again."""
     if isinstance(value, str):
         return value
     try:
         data = plain(value, _left_out)
         return data if isinstance(value, Binary) else dumps(data).decode()
     except Exception:
-        log.exception("The result of tool %s cannot be written as JSON", call.name)
+        logging.getLogger("golato_rx").exception("The result of tool %s cannot be written as JSON", call.name)
         return _left_out(value)
 
 
 def _left_out(value: object) -> str:
-    """It names the type only, since an object's own text can hold secrets."""
+    """Say that a value cannot be shown. Only its type is named, since an object's own text can hold secrets."""
     what = f"{len(value)} bytes of binary data" if isinstance(value, Binary) else f"a {type(value).__name__}"
     return f"[The call succeeded and returned {what}, which cannot be shown as text.]"
