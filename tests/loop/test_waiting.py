@@ -349,3 +349,26 @@ async def test_another_process_resumes_the_inner_run(tools):
     text, root = gx.dump_messages(paused.history), Path(gx.__file__).parents[1]
     done = subprocess.run([sys.executable, "-c", RESUME], input=text, capture_output=True, text=True, cwd=root)
     assert (done.stdout, done.stderr) == ("Ann / Ann it is\n", "")
+
+
+async def test_a_dump_has_the_messages_of_a_waiting_agent_once(tools):
+    clerk = gx.as_tool(
+        scripted(*[call("ask", question="?")] * 2),
+        name="clerk",
+        description="",
+        tools=tools,
+        messages=[gx.user("RULES")],
+    )
+    manager = gx.as_tool(scripted(call("clerk", prompt="Ask")), name="manager", description="", tools=[clerk])
+    events, paused = await played(scripted(call("manager", prompt="Ask")), "Go", tools=[manager])
+    approvals = {paused.pending[0].call.id: gx.Answer("Ann")}
+    more, _ = await played(scripted(), messages=paused.history, tools=[manager], approvals=approvals)
+    for each, history, times in [(events, (), 1), (more, paused.history, 0)]:
+        dump = await rx.from_iterable(each).pipe(gx.dump_events(history=history), ops.to_list())
+        assert repr(dump).count("RULES") == times
+        assert (
+            await rx.from_iterable(dump).pipe(
+                gx.load_events(history=history), ops.to_list(), ops.map(lambda loaded: loaded[-2:])
+            )
+            == each[-2:]
+        )

@@ -25,6 +25,7 @@ from golato_rx.values.schema import schema_of
 
 _CLASSES: dict[str, Any] = {each.type: each for each in get_args(ev.Event)}
 _MESSAGE_LISTS = ("history", "messages", "replaces")
+_WITH_RESULTS = ("message", "result", "results", "resumed")
 _ERRORS = ("error", "attempt_error")
 _ENDS_OF_A_PART = (ev.TextStart, ev.TextEnd, ev.ThinkingStart, ev.ThinkingEnd)
 # The fields of a request but its messages: the type of each as it is stored, and its value before the first request.
@@ -112,9 +113,12 @@ class EventWriter(_RunCodec):
             return self._write_request(value)
         if name in _ERRORS:
             return error_to_data(value)
+        if name not in _WITH_RESULTS:
+            return to_data_or_text(value) if name == "chunk" else to_data(value)
+        data = self._messages.write_value(value)
         if name == "message":
             self._messages.add(value)
-        return to_data_or_text(value) if name == "chunk" else to_data(value)
+        return data
 
     def _write_request(self, request: Request) -> Json:
         settings = {name: getattr(request, name) for name in _SETTINGS}
@@ -170,7 +174,7 @@ class EventReader(_RunCodec):
             return self._read_request(data)
         if name in _ERRORS:
             return error_from_data(data)
-        value = from_data(hint, data)
+        value = self._messages.read_value(hint, data) if name in _WITH_RESULTS else from_data(hint, data)
         if name == "message":
             self._messages.add(value)
         return value

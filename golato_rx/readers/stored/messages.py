@@ -2,15 +2,20 @@
 
 A list is `{"kept": n, "more": [...]}`: the first `n` messages of the last request, and then the rest. Each of those is
 a new message, or a `[start, stop]` range of all that have been written so far.
+
+The placeholder of a paused `as_tool` call holds its inner run's messages. A value with such results in it is written as
+`{"value": ..., "inner_histories": [...]}`: first without those messages, and then a list for each placeholder.
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from golato_rx.readers.stored.data import from_data, to_data
+from golato_rx.values.events import ToolResultsStart
 from golato_rx.values.jsontext import Json
-from golato_rx.values.messages import AssistantMessage, Message, ToolMessage, UserMessage
+from golato_rx.values.messages import AssistantMessage, Message, ToolMessage, ToolResult, UserMessage
 
 _CLASSES = {"user": UserMessage, "assistant": AssistantMessage, "tool": ToolMessage}
 
@@ -20,7 +25,7 @@ class MessageTable:
 
     def __init__(self, history: tuple[Message, ...]) -> None:
         self.last_request = history
-        self._seen = list(history)
+        self._seen = [*history, *_inner_messages(history)]
         self._index = _Index(self._seen)
 
     def for_inner_run(self) -> "MessageTable":
@@ -42,7 +47,7 @@ class MessageTable:
             elif (at := self._index.find(message)) is not None:
                 more.append([at, at + 1])
             else:
-                more.append(to_data(message))
+                more.append(self.write_value(message))
                 self.add(message)
         return {"kept": kept, "more": more}
 
@@ -50,11 +55,48 @@ class MessageTable:
         messages = list(_part_of(self.last_request, 0, data["kept"]))
         for item in data["more"]:
             if isinstance(item, dict):
-                messages.append(from_data(_CLASSES[item["role"]], item))
+                messages.append(self.read_value(_CLASSES[item.get("value", item)["role"]], item))
                 self.add(messages[-1])
             else:
                 messages += _part_of(self._seen, *item)
         return tuple(messages)
+
+    def write_value(self, value: object) -> Any:
+        """Write a message, or a field of an event that has tool results."""
+        histories: list[Json] = []
+
+        def without_history(result: ToolResult) -> ToolResult:
+            histories.append(self.write(result.inner_history))
+            return replace(result, inner_history=())
+
+        data = to_data(_map_placeholders(value, without_history))
+        return {"value": data, "inner_histories": histories} if histories else data
+
+    def read_value(self, kind: Any, data: Any) -> Any:
+        if not (isinstance(data, dict) and "inner_histories" in data):
+            return from_data(kind, data)
+        histories = list(reversed(data["inner_histories"]))
+        value = from_data(kind, data["value"])
+        return _map_placeholders(value, lambda result: replace(result, inner_history=self.read(histories.pop())))
+
+
+def _map_placeholders(value: Any, change: Callable[[ToolResult], ToolResult]) -> Any:
+    if type(value) is ToolResult:
+        return change(value) if value.waiting else value
+    if type(value) is ToolMessage and value.waiting:
+        return replace(value, results=_map_placeholders(value.results, change))
+    if type(value) is ToolResultsStart:
+        results = _map_placeholders(value.results, change)
+        return replace(value, results=results, resumed=_map_placeholders(value.resumed, change))
+    return tuple([_map_placeholders(each, change) for each in value]) if type(value) is tuple else value
+
+
+def _inner_messages(history: Sequence[Message]) -> Iterator[Message]:
+    """Give the messages of the runs that wait inside a history, at all depths."""
+    for message in history:
+        for result in message.results if type(message) is ToolMessage else ():
+            if result.inner_history:
+                yield from (*result.inner_history, *_inner_messages(result.inner_history))
 
 
 class _Index:
