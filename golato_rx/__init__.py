@@ -156,6 +156,9 @@ if TYPE_CHECKING:
     from golato_rx.conversation.stores.listing import Listed
     from golato_rx.extraction.documents.find_all import Findings, find_all
     from golato_rx.extraction.documents.find_one import find_one
+    from golato_rx.extraction.evaluation.evaluate import evaluate
+    from golato_rx.extraction.evaluation.evaluation import Evaluation
+    from golato_rx.extraction.evaluation.share import Share
     from golato_rx.extraction.extract import Extraction, extract
     from golato_rx.extraction.job import Extracted
     from golato_rx.extraction.keywords import JobKeywords
@@ -203,6 +206,9 @@ else:
         "find_one": "extraction.documents.find_one",
         "Extraction": "extraction.extract",
         "extract": "extraction.extract",
+        "evaluate": "extraction.evaluation.evaluate",
+        "Evaluation": "extraction.evaluation.evaluation",
+        "Share": "extraction.evaluation.share",
         "Extracted": "extraction.job",
         "JobKeywords": "extraction.keywords",
         "enrich": "extraction.tables.enrich",
@@ -285,6 +291,7 @@ __all__ = [
     "Edit",
     "EnclosingRun",
     "Err",
+    "Evaluation",
     "Event",
     "EventDumper",
     "EventLoader",
@@ -351,6 +358,7 @@ __all__ = [
     "RunStart",
     "RunState",
     "ServerError",
+    "Share",
     "Spent",
     "Stage",
     "StepComplete",
@@ -425,6 +433,7 @@ __all__ = [
     "enrich",
     "enrich_file",
     "estimate_tokens",
+    "evaluate",
     "extract",
     "fallback",
     "find_all",

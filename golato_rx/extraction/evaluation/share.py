@@ -33,7 +33,7 @@ def difference_of(only_first: int, only_second: int, count: int) -> Share:
     """
     first, second = (only_first + 1) / (count + 2), (only_second + 1) / (count + 2)
     margin = _Z * math.sqrt((first + second - (first - second) ** 2) / (count + 2))
-    margin += 0.5 / (count + 2)  # Counts are whole numbers, which the normal curve does not know.
+    margin += 1 / (count + 2)  # Counts are whole numbers, which the normal curve does not know.
     low, high = max(first - second - margin, -1), min(first - second + margin, 1)
     return Share((only_first - only_second) / count, low, high, count)
 

@@ -14,7 +14,8 @@ from golato_rx.values.plain import is_missing
 if TYPE_CHECKING:
     from golato_rx.extraction.tables.columns import AnswerColumns
 
-_SEED = 1  # Another seed would draw other rows than those that users' trials have paid for.
+# No table was shuffled or made up with this seed. Another would draw other rows than users' trials have paid for.
+_SEED = "golato_rx sample"
 
 
 def sampled_positions(size: int, sample: int) -> list[int]:

@@ -67,7 +67,8 @@ def test_the_full_run_does_not_pay_for_the_sample_again_and_details_say_so(tmp_p
     costs = [float(row["_cost"]) for row in rows_in(target)]
     assert (trial.rows, len(asked), costs.count(0), full.failed) == (10, 30, 11, 0)
     assert sum(costs) == pytest.approx(float(full.cost))
-    assert full.projected_cost == trial.cost + full.cost == pytest.approx(trial.projected_cost, rel=0.01)
+    assert full.projected_cost == trial.cost + full.cost
+    assert float(trial.projected_cost) == pytest.approx(float(full.projected_cost), rel=0.01)
 
 
 def test_details_have_the_model_and_confidence_and_a_failed_rows_cost():
