@@ -1,6 +1,8 @@
 """The text of a PDF, through pypdf, with its form values and its pages that are only pictures."""
 
+import io
 import re
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +22,7 @@ _UNMAPPED = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\ue000-\uf8ff\ufffd]")  # W
 _LONGEST_STAMP = 60  # Scanners write so many characters on a page, such as their own name.
 _STROKES_OF_A_DRAWING = 100  # A blank page has a few, for its rules.
 _STROKES = {b"l", b"c", b"v", b"y", b"re"}
+_LONGEST_EMPTY_STREAM = 32
 _PARTS_OF_A_FIELD = 32
 _HIDDEN = 2  # An annotation's flag.
 
@@ -70,12 +73,28 @@ def _pages_of(reader: Any) -> list[Any]:
 
 
 def _content_size(page: Any, number: int) -> int:
-    """pypdf reads a page whose content is lost as a blank one, so that is refused here."""
+    """Give the bytes of a page's content. pypdf reads one whose content is lost as blank, so that is refused here."""
     content = _get(page, "/Contents")
-    if content is None and isinstance(page.get("/Contents"), pypdf.generic.IndirectObject):
-        raise OptionsError(f"it is a damaged PDF: the content of page {number} is missing")
-    streams = [each.get_object() for each in content] if isinstance(content, list) else [content]
-    return sum(len(each.get_data()) for each in streams if isinstance(each, pypdf.generic.StreamObject))
+    parts = [each.get_object() for each in content] if isinstance(content, list) else [content]
+    streams = [each for each in parts if isinstance(each, pypdf.generic.StreamObject)]
+    is_missing = len(streams) < len(parts) and isinstance(page.get("/Contents"), pypdf.generic.IndirectObject | list)
+    if is_missing or any(map(_is_garbled, streams)):
+        raise OptionsError(f"it is a damaged PDF: the content of page {number} is missing or garbled")
+    return sum(len(each.get_data()) for each in streams)
+
+
+def _is_garbled(stream: Any) -> bool:
+    """Whether a stream unpacks to nothing or only in part. A wrong checksum alone is common, and does no harm."""
+    stream.write_to_stream(written := io.BytesIO())
+    packed = written.getvalue().partition(b"\nstream\n")[2].removesuffix(b"\nendstream")
+    if not stream.get_data():
+        return len(packed) > _LONGEST_EMPTY_STREAM
+    if _get(stream, "/Filter") in ("/FlateDecode", ["/FlateDecode"]):
+        try:
+            zlib.decompressobj(-zlib.MAX_WBITS).decompress(packed.lstrip()[2:], LARGEST_PAGE)
+        except zlib.error:
+            return True
+    return False
 
 
 def _read(pages: list[Any]) -> Pdf:

@@ -3,7 +3,7 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 Span = tuple[int, int]
 
@@ -22,7 +22,7 @@ _NUMBER = re.compile(
 )
 _FRACTION = re.compile(r"(?<![\d/])\d{1,2}[/\u2044]\d{1,2}(?![\d/])")
 _SPACED_NUMBER = re.compile(r"(?<![\d.,])\d{1,3}(?: \d{3})+(?:[.,]\d+)?(?!\d)")
-_ZERO_CENTS = re.compile(r"[.,]00?$")
+_ZERO_CENTS = re.compile(r"[.,]00?")
 _CURRENCY = r"[$\u00a2-\u00a5\u20a0-\u20c0]"
 # After a word or a number, as in "10-50" or "B-52", a dash is no sign.
 _SIGN = re.compile(
@@ -30,7 +30,9 @@ _SIGN = re.compile(
     rf"[*_]{{0,3}}(?:[A-Z]{{0,2}}{_CURRENCY}\s?)?\.?(?=\d)"
 )
 _LINE_END_HYPHEN = re.compile(r"([-\u00ad\u2010])(?:(?<=[^\W\d_].)|(?<=[^\W\d_] .))[^\S\n]*\n\s*")
-_EMPHASIS = re.compile(r"\*+|_+|~~|`+")
+_EMPHASIS = re.compile(r"([*_~`])\1*(?<![^~]~)")
+_DIGIT = re.compile(r"[\d\u00bc-\u00be\u2150-\u215e]")
+_LONGEST_NUMBER, _LONGEST_SIGN = 48, 10
 _SPACES = re.compile(r"\s*")
 _NEGATION = re.compile(r"(?<=[^\W\d_]n)['\u2019]t\b", re.IGNORECASE)
 
@@ -50,9 +52,7 @@ class Boundaries:
 
     def allows(self, at: int) -> bool:
         """Whether a quote may start or end at this offset, which it may not inside a number or a word."""
-        before, after = self._neighbours(at)
-        is_accent = "\u0300" <= self._text[at : at + 1] <= "\u036f"
-        return not (self._forbidden[at] or is_accent or (_has_case(before) and _has_case(after)))
+        return not (self._is_in_word(at) or self._is_in_number(at))
 
     def is_clear(self, at: int) -> bool:
         """Whether the offset is not between a letter and a digit either, as it is in "50kg"."""
@@ -60,30 +60,38 @@ class Boundaries:
 
     def around_spaced_numbers(self, span: Span) -> Span:
         """Widen a span that cuts a number such as "1 500". It may as well be two cells, so it is not refused."""
-        start, end = span
-        return self._spaced.get(start, span)[0], self._spaced.get(end, span)[1]
+        first, last = (
+            next((each.span() for each in self._around(_SPACED_NUMBER, at) if _splits(each, at)), span) for at in span
+        )
+        return first[0], last[1]
+
+    def _is_in_word(self, at: int) -> bool:
+        is_accent = "\u0300" <= self._text[at : at + 1] <= "\u036f"
+        is_negated = any(_NEGATION.match(self._text, each) for each in (at - 1, at))  # "can" is not in "can't".
+        return is_accent or is_negated or at in self._joints or all(map(_has_case, self._neighbours(at)))
+
+    def _is_in_number(self, at: int) -> bool:
+        """A number's sign counts as a part of it."""
+        numbers = (*self._around(_NUMBER, at), *self._around(_FRACTION, at))
+        signs = self._around(_SIGN, at)
+        return any(_splits(each, at) for each in numbers) or any(each.start() < at <= each.end() for each in signs)
+
+    def _around(self, number: re.Pattern[str], at: int) -> Iterable[re.Match[str]]:
+        """Find the numbers near an offset. Searching the whole text would cost more than all else that a quote does."""
+        if not _DIGIT.search(self._text, at, at + _LONGEST_SIGN):
+            return ()
+        return number.finditer(self._text, max(at - _LONGEST_NUMBER, 0), at + _LONGEST_NUMBER)
 
     @functools.cached_property
-    def _spaced(self) -> dict[int, Span]:
-        return {at: each.span() for each in _SPACED_NUMBER.finditer(self._text) for at in _offsets_inside(each)}
-
-    @functools.cached_property
-    def _forbidden(self) -> bytearray:
-        """Mark the offsets inside a number, after its sign, and at the joints of "can't" and of a broken word."""
-        text, forbidden = self._text, bytearray(len(self._text) + 1)
-        for number in (*_NUMBER.finditer(text), *_FRACTION.finditer(text)):
-            for at in _offsets_inside(number):
-                forbidden[at] = True
-        for sign in _SIGN.finditer(text):
-            forbidden[sign.start() + 1 : sign.end() + 1] = b"\1" * len(sign[0])
-        for negation in _NEGATION.finditer(text):
-            forbidden[negation.start()] = forbidden[negation.start() + 1] = True
+    def _joints(self) -> set[int]:
+        """The offsets at which a word is broken over two lines."""
+        text, joints = self._text, set()
         for hyphen, resumes in self._broken_words:
             before = text[hyphen - 1]
             for at in resumes:  # "Oslo-" before "Bergen" is two words.
                 if _has_case(before) and (text[at].islower() or (before + text[at : at + 2]).isupper()):
-                    forbidden[hyphen] = forbidden[hyphen + 1] = forbidden[at] = True
-        return forbidden
+                    joints |= {hyphen, hyphen + 1, at}
+        return joints
 
     @functools.cached_property
     def _broken_words(self) -> list[tuple[int, list[int]]]:
@@ -108,10 +116,9 @@ class Boundaries:
         return next(before, ""), next(filter(_is_seen, self._text[at : at + 8]), "")
 
 
-def _offsets_inside(number: re.Match[str]) -> list[int]:
-    """A text that says 1,500 says neither 500 nor 1, but one that says 1,500.00 says 1,500."""
-    cents = _ZERO_CENTS.search(number[0])
-    return [at for at in range(number.start() + 1, number.end()) if not cents or at != number.start() + cents.start()]
+def _splits(number: re.Match[str], at: int) -> bool:
+    """Whether an offset is inside a number. 1,500 says neither 500 nor 1, but 1,500.00 says 1,500."""
+    return number.start() < at < number.end() and not _ZERO_CENTS.fullmatch(number.string, at, number.end())
 
 
 def _has_case(character: str) -> bool:

@@ -96,8 +96,10 @@ class Body:
                 held.append(line)
                 continue
             has_sparse_row |= is_sparse or bool(held)
-            yield from (*held, line)
-            held, follows_blank = [], False
+            if follows_blank:
+                yield from held
+                held, follows_blank = [], False
+            yield line
         self._notes = held
 
     def table(self, checked: Callable[[Iterator[GridRow]], Iterator[GridRow]] = iter) -> Table:

@@ -22,13 +22,13 @@ from golato_rx.extraction.tables.workbook import widening
 from golato_rx.extraction.tables.workbook.book import KIND, Book
 from golato_rx.extraction.tables.workbook.cells import MOST_COLUMNS, CellWriter, Range, answer_cell, column_number
 from golato_rx.extraction.tables.workbook.reader import ExcelTable, SheetLayout
-from golato_rx.extraction.tables.workbook.sheet import SheetRow
+from golato_rx.extraction.tables.workbook.sheet import RowPlace
 from golato_rx.formats.office import open_office
 from golato_rx.values.errors import OptionsError
 
 _BLOCK = 1 << 16
 _CELL = re.compile(widening.element("c").pattern + r"(?:(?<=/>)|.*?</\1c\s*>)", re.DOTALL)
-_SPANS = re.compile(rb"""\A(<[^>]*?)\sspans=["'][^"']*["']""")  # A hint at the row's columns, which would be wrong.
+_SPANS = re.compile(rb""" spans=["'][^"']*["']""")  # A hint at the row's columns, which would be wrong.
 
 
 class WorkbookEditor:
@@ -45,8 +45,7 @@ class WorkbookEditor:
             first = right + 1 if left < first + len(columns.names) and first <= right < MOST_COLUMNS else first
         if first + len(columns.names) - 1 > MOST_COLUMNS:
             raise OptionsError(f"the sheet of {layout.path} has no room for more columns: use another format")
-        bottom = max((row.number for row in layout.body.rows()), default=layout.header.number)
-        self._new = Range(first, layout.header.number, first + len(columns.names) - 1, bottom)
+        self._new = Range(first, layout.header.number, first + len(columns.names) - 1, layout.numbers[-1])
         self._headings = dict(enumerate(columns.names, first))
         dates = [column for column, kind in enumerate(columns.schema.types, first) if kind == pyarrow.date32()]
         self._parts: dict[str, bytes] = {}  # The small parts that change, by their names in the zip.
@@ -66,8 +65,12 @@ class WorkbookEditor:
         def change(part: str, text: str) -> None:
             self._parts[file.entry(part).filename] = text.encode()
 
+        if damaged := file.archive.testzip():
+            raise OptionsError(f"it is damaged, in its part {damaged}")
         with file.open(scan.entry.part) as sheet:
             head = _as_utf8(sheet.read(scan.data_start))
+            sheet.seek(scan.data_end)
+            self._tail = widening.with_wider_ranges(sheet.read().decode(), "autoFilter|sortState", new).encode()
         head = widening.with_wider_ranges(head, "dimension", new)
         self._head = widening.with_visible_columns(head, scan.prefix, new, dates).encode()
         self._sheet = file.entry(scan.entry.part).filename
@@ -116,7 +119,7 @@ class WorkbookEditor:
                 copy.compress_type, copy.external_attr = zipfile.ZIP_DEFLATED, entry.external_attr
                 with source.open(entry) as old, target.open(copy, "w") as new:
                     if entry.filename == self._sheet:
-                        with io.BufferedWriter(new, _BLOCK) as buffered:
+                        with io.BufferedWriter(new, _BLOCK) as buffered:  # A zip is slow to take a row at a time.
                             self._write_sheet(old, buffered, answers)
                     elif entry.filename in self._parts:
                         new.write(self._parts[entry.filename])
@@ -124,20 +127,23 @@ class WorkbookEditor:
                         shutil.copyfileobj(old, new)
 
     def _write_sheet(self, old: IO[bytes], new: IO[bytes], answers: Iterator[NewRows]) -> None:
-        scan, rows = self._layout.scan, self._layout.rows()
+        scan, rows = self._layout.scan, self._layout.places()
         header = next(rows)
         old.read(scan.data_start)
         new.write(self._head)
         at = scan.data_start
         values = itertools.chain([self._headings], (dict(enumerate(cells, self._new.left)) for [cells] in answers))
         for row, cells in zip(itertools.chain([header], rows), values, strict=True):
-            _copy(old, new, row.start - at)
-            xml, at = _SPANS.sub(rb"\1", old.read(row.end - row.start)), row.end
+            if row.start > at:
+                _copy(old, new, row.start - at)
+            xml, at = old.read(row.end - row.start), row.end
+            if spans := _SPANS.search(xml, 0, xml.index(b">")):
+                xml = xml[: spans.start()] + xml[spans.end() :]
             new.write(self._with_cells(xml, row, cells, is_header=row is header))
         _copy(old, new, scan.data_end - at)
-        new.write(widening.with_wider_ranges(old.read().decode(), "autoFilter|sortState", self._new).encode())
+        new.write(self._tail)
 
-    def _with_cells(self, xml: bytes, row: SheetRow, values: dict[int, Any], is_header: bool) -> bytes:
+    def _with_cells(self, xml: bytes, row: RowPlace, values: dict[int, Any], is_header: bool) -> bytes:
         """Add cells to a row's XML, which lacks its end tag."""
         if row.last_column < self._new.left and not is_header:
             return (
@@ -150,7 +156,10 @@ class WorkbookEditor:
             reference = widening.attribute(_start_tag(each[0]), "r")
             column = column_number(reference.rstrip("0123456789")) if reference else column + 1
             cells[column] = each[0]
-        style = widening.attribute(_start_tag(cells[len(row.cells)]), "s") if is_header else None
+        style = None
+        if is_header:  # The new headings look like the last one.
+            last = max(column for column, name in enumerate(self._layout.header.cells, 1) if name is not None)
+            style = widening.attribute(_start_tag(cells[last]), "s")
         for column, value in values.items():
             cells[column] = self._cells.xml(column, row.number, value, style) or cells.get(column, "")
         return "".join(

@@ -5,7 +5,7 @@ import itertools
 import operator
 import re
 from collections.abc import Callable
-from datetime import datetime, time, timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -51,13 +51,15 @@ def _duration(days: float) -> timedelta | float:
 
 def _moment(epoch: datetime, shows_hours: bool, days: float) -> Any:
     try:
-        since = timedelta(milliseconds=round(days * _DAY_IN_MILLISECONDS))
+        since = timedelta(days) if type(days) is int else timedelta(milliseconds=round(days * _DAY_IN_MILLISECONDS))
         if days >= 0 and not since.days:
             return (epoch + since).time()
-        moment = epoch + since + timedelta(days=epoch == EPOCH_1900 and 0 < days < 60)  # Excel has a 29 February 1900.
+        moment = epoch + since
+        if 0 < days < 60 and epoch == EPOCH_1900:  # Excel counts a 29 February 1900.
+            moment += timedelta(1)
     except (OverflowError, ValueError):
         return days
-    return moment if shows_hours or moment.time() != time() else moment.date()
+    return moment if shows_hours or since.seconds or since.microseconds else moment.date()
 
 
 class _Section:

@@ -3,12 +3,13 @@
 import itertools
 import pickle
 import zlib
+from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from golato_rx.extraction.tables.files import grid
 from golato_rx.extraction.tables.files.grid import GridRow
@@ -16,7 +17,7 @@ from golato_rx.extraction.tables.names import Wanted
 from golato_rx.extraction.tables.table import Table
 from golato_rx.extraction.tables.workbook.book import KIND, Book, SheetEntry
 from golato_rx.extraction.tables.workbook.cells import Range, column_letters
-from golato_rx.extraction.tables.workbook.sheet import SheetRow, SheetScan
+from golato_rx.extraction.tables.workbook.sheet import RowPlace, SheetScan
 from golato_rx.formats.office import open_office
 from golato_rx.values.errors import OptionsError
 
@@ -37,7 +38,7 @@ class ExcelTable(NamedTuple):
 class _StoredRows:
     """A sheet's rows, compressed. They are read several times, and XML is far slower to parse again."""
 
-    def __init__(self, rows: Iterator[SheetRow]) -> None:
+    def __init__(self, rows: Iterator[GridRow]) -> None:
         self._blocks = []
         count = width = 0
         while block := list(itertools.islice(rows, _ROWS_AT_ONCE)):
@@ -47,8 +48,8 @@ class _StoredRows:
             self._blocks.append(zlib.compress(pickle.dumps([*map(tuple, block)]), 1))
         self.width = width
 
-    def __iter__(self) -> Iterator[SheetRow]:
-        return (SheetRow(*row) for block in self._blocks for row in pickle.loads(zlib.decompress(block)))
+    def __iter__(self) -> Iterator[tuple[int, list[Any]]]:
+        return itertools.chain.from_iterable(pickle.loads(zlib.decompress(block)) for block in self._blocks)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,14 +61,15 @@ class SheetLayout:
     epoch: datetime
     tables: list[ExcelTable]
     header: GridRow
-    body: grid.Body
-    stored: Iterable[SheetRow]
+    numbers: Sequence[int]  # The header's row, and then each row of the table.
 
-    def rows(self) -> Iterator[SheetRow]:
-        """Yield the header's row, and then that of each row of the table."""
-        stored = iter(self.stored)
-        for line in itertools.chain([self.header], self.body.rows()):
-            yield next(row for row in stored if row.number == line.number)
+    def places(self) -> Iterator[RowPlace]:
+        """Yield where each row of `numbers` stands in the sheet's XML."""
+        places = self.scan.places()
+        for number in self.numbers:
+            while (place := next(places)).number != number:
+                pass
+            yield place
 
 
 def read_xlsx(path: Path, wanted: Wanted, sheet: str | int | None, keeps_workbook: bool) -> Table:
@@ -94,11 +96,19 @@ def read_xlsx(path: Path, wanted: Wanted, sheet: str | int | None, keeps_workboo
     header = GridRow(header.number, [*header.cells, *[None] * (stored.width - len(header.cells))])
 
     def lines() -> Iterator[GridRow]:
-        return _as_grid((row for row in stored if row.number not in totals), stored.width, merged)
+        return _as_grid((row for row in stored if row[0] not in totals) if totals else stored, stored.width, merged)
 
-    body = grid.Body(header, lines, "row")
-    layout = SheetLayout(path, scan, book.epoch, tables, header, body, stored) if keeps_workbook else None
-    return replace(body.table(), layout=layout)
+    numbers = array("q", [header.number])
+
+    def noting_numbers(rows: Iterator[GridRow]) -> Iterator[GridRow]:
+        for row in rows:
+            numbers.append(row.number)
+            yield row
+
+    table = grid.Body(header, lines, "row").table(noting_numbers)
+    return replace(
+        table, layout=SheetLayout(path, scan, book.epoch, tables, header, numbers) if keeps_workbook else None
+    )
 
 
 def _find_sheet(book: Book, wanted: Wanted, chosen: str | int | None) -> tuple[SheetEntry, GridRow, list[GridRow]]:
@@ -109,12 +119,7 @@ def _find_sheet(book: Book, wanted: Wanted, chosen: str | int | None) -> tuple[S
         candidates = [each for each in book.sheets if each.is_visible]
     elif not (candidates := [each for place, each in enumerate(book.sheets) if chosen in (each.title, place)]):
         raise OptionsError(f"it has no sheet {chosen!r}: its sheets are {[each.title for each in book.sheets]}")
-    samples = {
-        each: [
-            GridRow(row.number, row.cells) for row in itertools.islice(SheetScan(book, each).rows(), grid.SAMPLE_ROWS)
-        ]
-        for each in candidates
-    }
+    samples = {each: list(itertools.islice(SheetScan(book, each).rows(), grid.SAMPLE_ROWS)) for each in candidates}
     headers = {each: header for each, sample in samples.items() if (header := grid.find_header(sample, wanted))}
     if len(headers) > 1:
         titles = [each.title for each in headers]
@@ -130,14 +135,14 @@ def _find_sheet(book: Book, wanted: Wanted, chosen: str | int | None) -> tuple[S
     raise grid.no_header(lines, wanted)
 
 
-def _as_grid(rows: Iterable[SheetRow], width: int, merged: list[Range]) -> Iterator[GridRow]:
+def _as_grid(rows: Iterable[tuple[int, list[Any]]], width: int, merged: list[Range]) -> Iterator[GridRow]:
     """Pad each row, put a blank one for each gap, and give each row the value of a cell that is merged down into it."""
     by_top = defaultdict(list)
     for each in merged:
         by_top[each.top].append(each)
     spanning: list[tuple[Range, object]] = []
     previous = 0
-    for number, cells, *_ in rows:
+    for number, cells in rows:
         if number > previous + 1:
             yield GridRow(number - 1, [])
         previous = number
