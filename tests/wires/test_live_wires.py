@@ -55,3 +55,12 @@ async def test_an_unstreamed_answer_is_the_streamed_one(wire):
 async def test_a_prompt_that_overflows(wire):
     """The server's context must be under 40,000 tokens."""
     assert type((await gx.generate(on(wire), "word " * 40_000)).error) is gx.ContextOverflow
+
+
+@pytest.mark.parametrize("stream", [True, False])
+async def test_token_probabilities_spell_a_typed_answer(stream):
+    schema = {"type": "object", "properties": {"mood": {"enum": ["glad", "sad"]}}, "required": ["mood"]}
+    options = gx.Options(logprobs=True, temperature=0, max_output_tokens=40, stream=stream)
+    result = await gx.generate(gx.model(), gx.Instruct("What is the mood of: I love it!", schema), options=options)
+    found = gx.confidence(result)
+    assert 0 < found.overall == found.fields["mood"] <= 1

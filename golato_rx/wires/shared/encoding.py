@@ -171,6 +171,8 @@ def tool_items(
             raise UnsupportedRequest(f"the tool name {definition.name!r} must match {names.pattern} on this wire")
         return dumps(encode(definition))
 
+    if not request.tools:
+        return []
     tools = definitions(request.tools)
     if len({each.name for each in tools}) < len(tools):
         raise UnsupportedRequest("two tools have the same name")
