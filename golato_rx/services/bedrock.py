@@ -1,4 +1,4 @@
-"""Amazon Bedrock: its address, and signatures made with botocore's credentials."""
+"""Builds a model on Amazon Bedrock, with its address and with signatures from botocore's credentials."""
 
 import re
 from dataclasses import dataclass, replace
@@ -41,12 +41,12 @@ def bedrock(
     claude = re.search(r"claude-.*", name)
     profile = profile_for("anthropic", "bedrock", claude[0]) if claude else family_of(name).profile
     built = build_model(BEDROCK, name, service, profile, _signer(region, credentials) if signs else None, **connection)
-    caller = built._caller
+    api = built._api
     if not (has_address or url_variable) and _wants_fips():
         # The FIPS host serves the same models, so they keep their identity in caches and checkpoints.
         fips_url = url.replace("bedrock-runtime", "bedrock-runtime-fips")
-        caller = replace(caller, endpoint=replace(caller.endpoint, base_url=fips_url))
-    return BedrockModel(built.info, built.wire, built.target, caller)
+        api = replace(api, endpoint=replace(api.endpoint, base_url=fips_url))
+    return BedrockModel(built.info, built.wire, built.target, api)
 
 
 def _wants_fips() -> bool:
@@ -76,10 +76,12 @@ def _is_fresh(keys: _Keys) -> bool:
 
 @dataclass(frozen=True, repr=False)
 class _FindKeys:
+    """Looks up the AWS keys, or refreshes them. It blocks, so it runs on a thread."""
+
     given: Any
 
     def __call__(self, previous: _Keys | None) -> _Keys:
-        import botocore.auth  # Here, so that the event loop does not wait for the import.
+        import botocore.auth  # It is imported here, so that the event loop does not wait for it.
         import botocore.exceptions
         import botocore.session
 
@@ -98,6 +100,8 @@ class _FindKeys:
 
 @dataclass(frozen=True, repr=False)
 class _Signer:
+    """Signs each request with AWS's Signature Version 4."""
+
     region: str
     keys: Renewable[_Keys]
 

@@ -1,11 +1,11 @@
-"""From a wire, a name and the keywords of a connection to a model."""
+"""Builds a model from a wire, a name and the keywords of a connection."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Unpack
 
 from typing_extensions import TypedDict
 
-from golato_rx.services.caller import Caller
+from golato_rx.services.api_client import ApiClient
 from golato_rx.services.credentials import KeyFunction, Signer
 from golato_rx.services.endpoint import endpoint_for, fingerprint
 from golato_rx.services.wire_model import WireModel
@@ -56,7 +56,7 @@ def build_model(
     /,
     **connection: Unpack[Connection],
 ) -> WireModel:
-    """A model that speaks `wire` over HTTP.
+    """Build a model that speaks `wire` over HTTP.
 
     `service` gives the default address and the variables that hold the key, and `profile` what this model can do.
     `signer(request, refused)` authenticates each request in a key's place. If the server refuses a signature, the
@@ -79,11 +79,11 @@ def build_model(
     info = ModelInfo(
         name, service.name, fingerprint(endpoint.place), wire.name, options, price or ListPrice(service.name)
     )
-    return WireModel(info, wire, target, Caller(endpoint, wire.error, idle_timeout, client))
+    return WireModel(info, wire, target, ApiClient(endpoint, wire.error, idle_timeout, client))
 
 
 def uses_cloud_sdk(credentials: object, connection: Connection) -> bool:
-    """Whether a cloud's SDK signs. What it would find in the environment never goes to a `base_url` given in code."""
+    """Tell whether a cloud's SDK signs. What it finds in the environment never goes to a `base_url` given in code."""
     has_key = connection.get("api_key") or "authorization" in (
         str(each).lower() for each in connection.get("headers") or ()
     )

@@ -59,7 +59,7 @@ class KeyFunctionSigner:
 
 @dataclass(repr=False)
 class Renewable(Generic[T]):
-    """What a blocking `fetch(previous)` gives, such as a token, kept while `is_fresh`.
+    """Keeps what a blocking `fetch(previous)` gives, such as a token, for as long as it `is_fresh`.
 
     One fetch serves all who wait for it, on any event loop, and blocks none. A pickled copy fetches anew.
     """
@@ -67,11 +67,11 @@ class Renewable(Generic[T]):
     fetch: Callable[[T | None], T]
     is_fresh: Callable[[T], bool]
     _value: T | None = field(default=None, init=False, compare=False)
-    # By process: a forked child has its parent's fetch, but not the thread that would end it.
+    # Fetches are kept by process: a forked child has its parent's fetch, but not the thread that would end it.
     _fetches: dict[int, concurrent.futures.Future[T]] = field(default_factory=dict, init=False, compare=False)
 
     async def get(self, is_refused: Callable[[T], bool]) -> T:
-        """A value that is fresh, and is not the one that the server has just refused."""
+        """Give a value that is fresh, and is not the one that the server has just refused."""
         if (value := self._value) is not None and self.is_fresh(value) and not is_refused(value):
             return value
         mine: concurrent.futures.Future[T] = concurrent.futures.Future()

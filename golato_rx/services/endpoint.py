@@ -1,4 +1,4 @@
-"""Where a model's requests go and with which key. An environment's key never goes to a URL given in code."""
+"""Works out where a model's requests go, and with which key. An environment's key never goes to a URL given in code."""
 
 import base64
 import hashlib
@@ -29,6 +29,8 @@ _COMMON_HEADERS = {
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Endpoint:
+    """A model's address, with the headers and credentials that each request to it gets."""
+
     base_url: str
     query: str
     headers: Mapping[str, str] = field(hash=False)
@@ -37,12 +39,12 @@ class Endpoint:
 
     @property
     def place(self) -> str:
-        """The base URL with its query, which may choose a deployment, but with no secret."""
+        """The base URL with its query, which may choose a deployment. It holds no secret."""
         fields = [each for each in self.query.split("&") if not SECRET_NAME.search(each.partition("=")[0])]
         return f"{self.base_url}?{'&'.join(sorted(fields))}".removesuffix("?")
 
     def outgoing(self, request: HttpRequest) -> Outgoing:
-        """The model's headers win over the request's, but for the body's type and for lists of beta features."""
+        """Add the address and the model's headers. Those win, but for the body's type and lists of beta features."""
         own = {name.lower(): value for name, value in request.headers.items()}
         headers = _COMMON_HEADERS | own | dict(self.headers)
         for name, value in own.items():
@@ -92,12 +94,12 @@ def endpoint_for(
 
 
 def fingerprint(base_url: str) -> str:
-    """Stands for the address in stored messages, which may travel further than an internal URL should."""
+    """Make a digest that stands for an address in stored messages, which may travel further than the URL should."""
     return hashlib.sha256(base_url.encode()).hexdigest()[:8]
 
 
 def without_endpoint(url: str, wire: Wire, model: str | None = None) -> str:
-    """Users paste the whole address that they found in a provider's example."""
+    """Cut the wire's own path off a URL. Users paste the whole address that they found in a provider's example."""
     url = url.rstrip("/")
     if not (pasted := wire.endpoint and re.search(f"(?:{wire.endpoint})$", url)):
         return url
@@ -143,7 +145,7 @@ def _checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
 
 
 def _checked_value(what: str, value: object) -> str:
-    """The value is never shown, since it may be a key."""
+    """Check a header's value. The error never shows it, since it may be a key."""
     if not (isinstance(value, str) and _HEADER_VALUE.fullmatch(value.strip())):
         raise OptionsError(f"{what} must be one line of ASCII text")
     return value.strip()

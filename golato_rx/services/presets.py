@@ -97,7 +97,7 @@ def _is_local(service: Service) -> bool:
 
 
 def _bare(wire: Wire, name: str, service: Service, connection: Connection) -> WireModel:
-    """A wire alone says nothing of who serves it, so a listed price holds only at the vendor's own address."""
+    """Build a model from a wire alone. Anyone may serve it, so only the vendor's address has list prices."""
     built = _build(wire, name, service, connection)
     is_vendor = built.provider.endswith(fingerprint(service.url or "")) and not _is_local(service)
     return built if is_vendor else replace(built, info=replace(built.info, price=connection.get("price")))

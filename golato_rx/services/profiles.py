@@ -1,4 +1,4 @@
-"""All that depends on a model's name. The first row that matches wins, and a family's last row is its newest model."""
+"""The tables of all that depends on a model's name. The first match wins, and a family's last row is its newest."""
 
 import functools
 import re
@@ -136,19 +136,19 @@ _ADDITIONS: tuple[tuple[str, str, dict[str, Any]], ...] = (
     ("vertex", r"claude-3-sonnet", {"cache_seconds": None}),
 )
 _OPENROUTER_WIRES = {"openai/": "responses", "anthropic/": "anthropic", "google/gemini": "gemini"}
-# Besides the models that always think at their own vendor's.
+# These always think on OpenRouter, as do those that always think at their own vendor's.
 _OPENROUTER_CANNOT_STOP_THINKING = re.compile(
     r"claude-sonnet-5[.-]5|gpt-(oss|5\.2-codex|6\.1-terra-pro)|glm-(5\.3|(flash-)?latest)|mistral-large-4"
     r"|grok-(4\.[5-9]|4\.20-multi|[5-9]|build|latest)|minimax-m(2\.[57]|3\.1-flash)|kimi-k2\.7-code|qwen3\.8-(max|2\.4t)"
     r"|(kimi|qwen3).*-thinking|sonar-(deep|pro-search|reasoning)|step-(3\.[57]|5)|muse-"
 )
-# A gateway's path, a fine-tune's mark, and a cloud's region and vendor.
+# A name's prefix can be a gateway's path, a fine-tune's mark, and a cloud's region and vendor.
 _PREFIX = re.compile(r"(.*/)?(ft:|databricks-|([a-z-]+\.)?(anthropic|openai|google|mistral|deepseek|qwen|xai)\.)?")
 
 
 @functools.lru_cache(256)
 def profile_for(wire: str, service: str, model: str) -> Profile:
-    """What is known of a model on a wire and a service, under its own name or a gateway's or a cloud's."""
+    """Look up a model on a wire and a service, under its own name or a gateway's or a cloud's."""
     if service == "openrouter":
         return _on_openrouter(model)
     name = _plain_name(wire, model)
@@ -175,7 +175,7 @@ def _plain_name(wire: str, model: str) -> str:
 
 
 def _on_openrouter(model: str) -> Profile:
-    """It translates levels and options itself, but cannot switch off a model that always thinks."""
+    """Make the profile for OpenRouter. It translates options itself, but cannot stop a model that always thinks."""
     route = model.lower().removeprefix("~").partition(":")[0]  # Neither an alias's mark nor a variant, such as ":free".
     wire = next((wire for start, wire in _OPENROUTER_WIRES.items() if route.startswith(start)), "chat")
     name = route.rpartition("/")[2]

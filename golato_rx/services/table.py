@@ -1,4 +1,4 @@
-"""The presets."""
+"""The table of presets, with one `Service` for each."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Google's Vertex AI: the Gemini and Anthropic wires at its addresses, with google-auth's credentials."""
+"""Builds a model on Google's Vertex AI, from the Gemini or Anthropic wire and google-auth's credentials."""
 
 import os
 import re
@@ -33,6 +33,7 @@ def vertex(
     credentials: Any = None,
     **connection: Unpack[Connection],
 ) -> WireModel:
+    """Build the model that `gx.model("vertex:name")` gives."""
     project = _setting("project", project, "GOOGLE_CLOUD_PROJECT", r"[\w.:-]+", "my-project")
     location = _setting("location", location, "GOOGLE_CLOUD_LOCATION", r"[a-z0-9-]+", "global")
     bare = name.rpartition("/")[2]
@@ -60,7 +61,7 @@ def _address(location: str) -> str:
 
 
 def _resource(name: str, parent: str, publisher: str) -> str:
-    """A name may be bare, or `publisher/name`, or any tail of a whole resource name, such as a tuned model's."""
+    """Give a model's whole resource name. `name` may be bare, `publisher/name`, or any tail of the whole one."""
     if not name.startswith(("projects/", "publishers/", "endpoints/")):
         named, _, bare = name.removeprefix("models/").rpartition("/")
         name = f"publishers/{named or publisher}/models/{bare}"
@@ -111,6 +112,8 @@ def _is_fresh(token: _Token) -> bool:
 
 @dataclass(frozen=True, repr=False)
 class _FetchToken:
+    """Gets an access token from google-auth. It blocks, so it runs on a thread."""
+
     given: Any
 
     def __call__(self, previous: _Token | None) -> _Token:

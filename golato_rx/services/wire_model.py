@@ -7,12 +7,12 @@ from typing import Any
 from reactivex import Observable
 
 from golato_rx.models.model import NamedModel, response, with_options
-from golato_rx.services.caller import Caller
+from golato_rx.services.api_client import ApiClient
 from golato_rx.services.workarounds import Workarounds
 from golato_rx.state.reply import Reply
-from golato_rx.transport.body import EventBody, PlainBody, WellShaped
+from golato_rx.transport.body import EventBody, PlainBody, ShapeErrorGuard
 from golato_rx.transport.request import HttpRequest
-from golato_rx.transport.response import Take
+from golato_rx.transport.response import OnChunk
 from golato_rx.transport.secrets import make_safe, redacted
 from golato_rx.transport.sse import ServerSentEvents
 from golato_rx.values.checks import require
@@ -29,55 +29,55 @@ _MAX_CONTINUATIONS = 100
 
 @dataclass(frozen=True, slots=True, repr=False)
 class WireModel(NamedModel):
-    """What every model builder gives. Its methods serve a provider's other endpoints, such as those for batches."""
+    """The model that every builder gives. Its methods serve a provider's other endpoints, such as those for batches."""
 
     info: ModelInfo
     wire: Wire
     target: Target
-    _caller: Caller
+    _api: ApiClient
     # This list has one item, which is replaced as the model learns from its provider's refusals.
     _learned: list[Workarounds] = field(default_factory=lambda: [Workarounds()], compare=False)
 
     @property
     def provider(self) -> str:
-        """What a `Reply` marks this model's continuity with."""
+        """The name with which a `Reply` marks this model's continuity."""
         return self.target.provider
 
     @property
     def idle_timeout(self) -> float | None:
         """The seconds of silence after which a request fails."""
-        return self._caller.idle_timeout
+        return self._api.idle_timeout
 
     def __call__(self, request: Request) -> Observable[StepEvent]:
         return response(request, self._respond, self.info, self.provider)
 
     def __repr__(self) -> str:
-        endpoint = self._caller.endpoint
+        endpoint = self._api.endpoint
         return f"{self.wire.name}({self.name!r}, base_url={redacted(endpoint.base_url, endpoint.secrets)!r})"
 
     def encode(self, request: Request) -> HttpRequest:
-        """What this model would send, without its credentials."""
+        """Give the request that this model would send, without its credentials."""
         return self._encode(with_options(request, self.info.options), self.target)
 
     def decode(self, body: bytes | Json, reply: Reply) -> None:
         """Read one whole, unstreamed response into `reply`, and finish it."""
         decoder = self.wire.decoder(reply)
         try:
-            with WellShaped():
+            with ShapeErrorGuard():
                 decoder.read(body if isinstance(body, bytes) else dumps(body))
                 decoder.close()
         except ModelError as error:
-            make_safe(error, self._caller.endpoint.secrets)
+            make_safe(error, self._api.endpoint.secrets)
             del body  # It may echo a key.
             raise
 
     def error(self, body: Any, status: int | None = None) -> ProviderError:
-        """The typed and redacted error for what the provider said of a failure, as JSON data or text."""
+        """Make the typed and redacted error for what the provider said of a failure, as JSON data or text."""
         error = self.wire.error(body, status, None)
-        make_safe(error, self._caller.endpoint.secrets)
+        make_safe(error, self._api.endpoint.secrets)
         return error
 
-    async def send(self, request: HttpRequest, take: Take | None = None) -> bytes:
+    async def send(self, request: HttpRequest, take: OnChunk | None = None) -> bytes:
         """Make any call below `base_url`, with this model's credentials, connections and errors.
 
         It gives the response's body, of at most 256 MiB. With `take`, a body of any size goes there as it arrives.
@@ -85,10 +85,11 @@ class WireModel(NamedModel):
         """
         require(request.path.startswith("/"), "a request's path", 'text that starts with "/"', request.path)
         body = PlainBody(take)
-        await self._caller.call(request, body)
+        await self._api.call(request, body)
         return bytes(body.data)
 
     async def _respond(self, request: Request, reply: Reply) -> None:
+        """Send the request, and again in another form for as long as a refusal calls for a new one."""
         known = tried = self._learned[0]
         while True:
             try:
@@ -106,20 +107,21 @@ class WireModel(NamedModel):
         return first == second
 
     async def _read_response(self, request: Request, target: Target, reply: Reply) -> None:
+        """Make the calls of one response. There are several only if the provider asks to continue."""
         decoder, framing, more = self.wire.decoder(reply), self.wire.framing or ServerSentEvents, None
         for _ in range(_MAX_CONTINUATIONS):
             try:
-                await self._caller.call(self._encode(request, target, more), EventBody(decoder, framing()))
+                await self._api.call(self._encode(request, target, more), EventBody(decoder, framing()))
             except ModelError:
                 with contextlib.suppress(*WRONG_SHAPE):  # The counts may be what was malformed.
                     decoder.report_usage()
                 raise
             try:
-                with WellShaped():
+                with ShapeErrorGuard():
                     if (more := decoder.resume()) is None:
                         return decoder.close()
             except ModelError as error:
-                make_safe(error, self._caller.endpoint.secrets)
+                make_safe(error, self._api.endpoint.secrets)
                 raise
         raise InvalidStreamEvent(f"the provider asked to continue one response over {_MAX_CONTINUATIONS} times")
 

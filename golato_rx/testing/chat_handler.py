@@ -1,4 +1,4 @@
-"""The server's side of the chat wire."""
+"""Answers Chat Completions requests with a model, as the server's side of that wire."""
 
 import asyncio
 import base64

@@ -49,6 +49,8 @@ def recorded(model: Model, path: str | os.PathLike[str], *, record: bool | None 
 
 
 class _Recording:
+    """The file of a `recorded` model, in which `Cached` looks answers up and keeps them."""
+
     def __init__(self, model: Model, path: Path, records: bool) -> None:
         self._path, self._records = path, records
         self._origins = origins_of(model)
@@ -68,7 +70,7 @@ class _Recording:
             raise AssertionError(stale if key in self._entries else self._explain_miss(request))
 
     def keep(self, key: str, request: Request, state: RunState, now: float) -> None:
-        """Also an answer that is cut or does not parse, since a test may be about just that."""
+        """Record an answer, even one that is cut or does not parse, since a test may be about just that."""
         message = state.final
         assert message is not None
         own = next((each for each in state.spent if each.id == message.id), state.spent[-1])
@@ -113,7 +115,7 @@ class _Recording:
             raise OptionsError(f"{self._path} cannot be read as a recording: {why}") from None
 
     def _write(self, entries: dict[str, Json]) -> None:
-        """In an order that does not depend on which request finished first."""
+        """Write the file, in an order that does not depend on which request finished first."""
         keys = sorted(entries, key=lambda key: (len(entries[key]["request"]["messages"]), key))
         draft = self._path.with_name(f".{self._path.name}.{os.getpid()}")
         text = _pretty({"version": FORMAT_VERSION, "recordings": [entries[key] for key in keys]})
@@ -133,7 +135,7 @@ class _Recording:
 
 @contextlib.contextmanager
 def _only_writer_in(folder: Path) -> Iterator[None]:
-    """Tests that run in several processes may record to one file. It is replaced, so the lock is on its folder."""
+    """Lock the recording against tests in other processes. The file is replaced, so the lock is on its folder."""
     folder.mkdir(parents=True, exist_ok=True)
     with _writing, contextlib.ExitStack() as stack:
         if sys.platform != "win32":
@@ -147,13 +149,13 @@ def _only_writer_in(folder: Path) -> Iterator[None]:
 
 
 def _likeness(lines: list[str], wanted: list[str]) -> tuple[float, float]:
-    """By whole lines, and among equals by their words."""
+    """Rate how alike two requests are, by whole lines and then by their words."""
     by_words = difflib.SequenceMatcher(None, " ".join(lines).split(), " ".join(wanted).split())
     return difflib.SequenceMatcher(None, lines, wanted).quick_ratio(), by_words.quick_ratio()
 
 
 def _masked(data: Any, is_secret: bool = False) -> Any:
-    """Settings for a provider and the links of files can hold keys, so their texts are written as digests."""
+    """Replace the texts in a provider's settings and in files' links by digests, since they can hold keys."""
     if isinstance(data, dict):
         return {
             name: each if name in _SHOWN and not is_secret else _masked(each, is_secret or name in _MAY_HOLD_SECRETS)

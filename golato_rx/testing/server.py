@@ -1,4 +1,4 @@
-"""Any model behind a loopback Chat Completions server."""
+"""Serves any model on a loopback Chat Completions server."""
 
 import asyncio
 import socket

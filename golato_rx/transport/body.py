@@ -1,11 +1,11 @@
-"""A response body, from raw bytes to whoever reads it."""
+"""Passes a response's body, as it arrives, to whoever reads it."""
 
 import json
 import zlib
 from collections.abc import Iterable, Mapping
 from typing import Protocol
 
-from golato_rx.transport.response import Take
+from golato_rx.transport.response import OnChunk
 from golato_rx.transport.sse import parsed
 from golato_rx.values.errors import InvalidStreamEvent, StreamClosedBeforeTerminal
 from golato_rx.values.jsontext import WRONG_SHAPE, loads
@@ -21,26 +21,26 @@ _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
 class Body(Protocol):
-    """What an exchange reads a response into. It is entered while the body of a success arrives."""
+    """The reader of one response. An exchange enters it while the body of a success arrives."""
 
     is_live: bool
 
     def head(self, headers: Mapping[str, str]) -> None:
-        """Called for a failure too."""
+        """Take the response's headers, those of a failure too."""
 
     def __enter__(self) -> None: ...
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None: ...
 
     def take(self, chunk: bytes) -> float | None:
-        """Returns the seconds that the rest is worth waiting for, once all that matters has come."""
+        """Take a chunk. Once all that matters has come, give the seconds that the rest is worth waiting for."""
 
     def close(self, is_cut: bool) -> bool:
-        """Returns whether the body is whole, so that a broken connection has cost nothing."""
+        """Read what is left, and tell whether the body is whole, so that a broken connection has cost nothing."""
 
 
-class WellShaped:
-    """Around a decoder's work: a field that is missing or of the wrong type is the provider's fault, not a crash."""
+class ShapeErrorGuard:
+    """A context for a decoder's work, in which a missing or mistyped field raises `InvalidStreamEvent`."""
 
     __slots__ = ()
 
@@ -52,8 +52,8 @@ class WellShaped:
             raise InvalidStreamEvent(f"an event does not have the shape that this wire defines ({error!r})") from None
 
 
-def inflating(take: Take, encoding: str) -> Take:
-    """We ask for no compression. If it comes anyway, it is undone in small steps, so that limits can stop it."""
+def inflating(take: OnChunk, encoding: str) -> OnChunk:
+    """Undo any compression, although we ask for none. It works in small steps, so that limits can stop it."""
     if encoding.lower() in ("", "identity"):
         return take
     if encoding.lower() not in ("gzip", "x-gzip", "deflate"):
@@ -72,11 +72,11 @@ def inflating(take: Take, encoding: str) -> Take:
 
 
 class PlainBody:
-    """The answer to any other call: handed to `take` as it comes, or else kept."""
+    """Reads the answer to a call that is no model's request. It hands each chunk to `take`, or else keeps it."""
 
     is_live = False
 
-    def __init__(self, take: Take | None) -> None:
+    def __init__(self, take: OnChunk | None) -> None:
         self.data = bytearray()
         self._take = take or self.data.extend
 
@@ -98,8 +98,8 @@ class PlainBody:
         return not is_cut
 
 
-class EventBody(WellShaped):
-    """A model's response: framed into events, which go to a decoder."""
+class EventBody(ShapeErrorGuard):
+    """Reads a model's response: it cuts the bytes into events, and gives those to a decoder."""
 
     __slots__ = ("_bytes_left", "_decoder", "_framing", "_has_events")
     is_live = True
@@ -130,7 +130,7 @@ class EventBody(WellShaped):
 
     def close(self, is_cut: bool) -> bool:
         try:
-            with WellShaped():
+            with ShapeErrorGuard():
                 self._read_rest(is_cut)
         except StreamClosedBeforeTerminal:
             if is_cut:
@@ -139,7 +139,7 @@ class EventBody(WellShaped):
         return self._decoder.stop_reason is not None
 
     def _read_rest(self, is_cut: bool) -> None:
-        """An event that was cut short counts as never sent."""
+        """Read what the framing still holds. An event that was cut short counts as never sent."""
         decoder = self._decoder
         if decoder.is_over:
             return

@@ -1,4 +1,4 @@
-"""One HTTP exchange: a request out, and its response into a `Body`."""
+"""Makes one HTTP exchange: it sends a request, and reads the response into a `Body`."""
 
 import asyncio
 import time
@@ -28,14 +28,14 @@ if TYPE_CHECKING:
 
 MAX_ERROR_BYTES = 1 << 20
 _ERROR_SECONDS = 5.0
-_SLACK = 1 / 32  # Of the idle timeout. Moving its timer for each chunk would cost as much as decoding the chunk.
+_SLACK = 1 / 32  # The idle timeout may be late by this share. Moving its timer costs as much as decoding a chunk.
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 
 async def exchange(
     request: Outgoing, body: Body, read_error: ReadError, client: "httpx.AsyncClient | None", idle_timeout: float | None
 ) -> None:
-    """Its errors may hold secrets: see `make_safe`."""
+    """Send `request`, and raise a typed error for any failure. That may hold secrets, so pass it to `make_safe`."""
     id, request.is_sent = None, True
     try:
         try:
@@ -48,7 +48,7 @@ async def exchange(
                     request.content = ()  # A stream can stay open for minutes, and a request can be large.
                     id, request.is_accepted = request_id(response.headers), True
                     with body:
-                        # To the very end, even past the last event: only then can the connection be used again.
+                        # Read to the very end, even past the last event: only then can the connection be used again.
                         take = body.take if response.has_all_arrived() else _IdleTimer(body, limit, idle_timeout).take
                         await response.read(inflating(take, response.encoding), body.is_live)
                 finally:
@@ -99,7 +99,7 @@ class _IdleTimer:
 
 
 async def _failure(response: Response, read_error: ReadError) -> ProviderError:
-    """The status says enough, so a body that is endless, stalled or broken is read only as far as it goes."""
+    """Read a failure. Its status says enough, so an endless, stalled or broken body is read as far as it goes."""
     data = bytearray()
 
     def take(chunk: bytes) -> None:

@@ -1,4 +1,4 @@
-"""A request through the user's own `httpx.AsyncClient`."""
+"""Sends a request through the user's own `httpx.AsyncClient`."""
 
 import contextlib
 from collections.abc import AsyncGenerator, Iterator
@@ -7,7 +7,7 @@ from typing import cast
 import httpx
 
 from golato_rx.transport.request import Outgoing
-from golato_rx.transport.response import Response, Take
+from golato_rx.transport.response import OnChunk, Response
 
 
 async def send(client: httpx.AsyncClient, request: Outgoing) -> Response:
@@ -34,7 +34,7 @@ class _Response:
     def has_all_arrived(self) -> bool:
         return False
 
-    async def read(self, take: Take, is_live: bool = False) -> None:
+    async def read(self, take: OnChunk, is_live: bool = False) -> None:
         if self._whole is not None:
             take(self._whole)
             return

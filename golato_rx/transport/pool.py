@@ -16,18 +16,19 @@ from yarl import URL
 
 from golato_rx.reactive.lifetime import lifetime
 from golato_rx.transport.proxies import proxy_for
-from golato_rx.transport.relay import Relay
 from golato_rx.transport.request import Outgoing
 from golato_rx.transport.resolver import Resolver
-from golato_rx.transport.response import Response, Take
-from golato_rx.transport.tap import Tap, relay_for
+from golato_rx.transport.response import OnChunk, Response
+from golato_rx.transport.tap import Tap, watcher_for
+from golato_rx.transport.watcher import ConnectionWatcher
 
 MAX_HEADER_BYTES, MAX_HEADERS = 128 << 10, 512
 _CONNECT_SECONDS = 30
 _KEEP_ALIVE_SECONDS = 30
 _PROBE_SECONDS = 60
 _UPLOAD_STEP = 1 << 18
-_relay: ContextVar[Relay | None] = ContextVar("relay", default=None)  # Of the connection that this task was given.
+# The watcher of the connection that this task was given.
+_watcher: ContextVar[ConnectionWatcher | None] = ContextVar("watcher", default=None)
 
 
 async def send(request: Outgoing) -> Response:
@@ -35,31 +36,31 @@ async def send(request: Outgoing) -> Response:
     try:
         return await _route(url, fresh=not request.may_repeat).send(url, request)
     except aiohttp.ClientConnectionError:
-        if not ((relay := _relay.get()) and relay.is_kept_and_silent):
+        if not ((watcher := _watcher.get()) and watcher.is_kept_and_silent):
             raise
     finally:
-        _relay.set(None)
+        _watcher.set(None)
     # The server had closed a connection that it promised to keep. Others in the pool may be as stale.
     return await _route(url, fresh=True).send(url, request)
 
 
 class _Connector(aiohttp.TCPConnector):
-    """Puts a relay on each connection, and tells the task that asked."""
+    """Puts a `ConnectionWatcher` on each connection, and tells it to the task that asked for the connection."""
 
     async def connect(self, *args: Any, **keywords: Any) -> aiohttp.connector.Connection:
         connection = await super().connect(*args, **keywords)
         if (transport := connection.transport) is not None:
-            if isinstance(relay := transport.get_protocol(), Relay):
-                relay.is_kept_and_silent = True
+            if isinstance(watcher := transport.get_protocol(), ConnectionWatcher):
+                watcher.is_kept_and_silent = True
             else:
                 _send_probes_when_silent(transport.get_extra_info("socket"))
-                transport.set_protocol(relay := relay_for(cast("asyncio.Protocol", relay)))
-            _relay.set(relay)
+                transport.set_protocol(watcher := watcher_for(cast("asyncio.Protocol", watcher)))
+            _watcher.set(watcher)
         return connection
 
 
 def _send_probes_when_silent(connection: socket.socket | None) -> None:
-    """A NAT drops a connection that is silent for a few minutes, as one is while a model thinks."""
+    """Turn on TCP probes. A NAT drops a connection that is silent for a few minutes, as one is while a model thinks."""
     if connection is not None:
         with contextlib.suppress(OSError):
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
@@ -101,36 +102,36 @@ class _Route:
             allow_redirects=False,
             proxy_headers=self._tunnel_headers,
         )
-        return _Response(response, _relay.get())
+        return _Response(response, _watcher.get())
 
     async def aclose(self) -> None:
         await self._session.close()
 
 
 class _Response:
-    def __init__(self, response: aiohttp.ClientResponse, relay: Relay | None) -> None:
-        self._response, self._relay = response, relay
+    def __init__(self, response: aiohttp.ClientResponse, watcher: ConnectionWatcher | None) -> None:
+        self._response, self._watcher = response, watcher
         self.status, self.reason, self.headers = response.status, response.reason or "", response.headers
         self.encoding = self.headers.get("content-encoding", "")
 
     def has_all_arrived(self) -> bool:
         return self._response.content.is_eof()
 
-    async def read(self, take: Take, is_live: bool = False) -> None:
-        response, relay = self._response, self._relay
-        if relay and not response.content.is_eof():  # After its end, the connection may be another request's.
-            relay.on_lost = self._end_if_unfinished
+    async def read(self, take: OnChunk, is_live: bool = False) -> None:
+        response, watcher = self._response, self._watcher
+        if watcher and not response.content.is_eof():  # After its end, the connection may be another request's.
+            watcher.on_lost = self._end_if_unfinished
         try:
-            if is_live and isinstance(relay, Tap) and relay.fits(response):
-                await relay.read(response.content, take)
+            if is_live and isinstance(watcher, Tap) and watcher.fits(response):
+                await watcher.read(response.content, take)
             else:
                 await _read(response.content, take)
         finally:
-            if relay and relay.on_lost == self._end_if_unfinished:
-                relay.on_lost = None
+            if watcher and watcher.on_lost == self._end_if_unfinished:
+                watcher.on_lost = None
 
     def _end_if_unfinished(self) -> None:
-        """aiohttp hangs up on broken chunk framing, and wakes no reader."""
+        """End the response when its connection is lost. aiohttp hangs up on broken chunk framing, and wakes no reader."""
         if not self._response.content.is_eof():
             self._response.close()
 
@@ -140,7 +141,7 @@ class _Response:
             await self._response.wait_for_close()
 
 
-async def _read(content: aiohttp.StreamReader, take: Take) -> None:
+async def _read(content: aiohttp.StreamReader, take: OnChunk) -> None:
     while True:
         try:
             chunk = await content.readany()
@@ -160,7 +161,7 @@ def _route(url: URL, fresh: bool) -> _Route:
 
 
 async def _in_steps(content: Sequence[bytes]) -> AsyncIterator[bytearray]:
-    """So that a large body is never joined, and does not block the loop."""
+    """Give a large body in pieces, so that it is never joined and does not block the loop."""
     step = bytearray()
     for piece in content:
         for start in range(0, len(piece), _UPLOAD_STEP):
@@ -172,7 +173,7 @@ async def _in_steps(content: Sequence[bytes]) -> AsyncIterator[bytearray]:
 
 
 def _proxy_and_login(url: URL) -> tuple[URL | None, dict[str, str] | None]:
-    """The login is a header: in the URL, the password would show in errors."""
+    """Give the proxy for a URL, and its login as a header. In the proxy's URL, the password would show in errors."""
     if (text := proxy_for(str(url))) is None:
         return None, None
     proxy = _parsed(text)
@@ -186,7 +187,7 @@ def _proxy_and_login(url: URL) -> tuple[URL | None, dict[str, str] | None]:
 
 @functools.lru_cache(256)
 def _parsed(url: str) -> URL:
-    """The path and the query keep their quoting, which a signature may cover."""
+    """Parse a URL. Its path and query keep their quoting, which a signature may cover."""
     try:
         parts = urlsplit(url)
         origin = URL(f"{parts.scheme}://{parts.netloc}")

@@ -1,4 +1,4 @@
-"""Which proxy the environment names for an address."""
+"""Finds the proxy that the environment names for an address."""
 
 import base64
 import contextlib
@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 
 def proxy_for(url: str) -> str | None:
-    """The proxy's URL, which may hold a password."""
+    """Give the proxy's URL, which may hold a password, or `None` for a direct connection."""
     parts, proxies = urlsplit(url), urllib.request.getproxies()
     proxy = proxies.get(parts.scheme) or proxies.get("all")
     if (
@@ -21,7 +21,7 @@ def proxy_for(url: str) -> str | None:
 
 
 def host_of(proxy: str) -> str:
-    """Without `urlsplit`, since the variable may be no valid URL."""
+    """Give a proxy's host and port. It avoids `urlsplit`, since the variable may be no valid URL."""
     return proxy.partition("://")[2].rpartition("@")[2].rstrip("/")
 
 
@@ -31,7 +31,7 @@ def secrets_of(proxy: str) -> list[str]:
 
 
 def _is_exempt(host: str, no_proxy: str) -> bool:
-    """The entries of NO_PROXY that urllib does not read: address ranges, IPv6 addresses and `*.domain`."""
+    """Match the entries of NO_PROXY that urllib does not read: address ranges, IPv6 addresses and `*.domain`."""
     for entry in no_proxy.lower().replace(",", " ").split():
         if entry == "*" or (entry.startswith("*.") and host.endswith(entry[1:])):
             return True

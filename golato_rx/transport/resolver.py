@@ -1,4 +1,4 @@
-"""Host names to addresses. asyncio's own look-up is refused once the main thread has ended."""
+"""Looks host names up on a thread of ours. asyncio's own look-up is refused once the main thread has ended."""
 
 import socket
 

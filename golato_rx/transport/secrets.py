@@ -1,4 +1,4 @@
-"""Keeping credentials out of errors: their text, however a server has escaped it, and their tracebacks."""
+"""Keeps credentials out of errors: out of their text, however a server has escaped it, and out of their tracebacks."""
 
 import functools
 import re
@@ -20,7 +20,7 @@ _SHORTEST_SECRET = 6  # Redacting a placeholder such as "x" would only garble me
 
 
 def secrets_in(fields: Iterable[tuple[str, str]]) -> Iterator[str]:
-    """Of headers or query parameters: each value whose name looks secret, and each of its parts."""
+    """Find the secrets among headers or query parameters: each value whose name looks secret, and each of its parts."""
     for name, value in fields:
         if SECRET_NAME.search(name):
             value = re.sub(r"^[A-Za-z][\w-]* +", "", value) if "auth" in name else value  # Such as "Bearer".
@@ -40,7 +40,7 @@ def redacted(text: str, secrets: Iterable[str]) -> str:
 
 
 def _spellings(character: str) -> str:
-    """A pattern for the character as it is, and as URLs, JSON, HTML and reprs write it."""
+    """Make a pattern for a character as it is, and as URLs, JSON, HTML and reprs write it."""
     if character.isascii() and character.isalnum():
         return character
     in_url = "".join(f"%(?:25)?{byte:02x}" for byte in character.encode(errors="replace"))
@@ -71,7 +71,7 @@ def make_safe(error: BaseException, secrets: Iterable[str], remark: str = "") ->
 
 
 def hides_arguments(function: Callable[P, T]) -> Callable[P, T]:
-    """For a function that is given a key: its errors come from no frame that holds one."""
+    """Decorate a function that is given a key, so that its errors come from no frame that holds one."""
 
     @functools.wraps(function)
     def call(*args: P.args, **keywords: P.kwargs) -> T:

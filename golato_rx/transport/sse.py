@@ -1,4 +1,4 @@
-"""Server-sent events, from bytes split anywhere to the data of each event."""
+"""Reads server-sent events, from bytes that may be split anywhere."""
 
 import re
 from io import BytesIO
@@ -14,12 +14,12 @@ _CR, _LF = b"\r\n"
 _BOM = b"\xef\xbb\xbf"
 _OTHER_FIELDS = (b":", b"event:", b"id:", b"retry:")
 _FIRST_FIELD = 24  # Enough for `{"object": "error"`.
-_lone_event = re.compile(rb"(?:event: (?!error\n).*+\n)?data:(.*+\n)\n").fullmatch  # As a live delta comes.
+_lone_event = re.compile(rb"(?:event: (?!error\n).*+\n)?data:(.*+\n)\n").fullmatch  # A live delta's form.
 _ERROR_NAMES = (b"event: error\n", b"event:error\n")
 
 
 class ServerSentEvents(Framing):
-    """Works on bytes, where only CR and LF end a line: as text, U+2028 inside JSON would too."""
+    """Gives the data of each server-sent event. It works on bytes, since as text U+2028 would end a line inside JSON."""
 
     __slots__ = ("_after_cr", "_data", "_is_error", "_is_json_body", "_lines_left", "_partial", "_size")
 
@@ -27,7 +27,7 @@ class ServerSentEvents(Framing):
         super().__init__()
         self._partial: list[bytes] = []  # The line that has not ended yet.
         self._data: list[bytes] = []  # The lines of the event that has not ended yet.
-        self._size = 0  # Of those two.
+        self._size = 0  # The bytes in those two lists.
         self._lines_left = MAX_LINES
         self._is_error = False
         self._after_cr = False
@@ -59,9 +59,11 @@ class ServerSentEvents(Framing):
                 self._is_error |= line in _ERROR_NAMES
             elif (line := line.removeprefix(_BOM)).startswith(b"data:"):
                 data.append(line[5:])
-            elif line.startswith(b"error:"):  # In place of `data:`, as llama.cpp writes it.
+            elif line.startswith(b"error:"):  # llama.cpp writes this in place of `data:`.
                 events += [*self._take_event(), _as_error(line[6:])]
-            elif line.startswith(b"{") and b'"error"' in line[:_FIRST_FIELD] and parsed(line):  # With no field name.
+            elif (
+                line.startswith(b"{") and b'"error"' in line[:_FIRST_FIELD] and parsed(line)
+            ):  # An error with no `data:`.
                 events += [*self._take_event(), line]
             elif not line.startswith(_OTHER_FIELDS):
                 self.stray += line
@@ -70,7 +72,7 @@ class ServerSentEvents(Framing):
         return events
 
     def flush(self) -> list[bytes]:
-        """The last event, if the body ended without a blank line. It may be cut short."""
+        """Give the last event, if the body ended without a blank line. It may be cut short."""
         return self.feed(b"\n\n\n") if self._data or self._partial else []
 
     def _count_lines(self, count: int) -> None:
@@ -111,7 +113,7 @@ def _begins_an_answer(chunk: bytes) -> bool:
 
 
 def parsed(data: bytes) -> Any:
-    """JSON data, or `None` for anything else."""
+    """Parse JSON, or give `None` for anything else."""
     try:
         return loads(data)
     except ValueError:
@@ -119,7 +121,7 @@ def parsed(data: bytes) -> Any:
 
 
 def _as_error(data: bytes) -> bytes:
-    """An event that every decoder takes for a failure, where only its name or its field says that it is one."""
+    """Wrap an event that is a failure only by its name or its field, so that every decoder takes it for one."""
     said = parsed(data) or data.decode(errors="replace").strip()
     if isinstance(said, dict) and said.get("error"):
         return dumps({name: value for name, value in said.items() if name != "type"})

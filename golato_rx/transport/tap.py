@@ -1,4 +1,4 @@
-"""An accelerator: a live body is decoded in the socket's own callback, and no task is woken for each delta.
+"""Decodes a streamed body in the socket's own callback, which saves waking a task for each delta.
 
 This is the one file that reaches into aiohttp. It steps aside, and the pool's plain reader does the same job, unless
 the version is one that the tests have run on and the objects are aiohttp's own.
@@ -11,19 +11,19 @@ from typing import Any, cast
 import aiohttp
 
 from golato_rx.reactive.lifetime import task_context
-from golato_rx.transport.relay import Relay
-from golato_rx.transport.response import Take
+from golato_rx.transport.response import OnChunk
+from golato_rx.transport.watcher import ConnectionWatcher
 
 TESTED_VERSIONS = ("3.14.4", "3.14.5")
 
 
-def relay_for(protocol: asyncio.Protocol) -> Relay:
+def watcher_for(protocol: asyncio.Protocol) -> ConnectionWatcher:
     is_known = aiohttp.__version__ in TESTED_VERSIONS and type(protocol) is aiohttp.client_proto.ResponseHandler
-    return Tap(protocol) if is_known else Relay(protocol)
+    return Tap(protocol) if is_known else ConnectionWatcher(protocol)
 
 
 class _PlainBuffer(aiohttp.StreamReader):
-    """For a body that is taken as fast as it comes, and so needs no flow control and no count of HTTP chunks."""
+    """A reader for a body that is taken as fast as it comes, and so needs no flow control and no count of chunks."""
 
     __slots__ = ()
 
@@ -43,16 +43,18 @@ class _PlainBuffer(aiohttp.StreamReader):
         return chunk
 
 
-class Tap(Relay):
-    _reader: tuple[_PlainBuffer, Context, Take] | None = None
+class Tap(ConnectionWatcher):
+    """A `ConnectionWatcher` that hands a body's bytes to their reader as soon as aiohttp has parsed them."""
+
+    _reader: tuple[_PlainBuffer, Context, OnChunk] | None = None
 
     @staticmethod
     def fits(response: aiohttp.ClientResponse) -> bool:
-        """False for what a recorder such as vcrpy, or a mock, has put in aiohttp's place."""
+        """Tell whether the response is aiohttp's own, and not that of a mock or a recorder such as vcrpy."""
         return type(response) is aiohttp.ClientResponse and type(response.content) is aiohttp.StreamReader
 
-    async def read(self, content: aiohttp.StreamReader, take: Take) -> None:
-        """Until the body ends or fails. `take` runs in the context of the calling task."""
+    async def read(self, content: aiohttp.StreamReader, take: OnChunk) -> None:
+        """Give `take` the body until it ends or fails. `take` runs in the context of the calling task."""
         content.__class__ = _PlainBuffer  # aiohttp's parser makes the reader itself, and takes no factory.
         buffer, handler = cast("_PlainBuffer", content), cast("Any", self.protocol)
         if not buffer.is_eof() and handler.connected:

@@ -1,4 +1,4 @@
-"""Which model a request goes to."""
+"""The identity of the model that a request goes to."""
 
 from dataclasses import dataclass, field
 

@@ -1,4 +1,4 @@
-"""Token counts."""
+"""The counts of tokens that requests have used."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""MCP allows tool names that providers refuse, such as `files.read`."""
+"""Gives MCP tools names that providers take. MCP also allows others, such as `files.read`."""
 
 import hashlib
 from collections import Counter
@@ -10,7 +10,7 @@ _STEM_LENGTH = 64 - 1 - _DIGEST_LENGTH
 
 
 def portable_names(names: list[str]) -> list[str]:
-    """A distinct portable name for each. None depends on the list's order, since a stored history holds them."""
+    """Make a distinct portable name for each. None depends on the list's order, since a stored history holds them."""
     plain = ["".join(each if PORTABLE_NAME.fullmatch(each) else "_" for each in name) for name in names]
     uses = Counter(plain)
     return [

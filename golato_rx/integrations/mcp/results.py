@@ -1,4 +1,4 @@
-"""From what an MCP tool returned to what a model can read."""
+"""Turns what an MCP tool returned into what a model can read."""
 
 import base64
 
@@ -24,7 +24,7 @@ def as_result(call_id: str, name: str, result: types.CallToolResult) -> ToolResu
 
 
 def _is_repeated(data: object, texts: list[str]) -> bool:
-    """Whether the text says the same. The `mcp` server wraps what is no object, and writes a list item by item."""
+    """Tell whether the texts say the same as `data`. The `mcp` server wraps what is no object, and splits a list."""
     values = [data]
     if isinstance(data, dict) and data.keys() == {"result"}:
         values.append(data["result"])

@@ -1,4 +1,4 @@
-"""Listing a server's tools, and calling them."""
+"""Lists an MCP server's tools, and calls them."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -7,9 +7,9 @@ from typing import Any
 from mcp import Client, ClientSession, ConnectionClosedError, MCPError, RequestTimeoutError, types
 from pydantic import ValidationError
 
-from golato_rx.integrations.mcp.home import run_on
 from golato_rx.integrations.mcp.names import portable_names
 from golato_rx.integrations.mcp.results import as_result
+from golato_rx.integrations.mcp.session_loop import run_on
 from golato_rx.tools.context import ToolContext
 from golato_rx.tools.tool import tool
 from golato_rx.values.checks import require
@@ -26,7 +26,7 @@ async def mcp_tools(
     timeout: float | None = None,
     approval: bool | Callable[[types.Tool], bool] = False,
 ) -> list[Callable[..., Awaitable[ToolResult]]]:
-    """The tools that a connected server lists now, for `tools=`. They work while the session stays open.
+    """List the tools that a connected server has now, for `tools=`. They work while the session stays open.
 
     `prefix` goes before each name. `timeout` and `approval` are those of `gx.tool`; `approval` may also be a function
     of the server's listing of a tool.
@@ -43,7 +43,7 @@ async def mcp_tools(
             schema={"properties": {}} | each.input_schema,  # Some providers refuse an object without them.
             timeout=timeout,
             approval=bool(approval(each)) if callable(approval) else approval,
-        )(_caller(session, each.name, name))
+        )(_tool_function(session, each.name, name))
         for name, each in zip(names, listed, strict=True)
     ]
 
@@ -65,8 +65,10 @@ async def _list_all(session: Client | ClientSession) -> list[types.Tool]:
     return list(by_name.values())
 
 
-def _caller(session: Client | ClientSession, remote_name: str, name: str) -> Callable[..., Awaitable[ToolResult]]:
-    home = asyncio.get_running_loop()
+def _tool_function(
+    session: Client | ClientSession, remote_name: str, name: str
+) -> Callable[..., Awaitable[ToolResult]]:
+    loop = asyncio.get_running_loop()
 
     async def call(context: ToolContext[object], /, **arguments: Any) -> ToolResult:
         async def on_progress(progress: float, total: float | None, message: str | None) -> None:
@@ -74,7 +76,7 @@ def _caller(session: Client | ClientSession, remote_name: str, name: str) -> Cal
 
         try:
             result = await run_on(
-                home, lambda: session.call_tool(remote_name, arguments, progress_callback=on_progress)
+                loop, lambda: session.call_tool(remote_name, arguments, progress_callback=on_progress)
             )
         except (ConnectionClosedError, RequestTimeoutError) as error:
             raise ToolError(f"The MCP server gave no answer ({error}). The call may have taken effect.") from error

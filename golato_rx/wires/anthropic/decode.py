@@ -1,4 +1,4 @@
-"""Anthropic Messages events."""
+"""Reads the events of an Anthropic Messages response."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,6 +26,8 @@ _OPAQUE_BLOCKS = ("redacted_thinking", "compaction")
 
 @dataclass(slots=True)
 class _Block:
+    """A content block that has begun and not yet ended."""
+
     start: Json
     call_id: str | None = None
     pieces: list[str] = field(default_factory=list)  # A server tool's input, a signature or a compaction.
@@ -34,6 +36,8 @@ class _Block:
 
 
 class AnthropicDecoder(Decoder):
+    """Reads the events of a stream, or one whole message."""
+
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply)
         self._blocks: dict[Any, _Block] = {}

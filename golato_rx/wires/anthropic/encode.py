@@ -1,4 +1,4 @@
-"""A request as an Anthropic Messages body."""
+"""Writes a request as an Anthropic Messages body."""
 
 import re
 from collections.abc import Sequence
@@ -81,7 +81,7 @@ def _max_tokens(options: Options, target: Target) -> int:
 
 
 def _thinking(options: Options, target: Target, max_tokens: int) -> tuple[Json, str | None]:
-    """The `thinking` field and the effort."""
+    """Give the `thinking` field and the effort."""
     level = target.level(options)
     if level is None or level == "off":
         return present({"type": level and target.profile.off_form}), None
@@ -146,7 +146,7 @@ def _tool_choice(options: Options) -> Json | None:
 
 
 def _container(messages: Sequence[Message], provider_tools: list[Json], target: Target) -> str | None:
-    """Only an unfinished turn goes on in its container: an older one may have expired."""
+    """Give the code container that an unfinished turn goes on in. That of an earlier turn may have expired."""
     if not any(re.match(r"code_execution|web_\w+_2026", str(each["type"])) for each in provider_tools):
         return None
     for message in reversed(messages):

@@ -1,4 +1,4 @@
-"""Messages as Anthropic's content blocks."""
+"""Writes messages as Anthropic's content blocks."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -39,7 +39,7 @@ def encode_message(message: Message, target: Target) -> list[Json]:
 
 
 def with_paired_server_tools(messages: Sequence[Message], target: Target) -> Sequence[Message]:
-    """A server tool's use and its result go back together. Only a turn that still goes on may hold a use alone."""
+    """Leave out a server tool's use or result that lacks the other. Only an unfinished turn may hold a use alone."""
     if not folded(messages, "has provider tools", lambda has, more: has or any(map(_provider_tools, more)), False):
         return messages
     waiting: dict[str, tuple[int, int]] = {}
@@ -118,7 +118,7 @@ def _results(message: ToolMessage, target: Target) -> list[Json]:
 
 def _assistant(message: AssistantMessage, target: Target) -> list[Json]:
     blocks: list[Json] = []
-    results: dict[int, list[tuple[int, Json]]] = {}  # By the part that they came after.
+    results: dict[int, list[tuple[int, Json]]] = {}  # Server tools' results, by the part that they came after.
     is_gap = False
     for position, part in enumerate(message.parts):
         own = target.own(part)

@@ -1,4 +1,4 @@
-"""The Anthropic Messages wire, put together."""
+"""Puts the parts of the Anthropic Messages wire together."""
 
 from golato_rx.wires.anthropic.decode import AnthropicDecoder
 from golato_rx.wires.anthropic.encode import encode

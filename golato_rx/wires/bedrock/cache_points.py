@@ -11,13 +11,13 @@ def _after_the_last(blocks: list[Json]) -> list[Json]:
 
 
 def _after_the_last_text(blocks: list[Json]) -> list[Json] | None:
-    """Nova refuses a cache point straight after a file."""
+    """Put a cache point after the last text, since Nova refuses one straight after a file."""
     end = max((at + 1 for at, block in enumerate(blocks) if "text" in block), default=0)
     return [*blocks[:end], CACHE_POINT, *blocks[end:]] if end else None
 
 
 def _has_no_tools(message: bytes) -> bool:
-    """Nova refuses a cache point in a turn with a call or a result."""
+    """Tell whether a turn is free of calls and results, beside which Nova refuses a cache point."""
     return b'{"toolUse":' not in message and b'{"toolResult":' not in message
 
 

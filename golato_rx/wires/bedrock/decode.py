@@ -1,4 +1,4 @@
-"""Converse events, and the whole body of an unstreamed response."""
+"""Reads Converse's events, and the whole body of an unstreamed response."""
 
 import base64
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ _PORTABLE_NAMES = {own: portable for portable, own in SYSTEM_TOOLS.items()}
 
 @dataclass(slots=True)
 class _Block:
-    """Text and reasoning have no start event, so a block begins with whatever first names its index."""
+    """An open content block. Text and reasoning have no start event, so one begins with whatever names its index."""
 
     call_id: str | None = None
     server_call_id: str | None = None
@@ -150,7 +150,7 @@ class ConverseDecoder(Decoder):
             reply.end_part()
 
     def _whole_block(self, content: Json) -> None:
-        """As the deltas that would have streamed it."""
+        """Read a block of an unstreamed response as the deltas that would have streamed it."""
         block = self._begin(content)
         if use := content.get("toolUse"):
             content = {"toolUse": {"input": dumps(use.get("input") or {}).decode()}}

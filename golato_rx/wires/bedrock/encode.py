@@ -1,4 +1,4 @@
-"""A request as a Converse body."""
+"""Writes a request as a Converse body."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -101,7 +101,7 @@ def _check(request: Request, options: Options, target: Target, family: Family) -
 
 
 def _own_fields(messages: Sequence[Message], options: Options, target: Target) -> tuple[int | None, Json]:
-    """The output limit, and the fields that Converse passes on to the model."""
+    """Give the output limit, and the fields that Converse passes on to the model."""
     level, thinking = target.level(options), family_of(target.model).thinking
     if level and not thinking:
         fix = 'give its own fields in extra_body={"additionalModelRequestFields": ...}'
@@ -110,7 +110,7 @@ def _own_fields(messages: Sequence[Message], options: Options, target: Target) -
 
 
 def _claude_fields(messages: Sequence[Message], options: Options, target: Target) -> tuple[int | None, Json]:
-    """The Anthropic wire knows Claude's limits, and how it thinks. Of the history, only replayed thinking matters."""
+    """Give the same for Claude, from the Anthropic wire. Of the history, only replayed thinking matters to those."""
     responses = (each for each in reversed(messages) if type(each) is AssistantMessage)
     thoughts = (part for each in responses for part in each.parts if type(part) is Thinking and target.own(part))
     thought = next(thoughts, None) if target.profile.binds_thinking else None

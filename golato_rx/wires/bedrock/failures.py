@@ -1,4 +1,4 @@
-"""From AWS's exceptions, before a stream or inside one, to the error tree."""
+"""Turns AWS's exceptions, before a stream or inside one, into typed errors."""
 
 from collections.abc import Mapping
 from typing import Any

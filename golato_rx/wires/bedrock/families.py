@@ -1,4 +1,4 @@
-"""What each family of models takes through Converse. The first row that matches a model's id or ARN wins."""
+"""A table of what each family of models takes through Converse. The first row that matches an id or an ARN wins."""
 
 import functools
 import re
@@ -13,7 +13,7 @@ SYSTEM_TOOLS = {"web_search": "nova_grounding", "code_execution": "nova_code_int
 
 @dataclass(frozen=True, slots=True)
 class Family:
-    """The defaults describe a model that its name says nothing of, such as an application inference profile."""
+    """What a family of models takes. The defaults are for a name that shows none, such as an inference profile's."""
 
     profile: Profile = Profile()  # Claude has that of the Anthropic wire.
     is_claude: bool = False

@@ -1,4 +1,4 @@
-"""AWS's binary event stream. A frame is its two lengths, their checksum, headers, a payload and a checksum of all."""
+"""Reads AWS's binary event stream. A frame is two lengths, their checksum, headers, a payload and a checksum of all."""
 
 import struct
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ _PRELUDE = struct.Struct(">III")
 _CHECKSUM_BYTES = 4
 _MAX_FRAME_BYTES = 25 << 20  # AWS allows a payload of 24 MiB.
 _MAX_FRAMES = 2_000_000  # Each costs time however small it is.
-_VALUE_BYTES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}  # By a header's type. The other two state their size.
+_VALUE_BYTES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}  # The size for each type of header that has one.
 _SIZED_TYPES = (6, 7)
 _TEXT = frozenset(b"\t\r\n" + bytes(range(32, 127)))  # No frame is large enough to begin with one of these.
 
@@ -25,7 +25,7 @@ class EventStream(Framing):
         self._partial = bytearray()
         self._needed = 0  # The size at which `_partial` is worth another look.
         self._frames = 0
-        self._headers, self._template = b"", b""  # Of the last frame, since most have the same headers.
+        self._headers, self._template = b"", b""  # They are the last frame's, since most have the same headers.
 
     def feed(self, chunk: bytes) -> Iterator[bytes]:
         if self.stray or (chunk and not (self._frames or self._partial) and chunk[0] in _TEXT):
@@ -67,7 +67,7 @@ class EventStream(Framing):
 
 
 def _template(headers: dict[str, str]) -> bytes:
-    """The event's JSON, with `%b` where the payload goes."""
+    """Make the event's JSON from a frame's headers, with `%b` where the payload goes."""
 
     def quoted(name: str) -> bytes:
         return dumps(headers.get(name, "")).replace(b"%", b"%%")

@@ -1,4 +1,4 @@
-"""Turns, each encoded once, as Converse's list of messages. What depends on the whole request is done on their JSON."""
+"""Joins encoded turns into Converse's list of messages. It edits their JSON, so that each is encoded only once."""
 
 import re
 
@@ -11,12 +11,12 @@ from golato_rx.wires.shared.encoding import NUDGE, Turn
 _DOCUMENT = b'{"document":{"name":"'
 _DOCUMENT_NAME = re.compile(re.escape(_DOCUMENT) + rb'([^"]*)"')
 _S3_SOURCE = b'{"s3Location":'
-_END = b"]}"  # Of a message.
+_END = b"]}"  # Every message's JSON ends so.
 _NUDGE = Turn("user", dumps({"role": "user", "content": [{"text": NUDGE}]}))
 
 
 def conversation(turns: list[Turn], family: Family) -> list[bytes]:
-    """Roles alternate, from a user's turn to a user's turn."""
+    """Join and pad the turns so that the roles alternate, from a user's turn to a user's turn."""
     turns = [*[_NUDGE] * (turns[0].role == "assistant"), *turns, *[_NUDGE] * (turns[-1].role == "assistant")]
     groups, speaker = list[list[bytes]](), "assistant"  # The role of the last group's first turn.
     for role, json, _ in turns:
@@ -39,8 +39,10 @@ def _joined(messages: list[bytes]) -> bytes:
 
 
 def with_documents_ready(turns: list[Turn], may_cite: bool) -> list[Turn]:
-    """Names must be unique in a request. Citations, without which Claude does not see a PDF's pictures, are for all
-    documents or none, and are left off where one is in a tool's result or on S3.
+    """Make the documents' names unique in the request, and turn their citations on where that is allowed.
+
+    Without citations Claude does not see a PDF's pictures. They are on for all documents or for none, and cannot be on
+    where one is in a tool's result or on S3.
     """
     holders = {at: turn for at, turn in enumerate(turns) if turn.role != "assistant" and _DOCUMENT in turn.json}
     cites = may_cite and all(turn.role == "user" and _S3_SOURCE not in turn.json for turn in holders.values())

@@ -1,4 +1,4 @@
-"""Messages as Converse's content blocks."""
+"""Writes messages as Converse's content blocks."""
 
 import re
 from collections.abc import Iterable
@@ -64,7 +64,7 @@ def encode_message(message: Message, target: Target) -> list[Json]:
 
 
 def with_calls_as_text(message: Message) -> Message:
-    """For a request that must offer no tool: Converse takes calls and results only together with tools."""
+    """Turn calls and results into text, for a request that offers no tool. Converse takes them only with tools."""
     if isinstance(message, ToolMessage):
         told = [(f"Result of the tool {each.name}:", *error_marked(each)) for each in message.results]
         return UserMessage(tuple(part for each in told for part in each))
@@ -78,7 +78,7 @@ def with_calls_as_text(message: Message) -> Message:
 
 
 def _user(blocks: list[Json]) -> list[Json]:
-    """A document needs text in its turn, and a cache point may not follow one."""
+    """Make a user's turn. A document needs text beside it, and may not come last, where a cache point can follow."""
     if documents := [block for block in blocks if "document" in block]:
         if not any("text" in block for block in blocks):
             blocks = [*blocks, {"text": "See the attached."}]

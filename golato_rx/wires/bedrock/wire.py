@@ -1,4 +1,4 @@
-"""The Converse wire, put together."""
+"""Puts the parts of the Converse wire together."""
 
 from golato_rx.wires.bedrock.decode import ConverseDecoder
 from golato_rx.wires.bedrock.encode import encode

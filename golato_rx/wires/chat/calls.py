@@ -1,4 +1,4 @@
-"""Telling which call a fragment belongs to, when servers omit, repeat and reuse both ids and indexes."""
+"""Tells which call a fragment belongs to, although servers omit, repeat and reuse both ids and indexes."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,13 +17,15 @@ class _Call:
     continuity: Json | None = None
 
     def is_followed_by(self, arguments: str) -> bool:
-        """Whether `arguments` opens a second object, after this call's has closed."""
+        """Tell whether `arguments` opens a second object, after this call's has closed."""
         if not (arguments.startswith("{") and self.fragments and self.fragments[-1].rstrip().endswith("}")):
             return False
         return read_arguments("".join(self.fragments)) is not None
 
 
 class Calls:
+    """The tool calls of one response, as their fragments arrive."""
+
     def __init__(self, reply: Reply) -> None:
         self._reply = reply
         self._all: list[_Call] = []

@@ -1,4 +1,4 @@
-"""The fields of a chunk that we read. Parsing straight into these takes a third of the time of building dicts."""
+"""Parses a chunk straight into the fields that we read, which takes a third of the time of building dicts."""
 
 from types import GenericAlias
 from typing import Any

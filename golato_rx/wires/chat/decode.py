@@ -1,4 +1,4 @@
-"""Chat Completions chunks, as OpenAI and the servers that imitate it send them."""
+"""Reads Chat Completions chunks, as OpenAI and the servers that imitate it send them."""
 
 from typing import Any
 
@@ -117,7 +117,7 @@ class ChatDecoder(Decoder):
                 self._calls.add(fragment | {"index": position} if is_whole else fragment)
 
     def _add_detail(self, detail: Json) -> None:
-        """OpenRouter streams each block in pieces, and wants it back whole."""
+        """Add a piece to its block of reasoning. OpenRouter streams each block in pieces, and wants it back whole."""
         key = next((key for key in ("text", "summary") if detail.get("type") == f"reasoning.{key}"), None)
         last = self._details[-1] if self._details else {}
         same_block = (

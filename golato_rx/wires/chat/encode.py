@@ -1,4 +1,4 @@
-"""A request as a Chat Completions body."""
+"""Writes a request as a Chat Completions body."""
 
 import re
 
@@ -105,7 +105,7 @@ def _tool(definition: ToolDefinition) -> Json:
 
 
 def _provider_tools(request: Request, options: Options, target: Target) -> tuple[list[bytes], Json]:
-    """The items of `tools`, and the fields of the body."""
+    """Give the provider's tools as items of `tools`, and as fields of the body."""
     tools, fields = [], {}
     for tool in request.provider_tools:
         if tool.name == "web_search" and target.service.name == "openrouter":
@@ -138,7 +138,7 @@ def _messages(request: Request, target: Target) -> list[bytes]:
 
 
 def _answered_tools(history: list[enc.Turn]) -> list[enc.Turn]:
-    """Mistral's models refuse a user's turn directly after tool results."""
+    """Put a short response between tool results and a user's turn. Mistral's models refuse the two side by side."""
     output: list[enc.Turn] = []
     for turn in history:
         if turn.role == "user" and output and output[-1].role == "tool":
@@ -176,7 +176,7 @@ def _content(part: Content, target: Target) -> Json:
 
 
 def _results(message: ToolMessage, target: Target) -> list[Json]:
-    """A tool's message holds only text, so files follow all the results, in a user's turn."""
+    """Write tool results. A tool's message holds only text, so files follow all the results, in a user's turn."""
     items: list[Json] = []
     attached: list[Content] = []
     for result in message.results:
@@ -217,7 +217,7 @@ def _call(call: ToolCall, target: Target) -> Json:
 
 
 def _reasoning(thoughts: list[tuple[str, Json]], answer: str) -> Json:
-    """Each thought goes back in the field that it came in."""
+    """Give the fields that send each thought back in the way that it came."""
     if details := [detail for _, own in thoughts for detail in own.get("details", ())]:
         return {"reasoning_details": details}
     fields: Json = {}

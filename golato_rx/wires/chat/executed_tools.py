@@ -1,4 +1,4 @@
-"""The tools that Groq runs itself. It streams each twice under one `index`: as it begins, and with its output."""
+"""Reports the tools that Groq runs itself. It streams each twice under one `index`: at its start, and with output."""
 
 from golato_rx.state.reply import Reply
 from golato_rx.values.jsontext import Json, read_arguments

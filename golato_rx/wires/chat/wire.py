@@ -1,4 +1,4 @@
-"""The Chat Completions wire, put together."""
+"""Puts the parts of the Chat Completions wire together."""
 
 from golato_rx.wires.chat.decode import ChatDecoder
 from golato_rx.wires.chat.encode import encode

@@ -1,4 +1,4 @@
-"""Arguments that Gemini streams as values at JSON paths."""
+"""Puts together a call's arguments, which Gemini streams as values at JSON paths."""
 
 import itertools
 import re
@@ -11,7 +11,7 @@ _MAX_DEPTH = 100
 
 
 class _Pieces(list[str]):
-    """A string that may still grow."""
+    """The pieces of a string that may still grow."""
 
 
 class Arguments:

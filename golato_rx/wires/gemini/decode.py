@@ -1,4 +1,4 @@
-"""Gemini generateContent chunks."""
+"""Reads the chunks of a Gemini generateContent response."""
 
 import contextlib
 from collections.abc import Mapping
@@ -42,6 +42,8 @@ class _Call:
 
 
 class GeminiDecoder(Decoder):
+    """Reads the chunks of a stream, or one whole response, and any continuations of it."""
+
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply)
         self._call: _Call | None = None

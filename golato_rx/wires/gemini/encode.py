@@ -1,4 +1,4 @@
-"""A request as a Gemini generateContent body."""
+"""Writes a request as a Gemini generateContent body."""
 
 import re
 from urllib.parse import quote
@@ -178,6 +178,6 @@ def _model_part(part: Part, target: Target) -> list[Json]:
 
 
 def _call(id: str, name: str, target: Target) -> Json:
-    """What names a call and its response. Vertex refuses an id, and pairs them by their order."""
+    """Give the fields that name a call and its response. Vertex refuses an id, and pairs the two by their order."""
     fields = {"name": sent_name(name) if _NAME.fullmatch(name) else f"_{enc.fit_name(name)}"}
     return fields if target.service.name == "vertex" else {"id": id, **fields}

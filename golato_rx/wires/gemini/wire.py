@@ -1,4 +1,4 @@
-"""The Gemini wire, put together."""
+"""Puts the parts of the Gemini wire together."""
 
 from golato_rx.wires.gemini.decode import GeminiDecoder
 from golato_rx.wires.gemini.encode import encode

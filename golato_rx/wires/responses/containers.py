@@ -1,4 +1,4 @@
-"""A `code_interpreter_call` names its container, and OpenAI refuses the whole request once that has expired."""
+"""Keeps expired code containers out of a request. OpenAI refuses a whole history that names one."""
 
 import math
 import time
@@ -12,7 +12,7 @@ _LIFETIME = 19 * 60  # Seconds. A container is kept for 20 minutes after its las
 
 
 def without_expired_containers(messages: Sequence[Message]) -> Sequence[Message]:
-    """A response whose container may be gone loses its continuity, and so goes as a foreign one."""
+    """Take the continuity from each response whose container may be gone, so that it goes as another provider's."""
     oldest = time.time() - _LIFETIME
     if folded(messages, "containers", lambda first, more: min([first, *map(_used_at, more)]), math.inf) >= oldest:
         return messages
@@ -20,7 +20,7 @@ def without_expired_containers(messages: Sequence[Message]) -> Sequence[Message]
 
 
 def _used_at(message: Message) -> float:
-    """When the response used a container: 0 if that was not recorded, and infinity if no time limits it."""
+    """Give the time when a response used a container: 0 if that was not recorded, and infinity if none limits it."""
     for part in message.parts if type(message) is AssistantMessage else ():
         data = part.continuity.data if type(part) is ProviderToolCall and part.continuity else {}
         if isinstance(item := data.get("item"), dict) and item.get("type") == "code_interpreter_call":

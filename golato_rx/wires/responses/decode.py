@@ -1,4 +1,4 @@
-"""Responses events. Deltas are for display: each item's `done` event is its truth."""
+"""Reads the events of a Responses stream. Deltas are for display, and each item's `done` event has its true content."""
 
 from collections import Counter
 from typing import Any
@@ -26,21 +26,22 @@ _ENDINGS = ("response.completed", "response.incomplete", "response.failed", "res
 
 
 class ResponsesDecoder(Decoder):
-    """Items are known by `output_index`, since some proxies change an item's id between its events.
+    """Reads the events of a stream, or one whole response.
 
-    Some servers hold every `done` event back to the end, when the part that it describes has long been closed.
+    It knows items by `output_index`, since some proxies change an item's id between its events. Some servers hold every
+    `done` event back to the end, when the part that it describes has long been closed.
     """
 
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply)
-        self._open: dict[Any, str] = {}  # Calls and provider tools, to their ids in the reply.
+        self._open: dict[Any, str] = {}  # The id in the reply of each open call and provider tool.
         self._ended: set[Any] = set()
         self._ended_count = 0
         self._starts: dict[Any, int] = {}  # How many parts came before each item.
         self._streamed: set[tuple[Any, str]] = set()
         self._writer: tuple[Any, str] | None = None  # The item whose part is open.
         self._split: set[tuple[Any, str]] = set()  # Items whose part was closed before they had ended.
-        self._messages: dict[tuple[Any, str], Json] = {}  # Their continuity, as known from the start.
+        self._messages: dict[tuple[Any, str], Json] = {}  # Each message's continuity, as known at its start.
         self._late_reasoning: list[Json] = []
         self._is_refusal = False
         self._created_at: object = None
@@ -91,6 +92,7 @@ class ResponsesDecoder(Decoder):
         self._hand_over((index, kind))
 
     def _hand_over(self, writer: tuple[Any, str] | None) -> None:
+        """End the open part if it belongs to another item than `writer`, which writes the next."""
         if self._writer and self._writer != writer:
             if own := self._messages.pop(self._writer, None):
                 self._keep_with_message(self._writer[0], own)

@@ -1,4 +1,4 @@
-"""A request as a Responses body. Nothing is stored at the provider, so each request carries the whole history."""
+"""Writes a request as a Responses body. Nothing is stored at the provider, so each request has the whole history."""
 
 import re
 
@@ -129,7 +129,7 @@ def _content(part: Content, target: Target) -> Json:
 
 
 def _assistant(message: AssistantMessage, target: Target) -> list[Json]:
-    """A reasoning item and the item after it name each other by id, so they go back together or not at all."""
+    """Write a response's items. Reasoning and the item after it name each other, so both go back or neither does."""
     items: list[Json] = []
     reasoning: list[Json] = []
     keeps_ids = False

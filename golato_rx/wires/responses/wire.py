@@ -1,4 +1,4 @@
-"""The Responses wire, put together."""
+"""Puts the parts of the Responses wire together."""
 
 from golato_rx.wires.responses.decode import ResponsesDecoder
 from golato_rx.wires.responses.encode import encode

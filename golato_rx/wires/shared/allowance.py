@@ -1,4 +1,4 @@
-"""What a response's headers say is left of the provider's rate limits."""
+"""Reads from a response's headers what is left of the provider's rate limits."""
 
 import contextlib
 import email.utils
@@ -36,7 +36,7 @@ _EPOCH_SECONDS, _EPOCH_MILLISECONDS = 1e9, 1e12  # A number past one of these is
 
 
 def allowance_in(headers: Mapping[str, str]) -> dict[str, float | None]:
-    """The fields of an `Allowance`, or none. Of several limits of one kind, one that is spent comes first."""
+    """Give the fields of an `Allowance`, if the headers have any. Of several limits of one kind, a spent one wins."""
     said = {name.lower(): value.strip() for name, value in headers.items() if "ratelimit" in name.lower()}
     fields: dict[str, float | None] = {}
     for kind, names in _NAMES.items() if said else ():
@@ -49,12 +49,12 @@ def allowance_in(headers: Mapping[str, str]) -> dict[str, float | None]:
 
 
 def _count(text: str) -> int | None:
-    """Azure writes -1 for a limit that it does not know."""
+    """Read a count, or give `None`. Azure writes -1 for a limit that it does not know."""
     return int(match[1]) if (match := _COUNT.fullmatch(text)) else None
 
 
 def _seconds_until(reset: str, date: str) -> float | None:
-    """A span such as "6m0.5s", or a time, which is measured on the server's own clock and may be past."""
+    """Read a reset, which is a span such as "6m0.5s" or a time. A time is on the server's clock, and may be past."""
     with contextlib.suppress(ValueError, OverflowError):
         if reset and not _SPAN.sub("", reset):
             moment = sum(float(number) * _SECONDS[unit] for number, unit in _SPAN.findall(reset))

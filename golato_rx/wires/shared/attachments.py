@@ -1,4 +1,4 @@
-"""Files, made ready for an encoder."""
+"""Makes the files of a message ready for an encoder."""
 
 import base64
 from collections.abc import Callable, Iterable
@@ -15,12 +15,12 @@ PDF = "application/pdf"
 
 
 def inlined(parts: Iterable[Content]) -> list[Content]:
-    """The parts, with each text file as fenced text, true media types and no reference left unresolved."""
+    """Turn each text file into fenced text, and give the others their true media types. A deferred file is refused."""
     return [part if isinstance(part, str) else _ready(part) for part in parts]
 
 
 def with_notes(message: Message, check: Callable[[File], object]) -> Message:
-    """The message, with a note in place of each file for which `check` raises `UnsupportedRequest`."""
+    """Replace each file for which `check` raises `UnsupportedRequest` by a note that names it."""
 
     def noted(part: Content) -> Content:
         if isinstance(part, str) or part.ref is not None:  # A missing resolver is the program's fault, not the file's.
@@ -38,7 +38,7 @@ def with_notes(message: Message, check: Callable[[File], object]) -> Message:
 
 
 def pdf_name(file: File) -> str:
-    """OpenAI goes by the extension."""
+    """Give a PDF a name that ends in `.pdf`, since OpenAI goes by the extension."""
     name = file.name or "file"
     return name if name.lower().endswith(".pdf") else f"{name}.pdf"
 

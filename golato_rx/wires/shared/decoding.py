@@ -1,4 +1,4 @@
-"""What the decoders share."""
+"""The base class of the decoders, and readers for fields that may be absent or malformed."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -37,36 +37,36 @@ class Decoder:
         raise NotImplementedError
 
     def done(self) -> None:
-        """The `[DONE]` line, which only the chat wire counts as a finish signal."""
+        """Take the `[DONE]` line. Only the chat wire counts it as a finish signal."""
         self.is_over = True
 
     def report_usage(self) -> None:
         """Report any counts that were held back, since the response has failed."""
 
     def resume(self) -> Json | None:
-        """What to add to the request, if the provider wants it sent again to go on with this response."""
+        """Give the fields to add to the request, if the provider wants it sent again to go on with this response."""
         return None
 
     def close(self) -> None:
-        """The body has ended. With no `stop_reason`, the response fails as cut."""
+        """Finish the reply, since the body has ended. With no `stop_reason`, the response fails as cut."""
         if self.stop_reason is not None:
             self.reply.finish(self.stop_reason)
 
 
 def count(fields: Json | None, name: str) -> int:
-    """A count of tokens, or 0 for one that is absent or absurd."""
+    """Read a count of tokens. One that is absent or absurd is 0."""
     value = fields.get(name) if fields else None
     return int(value) if value and isinstance(value, (int, float)) and 0 < value < 1 << 53 else 0
 
 
 def citation(url: Any, title: Any = None, cited_text: Any = None, start: Any = None, end: Any = None) -> Citation:
-    """A `Citation` of a provider's fields, without those that have the wrong type."""
+    """Make a `Citation` of a provider's fields, leaving out those that have the wrong type."""
     url, title, cited_text = (well_formed(each) if isinstance(each, str) else None for each in (url, title, cited_text))
     start, end = (each if type(each) is int else None for each in (start, end))
     return Citation(url, title, cited_text, start, end)
 
 
 def annotation(note: Json) -> Citation:
-    """A citation in OpenAI's form."""
+    """Read a citation in OpenAI's form."""
     title = note.get("title") or note.get("filename")
     return citation(note.get("url"), title, note.get("content"), note.get("start_index"), note.get("end_index"))

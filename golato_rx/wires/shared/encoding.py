@@ -1,4 +1,4 @@
-"""What the four encoders share. A message, a tool and a schema are each encoded once and then reused."""
+"""The helpers that all encoders share. A message, a tool and a schema are each encoded once and then reused."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _TOO_LARGE_TO_COPY = 1 << 18
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """Whom a request is for. `provider` names the wire, the service and its address."""
+    """The model that a request is encoded for. `provider` names the wire, the service and its address."""
 
     model: str
     provider: str
@@ -34,29 +34,29 @@ class Target:
     profile: Profile
 
     def own(self, holder: Part | AssistantMessage) -> Json:
-        """The continuity of a part, if this provider made it."""
+        """Give the continuity data of a part or a message if this provider made it, and otherwise nothing."""
         continuity = holder.continuity
         return continuity.data if continuity and continuity.provider == self.provider else {}
 
     def reading(self, message: Message) -> Target:
-        """This target, or one that owns no continuity if the message is from a model whose continuity it refuses."""
+        """Give the target to encode `message` with. If this model refuses its maker's continuity, that owns none."""
         maker, kin = message.model if isinstance(message, AssistantMessage) else "", self.profile.kin
         is_taken = maker in ("", self.model) or (kin and re.match(kin, maker))
         return self if is_taken else replace(self, provider="")
 
     def paused(self, message: Message) -> bool:
-        """Whether this provider paused the message, and so can go on with it."""
+        """Tell whether this provider paused the message, and so can go on with it."""
         if not (isinstance(message, AssistantMessage) and message.stop_reason == "pause"):
             return False
         own = self.reading(message).own
         return bool(own(message)) or any(map(own, message.parts))
 
     def refuse(self, what: str, instead: str = "") -> UnsupportedRequest:
-        """The error to raise for something that this model cannot take."""
+        """Make the error to raise for something that this model cannot take."""
         return UnsupportedRequest(f"{self.model} on {self.service.name} cannot take {what}{instead and ': '}{instead}")
 
     def level(self, options: Options) -> ThinkingLevel | None:
-        """The thinking level to send."""
+        """Give the thinking level to send, which is the nearest that the model has."""
         if self.profile.levels == ("off",):
             if options.thinking not in (None, "off"):
                 raise self.refuse("a thinking level", "it does not reason")
@@ -66,7 +66,7 @@ class Target:
 
 @dataclass(slots=True)
 class Encoded:
-    """A request. `arrays` are the body's long lists, whose items are already JSON."""
+    """An encoded request. `arrays` are the body's long lists, whose items are already JSON."""
 
     path: str
     body: Json
@@ -74,7 +74,7 @@ class Encoded:
     headers: dict[str, str] = field(default_factory=dict)
 
     def content(self, extra: Json) -> list[bytes]:
-        """The body, in pieces."""
+        """Give the body in pieces, with the fields of `extra` merged in."""
         body = merged(self.body, extra)
         pieces = [dumps(body)[:-1]]
         for name, items in self.arrays.items():
@@ -90,7 +90,7 @@ def _listed(items: list[bytes]) -> list[bytes]:
 
 
 class Turn(NamedTuple):
-    """One message, as items of a JSON list."""
+    """One encoded message. `json` holds one or more items of a JSON list, without its brackets."""
 
     role: str
     json: bytes
@@ -98,15 +98,15 @@ class Turn(NamedTuple):
 
 
 def present(fields: Json) -> Json:
-    """Without what is unset: providers take an absent field, but not always a null."""
+    """Leave out the fields that are unset. Providers take an absent field, but not always a null."""
     return {name: value for name, value in fields.items() if value is not None and value != {}}
 
 
 def turns(messages: Sequence[Message], target: Target, encode: Callable[[Message, Target], list[Json]]) -> list[Turn]:
-    """A repaired history, without the messages that have nothing to say on this wire.
+    """Encode a repaired history, leaving out the messages that have nothing to say on this wire.
 
-    `encode` raises `UnsupportedRequest` for a file that it cannot send. That stands from the user's last message on.
-    In an earlier turn the file becomes a note, so that one upload does not end a conversation for good.
+    `encode` raises `UnsupportedRequest` for a file that it cannot send. From the user's last message on, that error is
+    raised. In an earlier turn the file becomes a note, so that one upload does not end a conversation for good.
     """
 
     def encoded(message: Message) -> Turn:
@@ -151,7 +151,7 @@ def without_continuity(message: Message) -> Message:
 
 
 def alternating(history: list[Turn], nudge: Json) -> list[bytes]:
-    """For wires where a user's turn must come before each of the model's, and last."""
+    """List the turns with `nudge` added wherever needed, so that a user's turn comes before each response and last."""
     items, model_may_speak = [], False
     for role, json, is_paused in history:
         if role == "assistant" and not model_may_speak:
@@ -164,7 +164,7 @@ def alternating(history: list[Turn], nudge: Json) -> list[bytes]:
 def tool_items(
     request: Request, encode: Callable[[ToolDefinition], Json], names: re.Pattern[str] = PORTABLE_NAME
 ) -> list[bytes]:
-    """The request's function tools as JSON, each name checked against `names`."""
+    """Encode the request's function tools as JSON, and refuse a name that does not match `names`."""
 
     def derive(definition: ToolDefinition) -> bytes:
         if not names.fullmatch(definition.name):
@@ -180,7 +180,7 @@ def tool_items(
 
 
 def parameters(definition: ToolDefinition) -> Json:
-    """A tool's schema in a form that every provider takes: a plain object, with `items` for each array."""
+    """Give a tool's schema in a form that every provider takes: a plain object, with `items` for each array."""
     if (schema := object_schema(definition.schema)) is None:
         raise UnsupportedRequest(f"the schema of the tool {definition.name!r} must describe an object")
     return schema
@@ -202,40 +202,40 @@ def check_choice(request: Request, options: Options, target: Target) -> None:
 
 
 def names_provider_tool(request: Request, options: Options) -> bool:
-    """Whether `tool_choice` forces a tool that the provider runs."""
+    """Tell whether `tool_choice` forces a tool that the provider runs."""
     choice = options.tool_choice
     return isinstance(choice, Named) and any(each.name == choice.name for each in request.provider_tools)
 
 
 def wanted_output(request: Request) -> Output | None:
-    """The answer's type with its `schema`, unless plain text is wanted."""
+    """Give the answer's type with its `schema`, or `None` if plain text is wanted."""
     return None if request.output is None or request.output is str else output_for(request.output)
 
 
 def in_dialect(output: Output, dialect: Callable[[Json], Json | None]) -> Json | None:
-    """`dialect(output.schema)`, computed once."""
+    """Give `dialect(output.schema)`, which is computed only once."""
     return output.derived(dialect, lambda each: dialect(each.schema))
 
 
 def system_with_schema(system: str | None, output: Output) -> str:
-    """For a model that has no slot for this schema, or that does not get to read it."""
+    """Add the answer's schema to the system prompt, for a model that would not otherwise see it."""
     schema = output.derived("text", lambda each: dumps(each.schema).decode())
     demand = f"Give your final answer as JSON only. It must fit this JSON Schema:\n{schema}"
     return f"{system}\n\n{demand}" if system else demand
 
 
 def fit_id(id: str, pattern: re.Pattern[str]) -> str:
-    """A call's id if it matches `pattern`, or else nine alphanumerics that always stand for it."""
+    """Give a call's id if it matches `pattern`, and otherwise nine alphanumerics that always stand for it."""
     return id if pattern.fullmatch(id) else short_id(id)
 
 
 def fit_name(name: str, pattern: re.Pattern[str] = PORTABLE_NAME) -> str:
-    """The name of a past call, which another wire or a confused model may have made unfit for this one."""
+    """Make the name of a past call match `pattern`. Another wire or a confused model may have written it."""
     return name if pattern.fullmatch(name) else re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "_"
 
 
 def error_marked(result: ToolResult) -> tuple[Content, ...]:
-    """A result's parts, for wires with no error flag."""
+    """Give a result's parts, starting with "Error:" if it is one. This is for wires with no error flag."""
     parts = result.parts
     if not result.is_error:
         return parts

@@ -1,4 +1,4 @@
-"""From a provider's status and error body, on any wire and inside a 200 too, to the error tree."""
+"""Turns a provider's status and error body into a typed error, on any wire and inside a 200 too."""
 
 import re
 from collections.abc import Mapping
@@ -32,7 +32,7 @@ _REQUEST_ID_HEADERS = ("x-request-id", "request-id", "apim-request-id", "x-amzn-
 def provider_error(
     body: Any, status: int | None = None, headers: Mapping[str, str] | None = None
 ) -> errors.ProviderError:
-    """`body` is JSON data, or text if it was none. `status` is `None` for an error inside a 200."""
+    """Make the typed error for a failure. `body` is JSON data or text, and `status` is `None` inside a 200."""
     headers = headers or {}
     body = body[0] if isinstance(body, list) and body else body
     outer: Json = body if isinstance(body, dict) else {"message": body}
@@ -59,7 +59,7 @@ def provider_error(
 
 
 def is_bad_sample(error: Exception) -> bool:
-    """Whether the provider has itself thrown out what the model wrote, so that what was shown of it is void."""
+    """Tell whether the provider has itself thrown out what the model wrote, so that what was shown of it is void."""
     return isinstance(error, errors.ProviderError) and error.code in _BAD_SAMPLES
 
 
@@ -76,7 +76,7 @@ def _implied_status(names: str) -> int:
 
 
 def _evidence(inner: Json, names: list[str]) -> str:
-    """What the provider says in its own words. Other fields can echo the request or the model's output."""
+    """Collect what the provider says in its own words. Other fields can echo the request or the model's output."""
     metadata = inner["metadata"] if isinstance(inner.get("metadata"), dict) else {}
     texts = [each for key in ("message", "error", "detail") if isinstance(each := inner.get(key), str)]
     return dumps([names, texts, inner.get("details"), inner.get("errors"), metadata.get("raw")]).decode()
@@ -97,6 +97,6 @@ def _class_for(status: int, text: str) -> type[errors.ProviderError]:
 def _message(outer: Json, inner: Json) -> str:
     message = inner.get("message") or outer.get("error") or outer.get("detail") or (outer if len(outer) > 1 else "")
     metadata = inner.get("metadata")
-    upstream = metadata.get("raw") if isinstance(metadata, dict) else None  # OpenRouter.
+    upstream = metadata.get("raw") if isinstance(metadata, dict) else None  # OpenRouter puts the vendor's there.
     texts = [each if isinstance(each, str) else dumps(each).decode() for each in (message, upstream) if each]
     return well_formed(": ".join(texts)) or "the provider gave no reason"

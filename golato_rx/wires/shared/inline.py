@@ -1,4 +1,4 @@
-"""Files inside a request's JSON. Each copy of a large one costs more than encoding it, so it is written only once."""
+"""Writes files into a request's JSON. Copying a large one costs more than encoding it, so it is written only once."""
 
 import base64
 from io import BytesIO
@@ -14,7 +14,7 @@ _GAP = b"\0"  # JSON has this byte only as an escape.
 
 
 class Inline:
-    """Stands for the text of `prefix` and then the file in base64."""
+    """A file's place in a message's JSON, where it is written as `prefix` and then its bytes in base64."""
 
     def __init__(self, file: File, prefix: str = "") -> None:
         self.data, self.prefix = file.data or b"", prefix
@@ -24,11 +24,12 @@ class Inline:
 
 
 def url_of(file: File) -> str | Inline:
+    """Give a file's own URL, or else a data URL of its bytes."""
     return file.url or Inline(file, f"data:{file.media_type};base64,")
 
 
 def dumps_items(items: list[Json]) -> bytes:
-    """The items of a JSON list, without its brackets."""
+    """Write the items of a JSON list, without its brackets."""
     files: list[bytes] = []
 
     def leave_gap(value: object) -> object:

@@ -1,4 +1,4 @@
-"""What the chat and Responses encoders have in common."""
+"""The helpers that the chat and Responses encoders share."""
 
 from golato_rx.structured.dialects import openai_strict
 from golato_rx.structured.output import Output
@@ -77,5 +77,5 @@ def _is_left_to_openai(request: Request, options: Options) -> bool:
 
 
 def arguments_text(call: ToolCall) -> str:
-    """Servers that parse past arguments refuse a history with broken ones."""
+    """Give a past call's arguments, or `{}` if they are broken. Servers that parse them would refuse the history."""
     return "{}" if call.arguments is None else call.raw_arguments

@@ -1,4 +1,4 @@
-"""What one model can do, as far as its encoder must know."""
+"""The facts about a model that its encoder needs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,18 +9,18 @@ from golato_rx.values.request import THINKING_LEVELS, ThinkingLevel
 
 @dataclass(frozen=True, slots=True)
 class Profile:
-    """The defaults describe a model that we know nothing of: it gets what the user asked for."""
+    """What one model can do. With the defaults, an unknown model gets what the user asked for."""
 
     levels: tuple[ThinkingLevel, ...] = THINKING_LEVELS
     thinks_by_default: bool = False
     uses_budget: bool = False
     min_budget: int = 0
-    samples: bool = True  # Takes temperature and top_p at all.
+    samples: bool = True  # It takes temperature and top_p at all.
     samples_while_thinking: bool = True
     stops: bool = True
     forces_tools: bool = True
     forces_tools_while_thinking: bool = True
-    kin: str | None = None  # A pattern of the other models, on its service, whose continuity it takes back.
+    kin: str | None = None  # A pattern for the other models, on its service, whose continuity it takes back.
     images: tuple[str, ...] | None = None  # The media types that it reads, where they are known to be few.
     max_unstreamed_tokens: int | None = None  # A higher output limit needs a stream, and with 0 every request does.
     takes_schema: bool = True  # Without it, Claude gets the output's schema in the prompt.
@@ -36,19 +36,19 @@ class Profile:
     short_ids: bool = False  # Call ids are exactly nine alphanumerics.
     alternates: bool = False  # A user's turn comes before each of the model's, and last.
     # Responses.
-    takes_plain_reasoning: bool = False  # Reasoning items with no `encrypted_content`.
+    takes_plain_reasoning: bool = False  # It takes back reasoning items that have no `encrypted_content`.
     # Anthropic.
     off_form: str | None = "disabled"  # `thinking.type`, or `None` to leave the field out.
-    binds_thinking: bool = False
+    binds_thinking: bool = False  # Its thinking is void once anything before it has changed.
     max_tokens: int | None = None
     # Gemini.
-    mixes_tools: bool = True  # Functions together with a schema, a provider tool or files in results.
+    mixes_tools: bool = True  # It takes functions beside a schema, a provider tool or files in results.
     office_files: tuple[Literal["slides", "others"], ...] = ("slides", "others")  # The others are Word's and Excel's.
     # Bedrock.
     streams_tools: bool = True
 
     def nearest(self, level: ThinkingLevel) -> ThinkingLevel:
-        """A request to think is never turned into "off" while the model has any other level. Ties go up."""
+        """Give the model's nearest level, the higher on a tie. A request to think gets "off" only if there is no other."""
         rank = THINKING_LEVELS.index
         usable: Sequence[ThinkingLevel] = [
             each for each in self.levels if each != "off" or level == "off"
@@ -56,5 +56,5 @@ class Profile:
         return min(usable, key=lambda each: (abs(rank(each) - rank(level)), -rank(each)))
 
     def thinks(self, level: ThinkingLevel | None) -> bool:
-        """Whether it reasons when asked for this level, or for none."""
+        """Tell whether the model reasons when asked for this level, or for none."""
         return self.thinks_by_default if level is None else self.nearest(level) != "off"

@@ -1,4 +1,4 @@
-"""Where a service is, how it takes a key, and how it departs from its wire."""
+"""The facts about a service: where it is, how it takes a key, and how it departs from its wire."""
 
 from dataclasses import dataclass
 from typing import Literal

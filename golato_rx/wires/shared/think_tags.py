@@ -1,4 +1,4 @@
-"""Thinking that a server leaves in the answer's text, between tags."""
+"""Separates the thinking that a server leaves in the answer's text, between tags."""
 
 from collections.abc import Callable
 
@@ -21,7 +21,7 @@ class ThinkTags:
         self._reply = reply
         self._blank: list[str] = []  # White space, which counts only if more follows it.
         self._held = ""  # What may be the start of a tag.
-        self._tag = ""  # Of the open block.
+        self._tag = ""  # The name of the open block.
         self._has_thought = False
         self._is_blank = True  # No block is open, or it holds only white space so far.
         # Once the answer has begun, this is `reply.text` itself.
@@ -37,14 +37,14 @@ class ThinkTags:
 
     def _before_answer(self, delta: str) -> None:
         text, self._held = self._held + delta, ""
-        if not self._is_blank and "<" not in text:  # Nearly every delta of a block.
+        if not self._is_blank and "<" not in text:  # This is true of nearly every delta of a block.
             self._reply.thinking(text, {"tag": self._tag})
             return
         while text:
             text = self._inside(text) if self._tag else self._outside(text)
 
     def _outside(self, text: str) -> str:
-        """Returns what follows an opening tag."""
+        """Read text outside a block, and return what follows an opening tag."""
         rest = text.lstrip()
         self._blank.append(text[: len(text) - len(rest)])
         for tag, name in _TAGS.items():
@@ -59,7 +59,7 @@ class ThinkTags:
         return ""
 
     def _inside(self, text: str) -> str:
-        """Returns what follows the closing tag."""
+        """Read text inside a block, and return what follows the closing tag."""
         closing = f"</{self._tag}>"
         thought, is_closed, rest = text.partition(closing)
         if not is_closed and (last := text.rfind("<")) >= 0 and closing.startswith(text[last:]):
@@ -70,7 +70,7 @@ class ThinkTags:
         return rest
 
     def _think(self, thought: str) -> None:
-        """A model that was told not to think writes a blank block, which makes no part."""
+        """Write a piece of thinking. A model that was told not to think writes a blank block, which makes no part."""
         self._blank.append(thought)
         self._is_blank = self._is_blank and not thought.strip()
         if not self._is_blank:

@@ -1,4 +1,4 @@
-"""A schema from an MCP server or written by hand, in a form that every provider takes.
+"""Mends a tool's schema, from an MCP server or written by hand, into a form that every provider takes.
 
 One schema that a provider refuses fails the whole request. A schema that needs no mending is not changed.
 """
@@ -26,22 +26,24 @@ _INTO_WHAT_MOVES = re.compile(r"#/(allOf|anyOf|oneOf)/|.*/items/\d")
 
 
 def object_schema(schema: Json) -> Json | None:
-    """The schema as a plain object with `properties`, or `None` if it describes something else."""
-    mender = _Mender(loads(dumps(schema)))
-    root = mender.mended(mender.original)
+    """Give the schema as a plain object with `properties`, or `None` if it describes something else."""
+    fixer = _SchemaFixer(loads(dumps(schema)))
+    root = fixer.mended(fixer.original)
     if "object" not in (_as_list(root.get("type")) or ["object"]):
         return None
     flat = {key: value for key, value in root.items() if key not in _NOT_AT_THE_ROOT}
     if len(flat) < len(root):
-        flat["properties"], flat["required"] = mender.fields(root)
+        flat["properties"], flat["required"] = fixer.fields(root)
         rule = dumps({key: root[key] for key in _NOT_AT_THE_ROOT if key in root}).decode()
         flat["description"] = f"{flat.get('description', '')} The object must also fit {rule}".lstrip()
-    if mender.moved:
-        flat["$defs"] = flat.get("$defs", {}) | mender.moved
+    if fixer.moved:
+        flat["$defs"] = flat.get("$defs", {}) | fixer.moved
     return {"type": "object", "properties": {}} | flat | {"type": "object"}
 
 
-class _Mender:
+class _SchemaFixer:
+    """Makes a mended copy of one schema, and keeps its references working."""
+
     def __init__(self, original: Json) -> None:
         self.original = original
         self.moved: Json = {}  # What is referred to in a place that mending takes away.
@@ -93,7 +95,7 @@ class _Mender:
             return None
 
     def fields(self, node: Json | bool) -> tuple[Json, list[str]]:
-        """The properties that any branch has, and the names that every object must have."""
+        """Give the properties that any branch has, and the names that every object must have."""
         if isinstance(node, bool):
             return {}, []
         parts = [(node.get("properties", {}), node.get("required", [])), *map(self.fields, node.get("allOf", ()))]
@@ -116,6 +118,7 @@ class _Mender:
 
 
 def _either(branches: list[tuple[Json, list[str]]]) -> tuple[Json, list[str]]:
+    """Merge the fields of alternatives. A name stays required only if every branch requires it."""
     forms: dict[str, dict[bytes, Any]] = {}
     for named, _ in branches:
         for name, each in named.items():
@@ -129,13 +132,13 @@ def _either(branches: list[tuple[Json, list[str]]]) -> tuple[Json, list[str]]:
 
 
 def _both(first: Any, second: Any) -> Any:
-    """Where two rules for one property overlap, the first stands, and the description has the other."""
+    """Merge two rules for one property. Where they overlap the first is kept, and the description has the other."""
     is_separate = isinstance(first, dict) and isinstance(second, dict) and first.keys().isdisjoint(second)
     return first | second if is_separate else second if first is True else first
 
 
 def _mend_type(node: Json) -> None:
-    """Python's and Gemini's names for the types become JSON's. Any other name allows every value."""
+    """Turn Python's and Gemini's names for the types into JSON's. Any other name allows every value."""
     types = [_TYPES.get(str(each).lower()) for each in _as_list(node.get("type"))]
     if types and all(types):
         node["type"] = types if isinstance(node["type"], list) else types[0]
@@ -144,7 +147,7 @@ def _mend_type(node: Json) -> None:
 
 
 def _mend_required(node: Json) -> None:
-    """`required: true` on a property moves to the object's list."""
+    """Move `required: true` on a property to the object's list."""
     named = node["properties"] if isinstance(node.get("properties"), dict) else {}
     names = [each for each in _as_list(node.get("required")) if isinstance(each, str)]
     names += [name for name, each in named.items() if isinstance(each, dict) and each.get("required") is True]

@@ -1,4 +1,4 @@
-"""How long a provider asks us to wait: in a header, in an error's details, or only in its words."""
+"""Reads how long a provider asks us to wait, from a header, from an error's details, or from its words."""
 
 import contextlib
 import email.utils
@@ -15,7 +15,7 @@ _STATED = re.compile(
 
 
 def retry_after(headers: Mapping[str, str], details: object, message: str) -> float | None:
-    """In seconds. A zero gives way to any other statement, since Azure sends one beside the true wait."""
+    """Give the wait in seconds. Any other statement wins over a zero, since Azure sends one beside the true wait."""
     return next(filter(None, waits := list(_waits(headers, details, message))), 0 if waits else None)
 
 

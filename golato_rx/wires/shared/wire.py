@@ -1,4 +1,4 @@
-"""What a wire is made of."""
+"""The parts that a wire is made of."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -18,7 +18,8 @@ ReadError = Callable[[Any, int | None, Mapping[str, str] | None], ProviderError]
 class Framing:
     """Cuts one response's bytes, which arrive split anywhere, into the JSON text of each event.
 
-    Bytes that are no frame go to `stray`. At the end they are read as one whole JSON body, or else quoted in the error.
+    Bytes that belong to no event go to `stray`. At the end they are read as one whole JSON body, or else quoted in the
+    error.
     """
 
     __slots__ = ("stray",)
@@ -27,11 +28,11 @@ class Framing:
         self.stray = bytearray()
 
     def feed(self, chunk: bytes) -> Iterable[bytes]:
-        """The events that this chunk completes."""
+        """Take a chunk, and give the events that it completes."""
         raise NotImplementedError
 
     def flush(self) -> Iterable[bytes]:
-        """What is left at the end of the body. An event that is no whole JSON counts as never sent."""
+        """Give what is left at the end of the body. An event that is no whole JSON counts as never sent."""
         return ()
 
 

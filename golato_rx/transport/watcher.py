@@ -1,4 +1,4 @@
-"""Two facts about a connection that aiohttp does not tell: whether a byte has come, and when it is lost."""
+"""Learns two facts about a connection that aiohttp does not tell: whether a byte has come, and when it is lost."""
 
 import asyncio
 import threading
@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 
 class _ReadSpace(threading.local):
-    """Where a thread's sockets read into. asyncio would allocate 256 KiB for each delta, which can take an `mmap`."""
+    """The buffer that a thread's sockets read into. asyncio would allocate 256 KiB for each delta."""
 
     def __init__(self) -> None:
         # Larger than what asyncio's TLS layer reads at once: what does not fit it puts off, and drops at a close.
@@ -16,7 +16,7 @@ class _ReadSpace(threading.local):
 _space = _ReadSpace()
 
 
-class Relay(asyncio.Protocol, asyncio.BufferedProtocol):
+class ConnectionWatcher(asyncio.Protocol, asyncio.BufferedProtocol):
     """Stands between a socket and aiohttp's protocol, and passes everything on."""
 
     def __init__(self, protocol: asyncio.Protocol) -> None:

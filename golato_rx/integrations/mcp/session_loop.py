@@ -1,4 +1,4 @@
-"""A session works only on the event loop that opened it, and a blocking run is on another."""
+"""Runs a call on the event loop that opened the MCP session, which works on no other."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -14,24 +14,24 @@ _BLOCKED_SECONDS = 5.0
 _BUSY_SECONDS = 60.0  # Users' own code may hold the loop, and may or may not be waiting for this run.
 
 
-async def run_on(home: asyncio.AbstractEventLoop, request: Callable[[], Awaitable[T]]) -> T:
-    """If `home` is blocked or closed, the run ends, and the request is never made: every other call would fail too."""
-    if asyncio.get_running_loop() is home:
+async def run_on(loop: asyncio.AbstractEventLoop, request: Callable[[], Awaitable[T]]) -> T:
+    """Await `request()` on `loop`. If that is blocked or closed, the run ends, since any other call would fail."""
+    if asyncio.get_running_loop() is loop:
         return await request()
-    if home.is_closed():
+    if loop.is_closed():
         raise ToolError("The event loop of the MCP session has closed, so the call was not made.", fatal=True)
     begun: Future[None] = Future()
 
-    async def at_home() -> T:
+    async def on_that_loop() -> T:
         if not begun.set_running_or_notify_cancel():
             raise asyncio.CancelledError
         begun.set_result(None)
         return await request()
 
-    outcome = asyncio.run_coroutine_threadsafe(at_home(), home)
+    outcome = asyncio.run_coroutine_threadsafe(on_that_loop(), loop)
     try:
         start, waited = asyncio.wrap_future(begun), 0.0
-        while not start.done() and waited < (_BLOCKED_SECONDS if is_stopped(home) else _BUSY_SECONDS):
+        while not start.done() and waited < (_BLOCKED_SECONDS if is_stopped(loop) else _BUSY_SECONDS):
             await asyncio.wait([start], timeout=_BLOCKED_SECONDS)
             waited += _BLOCKED_SECONDS
         if begun.cancel():

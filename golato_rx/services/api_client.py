@@ -1,4 +1,4 @@
-"""Authenticated calls to one address. No error leaves here with a secret in its text or its traceback."""
+"""Makes authenticated calls to one address. No error leaves here with a secret in its text or its traceback."""
 
 from __future__ import annotations
 
@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Caller:
+class ApiClient:
+    """Calls one provider's API, with its credentials and its time limit."""
+
     endpoint: Endpoint
     read_error: ReadError
     idle_timeout: float | None
@@ -44,7 +46,7 @@ class Caller:
             raise
 
     async def _call_signed(self, signer: Signer, outgoing: Outgoing, body: Body, secrets: list[str]) -> None:
-        """A token can expire on its way. A refused request had no effect, so it goes again with a new one."""
+        """Sign and send. A token can expire on its way, and a refused request had no effect, so it goes once more."""
 
         async def sign(refused: Signature | None) -> Signature:
             outgoing.headers = dict(unsigned)
@@ -80,7 +82,7 @@ class Caller:
         return _exchange()(outgoing, body, self.read_error, self.client, self.idle_timeout)
 
     def _make_safe(self, error: BaseException, outgoing: Outgoing, secrets: list[str]) -> None:
-        """It also adds what the user must know of the way that the request took."""
+        """Redact an error, and add what the user must know of the address and the proxy that the request went to."""
         from golato_rx.transport import proxies  # urllib is slow to import.
 
         client, facts = self.client, []
