@@ -131,7 +131,7 @@ class _Response:
                 watcher.on_lost = None
 
     def _end_if_unfinished(self) -> None:
-        """End the response when its connection is lost. aiohttp hangs up on broken chunk framing, and wakes no reader."""
+        """End the response, whose connection is lost. aiohttp hangs up on broken chunks and wakes no reader."""
         if not self._response.content.is_eof():
             self._response.close()
 

@@ -14,12 +14,13 @@ _CR, _LF = b"\r\n"
 _BOM = b"\xef\xbb\xbf"
 _OTHER_FIELDS = (b":", b"event:", b"id:", b"retry:")
 _FIRST_FIELD = 24  # Enough for `{"object": "error"`.
-_lone_event = re.compile(rb"(?:event: (?!error\n).*+\n)?data:(.*+\n)\n").fullmatch  # A live delta's form.
+# A live delta mostly comes as one whole event in one chunk.
+_lone_event = re.compile(rb"(?:event: (?!error\n).*+\n)?data:(.*+\n)\n").fullmatch
 _ERROR_NAMES = (b"event: error\n", b"event:error\n")
 
 
 class ServerSentEvents(Framing):
-    """Gives the data of each server-sent event. It works on bytes, since as text U+2028 would end a line inside JSON."""
+    """Gives the data of each server-sent event. It works on bytes, since in text U+2028 would end a line."""
 
     __slots__ = ("_after_cr", "_data", "_is_error", "_is_json_body", "_lines_left", "_partial", "_size")
 

@@ -154,7 +154,9 @@ def test_list_prices_are_summed_request_by_request(time):
     for second in range(len(usages)):
         time.subscribe(gx.metered(model, purse)(REQUEST), second)
     time.scheduler.start()
-    assert purse.cost == sum(gx.Spent("google:gemini-2.5-pro", each, time=0.0).dollars for each in usages)
+    assert purse.cost == sum(
+        gx.Spent("gemini-2.5-pro", each, price=gx.ListPrice("google"), time=0.0).dollars for each in usages
+    )
 
 
 def test_only_a_budget_with_no_limit_can_be_copied():

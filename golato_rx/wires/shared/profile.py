@@ -42,13 +42,14 @@ class Profile:
     binds_thinking: bool = False  # Its thinking is void once anything before it has changed.
     max_tokens: int | None = None
     # Gemini.
-    mixes_tools: bool = True  # It takes functions beside a schema, a provider tool or files in results.
+    # Whether it takes functions together with a schema, a provider tool or files in results.
+    mixes_tools: bool = True
     office_files: tuple[Literal["slides", "others"], ...] = ("slides", "others")  # The others are Word's and Excel's.
     # Bedrock.
     streams_tools: bool = True
 
     def nearest(self, level: ThinkingLevel) -> ThinkingLevel:
-        """Give the model's nearest level, the higher on a tie. A request to think gets "off" only if there is no other."""
+        """Give the nearest level that the model has, the higher on a tie. "off" is the last choice for any other."""
         rank = THINKING_LEVELS.index
         usable: Sequence[ThinkingLevel] = [
             each for each in self.levels if each != "off" or level == "off"
