@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from golato_rx.state.run_state import RunState
 from golato_rx.tools.tool import definitions
-from golato_rx.values.history import History, repaired
+from golato_rx.values.history import RunMessages, repaired
 from golato_rx.values.messages import Message
 from golato_rx.values.request import LiveTools, Request, ToolDefinition
 from golato_rx.values.schema import schema_of
@@ -20,7 +20,7 @@ class Requests:
         self.first = first
         self._state = state
         self._known: list[Message] = []
-        self._sendable = History()
+        self._sendable = RunMessages()
 
     def next(self) -> Request:
         first = self.first
@@ -41,8 +41,8 @@ class Requests:
         if known and history[: len(known)] == known:
             self._sendable = self._sendable.extended(history[len(known) :])
         else:
-            whole = History(history)  # Its memo then tells the wire that it needs no repair.
-            self._sendable = whole if (mended := repaired(whole)) is whole else History(mended)
+            whole = RunMessages(history)  # Its memo then tells the wire that it needs no repair.
+            self._sendable = whole if (mended := repaired(whole)) is whole else RunMessages(mended)
         self._known = history.copy()
         return self._sendable
 

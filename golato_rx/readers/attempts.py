@@ -8,7 +8,7 @@ from typing import Any
 from reactivex import Observable
 
 from golato_rx.reactive.link import Link, linked
-from golato_rx.state.ledger import Entry, Ledger
+from golato_rx.state.ledger import UsageEntry, UsageLedger
 from golato_rx.state.one_run import one_run
 from golato_rx.values import events as ev
 from golato_rx.values.errors import Aborted, GolatoError
@@ -53,8 +53,8 @@ class _Timing:
 
 class _Attempts(Link[Any, AttemptSummary]):
     def begin(self) -> None:
-        self._ledger = Ledger()
-        self._in_flight: dict[Entry, _Timing] = {}
+        self._ledger = UsageLedger()
+        self._in_flight: dict[UsageEntry, _Timing] = {}
         super().begin()
 
     def on_next(self, event: Any, /) -> None:
@@ -64,7 +64,7 @@ class _Attempts(Link[Any, AttemptSummary]):
                 timing.first_token = self.clock() - timing.started
             return
         if isinstance(event, ev.RunStart):  # `converse` has one run after another, and the last one's are all told.
-            self._ledger = Ledger()
+            self._ledger = UsageLedger()
         attempt = self._ledger.add(event)
         match event:
             case ev.AttemptStart() | ev.StepStart() if attempt:  # A hand-written model may begin with the second.
@@ -91,7 +91,7 @@ class _Attempts(Link[Any, AttemptSummary]):
         for attempt in list(self._in_flight):
             self._end(attempt, error)
 
-    def _end(self, attempt: Entry, error: GolatoError | None) -> None:
+    def _end(self, attempt: UsageEntry, error: GolatoError | None) -> None:
         if (timing := self._in_flight.pop(attempt, None)) is None:
             return
         seconds = self.clock() - timing.started

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from golato_rx.structured.output import output_for
 from golato_rx.tools.tool import definitions
-from golato_rx.values.history import History, folded
+from golato_rx.values.history import RunMessages, folded
 from golato_rx.values.jsontext import dumps
 from golato_rx.values.messages import (
     AssistantMessage,
@@ -31,7 +31,9 @@ def estimate_tokens(what: Request | Message | Iterable[Message] | str, /) -> int
     if isinstance(what, str):
         return _tokens(what)
     if not isinstance(what, Request):
-        messages = what if isinstance(what, History) else as_messages((what,) if isinstance(what, Message) else what)
+        messages = (
+            what if isinstance(what, RunMessages) else as_messages((what,) if isinstance(what, Message) else what)
+        )
         return folded(messages, "tokens", _add_messages, 0)
     count = estimate_tokens(what.messages) + _tokens(what.system or "")
     count += sum(each.derived("tokens", _tool_tokens) for each in definitions(what.tools))

@@ -9,7 +9,7 @@ from golato_rx.values.usage import NO_USAGE, Usage, charge
 
 
 @dataclass(slots=True, eq=False)
-class Entry:
+class UsageEntry:
     """One attempt or side call."""
 
     id: str | None
@@ -28,33 +28,35 @@ class Entry:
         )
 
 
-class Ledger:
+class UsageLedger:
     __slots__ = ("_by_id", "answering", "entries", "open", "usage")
 
     def __init__(self) -> None:
-        self.entries: list[Entry] = []
-        self.open: list[Entry] = []  # The attempts in flight.
-        self.answering: Entry | None = None  # The one whose `StepStart` has come.
+        self.entries: list[UsageEntry] = []
+        self.open: list[UsageEntry] = []  # The attempts in flight.
+        self.answering: UsageEntry | None = None  # The one whose `StepStart` has come.
         self.usage: Usage | None = None
-        self._by_id: dict[str | None, Entry] = {}
+        self._by_id: dict[str | None, UsageEntry] = {}
 
-    def add(self, event: ev.Event) -> Entry | None:
+    def add(self, event: ev.Event) -> UsageEntry | None:
         """Returns the entry that the event is about."""
-        entry: Entry | None = None
+        entry: UsageEntry | None = None
         match event:
             case ev.AttemptStart(info=info):
-                entry = self._enter(Entry(event.id, info.name, info.price, event.time), is_open=True)
+                entry = self._enter(UsageEntry(event.id, info.name, info.price, event.time), is_open=True)
             case ev.StepStart():
-                entry = self._find(event.id, event.model) or self._enter(Entry(event.id, event.model), is_open=True)
+                entry = self._find(event.id, event.model) or self._enter(
+                    UsageEntry(event.id, event.model), is_open=True
+                )
                 entry.has_begun, self.answering = True, entry
             case ev.UsageReported():
-                entry = self._by_id.get(event.id) or self._enter(Entry(event.id, event.model), is_open=True)
+                entry = self._by_id.get(event.id) or self._enter(UsageEntry(event.id, event.model), is_open=True)
                 self._set_usage(entry, event.usage)
                 entry.cost = entry.cost if event.cost is None else event.cost
             case ev.StepComplete() | ev.Failed():
                 if (message := event.message) is not None:
                     entry = self.answering or self._find(message.id, message.model)
-                    entry = entry or self._enter(Entry(message.id, message.model))
+                    entry = entry or self._enter(UsageEntry(message.id, message.model))
                     self._set_usage(entry, (event.usage if type(event) is ev.StepComplete else None) or message.usage)
                     entry.has_begun, entry.response_model = True, message.response_model
                 self.open, self.answering = [], None
@@ -83,7 +85,7 @@ class Ledger:
                 spent.append(entry.as_spent())
         return tuple(spent)
 
-    def _enter(self, entry: Entry, is_open: bool = False) -> Entry:
+    def _enter(self, entry: UsageEntry, is_open: bool = False) -> UsageEntry:
         self.entries.append(entry)
         if entry.id is not None:
             self._by_id[entry.id] = entry
@@ -91,30 +93,30 @@ class Ledger:
             self.open.append(entry)
         return entry
 
-    def _find(self, id: str | None, model: str | None) -> Entry | None:
+    def _find(self, id: str | None, model: str | None) -> UsageEntry | None:
         """An attempt in flight. A flow that rebuilds a response may have given it another id."""
         if (entry := self._by_id.get(id)) in self.open:
             return entry
         return next((each for each in self.open if each.model == model), None)
 
-    def _set_usage(self, entry: Entry, usage: Usage | None) -> None:
+    def _set_usage(self, entry: UsageEntry, usage: Usage | None) -> None:
         if usage is not None and usage is not entry.usage:
             more = usage if entry.usage is None else usage - entry.usage
             self.usage = more if self.usage is None else self.usage + more
             entry.usage, entry.has_begun = usage, True
 
-    def _discard(self, event: ev.AttemptDiscarded) -> Entry | None:
+    def _discard(self, event: ev.AttemptDiscarded) -> UsageEntry | None:
         entry = self._by_id.get(event.id) or self.answering
         if entry is None and event.usage is not None:
-            entry = self._find(None, event.model) or self._enter(Entry(event.id, event.model or ""))
+            entry = self._find(None, event.model) or self._enter(UsageEntry(event.id, event.model or ""))
         if entry is not None:
             self._set_usage(entry, event.usage)
             self.open = [each for each in self.open if each is not entry]
         self.answering = None
         return entry
 
-    def _spend(self, event: ev.Spent) -> Entry:
-        entry = self._by_id.get(event.id) or self._enter(Entry(event.id, event.model, event.price, event.time))
+    def _spend(self, event: ev.Spent) -> UsageEntry:
+        entry = self._by_id.get(event.id) or self._enter(UsageEntry(event.id, event.model, event.price, event.time))
         entry.has_begun, entry.response_model = True, event.response_model or entry.response_model
         if event.usage != NO_USAGE:
             self._set_usage(entry, event.usage + (entry.usage or NO_USAGE))

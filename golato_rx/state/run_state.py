@@ -7,7 +7,7 @@ from typing import Any
 from golato_rx.state.batch import Batch
 from golato_rx.state.draft import Draft
 from golato_rx.state.inner_runs import InnerRuns
-from golato_rx.state.ledger import Ledger
+from golato_rx.state.ledger import UsageLedger
 from golato_rx.values import events as ev
 from golato_rx.values.errors import Aborted, GolatoError
 from golato_rx.values.events import PART_EVENTS, REPORT_EVENTS
@@ -43,7 +43,7 @@ class RunState:
         self.awaits_response = True
         self.draft: Draft | None = None
         self.batch: Batch | None = None
-        self.ledger = Ledger()
+        self.ledger = UsageLedger()
         self._inner_runs = InnerRuns()
         self._is_asking = False  # A request is out, so feedback must wait for its response.
         self._early_feedback: tuple[Message, ...] = ()

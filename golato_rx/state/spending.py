@@ -6,7 +6,7 @@ from dataclasses import replace
 from reactivex import Observable
 
 from golato_rx.reactive.link import Link, linked
-from golato_rx.state.ledger import Entry, Ledger
+from golato_rx.state.ledger import UsageEntry, UsageLedger
 from golato_rx.state.one_run import one_run
 from golato_rx.values.events import PART_EVENTS, Event, Nested, Spent, StepStart
 from golato_rx.values.messages import new_id
@@ -25,8 +25,8 @@ class NewSpending:
     """
 
     def __init__(self) -> None:
-        self._ledger = Ledger()
-        self._told: dict[Entry, Spent] = {}
+        self._ledger = UsageLedger()
+        self._told: dict[UsageEntry, Spent] = {}
 
     def add(self, event: Event) -> Spent | None:
         entry = None if type(event) is Nested else self._ledger.add(event)
@@ -40,7 +40,7 @@ class NewSpending:
         cost = None if now.cost is None else now.cost - (before.cost or 0)
         return replace(now, usage=now.usage - before.usage, cost=cost)
 
-    def _priced(self, entry: Entry) -> Entry:
+    def _priced(self, entry: UsageEntry) -> UsageEntry:
         """A bare `Spent(model, usage)` has the price of this run's requests to a model of that name."""
         if entry.price is not None or entry.time is not None:
             return entry

@@ -23,7 +23,7 @@ _NOTHING_REPAIRED: tuple[list[Message], set[str], bool] = [], set(), False
 _NO_IDS: frozenset[str] = frozenset()
 
 
-class History(tuple[Message, ...]):
+class RunMessages(tuple[Message, ...]):
     """The messages of a run's request. Those of its later requests share one memo, which dies with the run."""
 
     memo: dict[str, tuple[int, Any]]
@@ -36,9 +36,9 @@ class History(tuple[Message, ...]):
     def __reduce__(self) -> tuple[Any, ...]:
         return tuple, (tuple(self),)
 
-    def extended(self, more: Iterable[Message]) -> "History":
+    def extended(self, more: Iterable[Message]) -> "RunMessages":
         """To be called once: the memo is right only for histories that each begin with the one before."""
-        longer = History((*self, *more))
+        longer = RunMessages((*self, *more))
         longer.memo = self.memo
         return longer
 
@@ -48,7 +48,7 @@ def folded(messages: Sequence[Message], key: str, fold: Callable[[T, Sequence[Me
 
     `fold` must leave its first argument unchanged.
     """
-    if type(messages) is not History:
+    if type(messages) is not RunMessages:
         return fold(start, messages)
     done, state = messages.memo.get(key, (0, start))
     if done == len(messages):

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 
 from golato_rx.values.checks import as_tuple, check_count, check_json_object, check_number, require
 from golato_rx.values.errors import OptionsError
-from golato_rx.values.history import History
+from golato_rx.values.history import RunMessages
 from golato_rx.values.jsontext import Json
 from golato_rx.values.memo import Memoized
 from golato_rx.values.messages import Message, as_messages
@@ -179,7 +179,7 @@ class Request(ShortRepr):
     fresh: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
-        if type(self.messages) is not History:
+        if type(self.messages) is not RunMessages:
             object.__setattr__(self, "messages", as_messages(self.messages))
         if not self.messages:
             raise OptionsError("there is nothing to send: give a prompt or messages")
