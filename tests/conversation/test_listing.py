@@ -1,10 +1,9 @@
 """Listing a store's conversations, their meta, the migration that added both, and what a deletion leaves."""
 
 import asyncio
-import contextlib
 import random
-import sqlite3
 import time
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -16,6 +15,7 @@ from golato_rx.conversation.stores.database import Read
 from golato_rx.conversation.stores.listing import key_of
 from tests.conversation.models import Gate, parrot, texts, until
 from tests.conversation.test_databases import page
+from tests.conversation.test_store import execute
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 
@@ -170,8 +170,7 @@ async def test_tables_of_the_first_format_are_migrated_once_and_go_on(postgres):
 
 
 async def test_a_file_of_the_first_format_is_migrated_once_and_listed(tmp_path):
-    with contextlib.closing(sqlite3.connect(tmp_path / "chats.db")) as db:
-        db.executescript((SAMPLES / "conversations-1.sql").read_text(encoding="utf-8"))
+    execute(tmp_path / "chats.db", (SAMPLES / "conversations-1.sql").read_text(encoding="utf-8"))
     stores = [gx.Store(tmp_path / "chats.db") for _ in range(4)]
     for [item] in await asyncio.gather(*[store.list() for store in stores]):
         assert (item.id, item.meta) == ("sample", {})
@@ -179,6 +178,22 @@ async def test_a_file_of_the_first_format_is_migrated_once_and_listed(tmp_path):
     await say(stores[0], "new")
     assert await ids_of(stores[1]) == ["new", "sample"]
     await asyncio.gather(*[store.aclose() for store in stores])
+
+
+async def test_the_second_format_opens_with_its_meta_rewind_fork_and_budget(store, address, request):
+    if "://" in address:
+        sample = (SAMPLES / "conversations-2-postgres.sql").read_text(encoding="utf-8")
+        request.getfixturevalue("postgres").execute(sample, address)
+    else:
+        execute(address, (SAMPLES / "conversations-2.sql").read_text(encoding="utf-8"))
+    meta = {"title": "Thé", "tags": [1, None]}
+    assert [(each.id, each.meta) for each in await store.list()] == [("sample", meta), ("fork", meta)]
+    assert texts(await store.history("fork")) == ["seed", "turn 0", "re: turn 0"]
+    chat = gx.Conversation(parrot, "sample", store=store, tools=[Gate("pay", True, approval=True).tool])
+    await chat.decide({(await chat.history())[-1].tool_calls[0].id: True})
+    assert texts((await chat.result()).history)[2:] == ["re: turn 0", "call pay", "pay()", "pay done", "got pay done"]
+    spent = await store.budget("ada").spent()
+    assert (spent.cost, spent.usage) == (Decimal("0.0006"), gx.Usage(100, 20))
 
 
 async def test_no_scrap_of_a_deleted_chat_stays_in_a_busy_file_and_the_others_are_whole(tmp_path):
