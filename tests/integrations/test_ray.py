@@ -223,6 +223,7 @@ def test_a_bad_key_fails_the_job(driver, server):
     ("keywords", "says"),
     [
         ({"checkpoint": sys.executable + "/x"}, "cannot be used as a checkpoint"),
+        ({"checkpoint": "job.db", "options": gx.Options(temperature=1)}, "a checkpoint needs key"),
         ({"ordered": True}, "preserve_order"),
         ({"progress": True}, "progress cannot"),
         ({"span": "parent"}, "span cannot"),

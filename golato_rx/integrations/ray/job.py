@@ -7,6 +7,7 @@ import ray
 from ray import cloudpickle
 from ray.data import ActorPoolStrategy, Dataset
 
+from golato_rx.extraction.defaults import wants_variety
 from golato_rx.extraction.extract import extract as extract_locally
 from golato_rx.extraction.patience import patience_for
 from golato_rx.extraction.tables.columns import AnswerColumns
@@ -48,8 +49,14 @@ def extract(
     if workers is not None:
         check_count("workers", workers)
     path = chosen.get("checkpoint")
-    chosen.setdefault("share", path is not None and chosen.get("key") is None)
+    is_found_by_request = path is not None and chosen.get("key") is None
+    chosen.setdefault("share", "auto" if is_found_by_request else False)
     extract_locally(model, instruct, [], **chosen)  # This checks the parameters, and sends nothing.
+    if is_found_by_request and chosen["share"] == "auto" and wants_variety(model, chosen.get("options")):
+        raise OptionsError(
+            "with a temperature above 0, a checkpoint needs key, since equal rows of different blocks could not be "
+            "told apart: name a column as key, or give them one answer with share=True"
+        )
     if isinstance(instruct, Instruct):
         schema = dataset.schema(fetch_if_missing=False)
         AnswerColumns(instruct.output, prefix).check_free(() if schema is None else schema.names)
