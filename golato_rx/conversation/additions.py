@@ -8,6 +8,7 @@ from golato_rx.conversation.pages import PageReader, PageWriter, position_of_las
 from golato_rx.conversation.rewinds import RewindPoint, find_point, last_prompt, require_point, write_rewind
 from golato_rx.conversation.run_setup import RunSetup
 from golato_rx.conversation.stores.database import Head
+from golato_rx.conversation.waiting_calls import about_to_wait, check_fit, decisions_in
 from golato_rx.values.errors import OptionsError
 from golato_rx.values.messages import UserMessage
 
@@ -33,15 +34,26 @@ class Additions:
         async def make(log: Log, head: Head) -> Addition:
             head, reader = await self._latest(log, head)
             state = reader.state if head.number else first_state(self._setup.seed)
-            if not state.can_take_decisions:
-                raise OptionsError("no approval waits: the conversation has gone on")
-            self._setup.run(state.carried, decisions)  # This refuses a decision for a call that does not wait.
-            return self._adding(head, self._input(head.number + 1, head.position + 1, decisions))
+            earlier = decisions_in(state.inputs)
+            if state.run is not None:
+                check_fit(
+                    decisions, {id: each for id, each in about_to_wait(reader.run.events).items() if id not in earlier}
+                )
+            elif state.undecided or state.is_seed:
+                self._setup.check_decisions(state.carried, decisions, earlier)
+            else:
+                raise OptionsError("no call waits for a decision: the conversation has gone on")
+            addition = self._adding(head, self._input(head.number + 1, head.position + 1, decisions))
+            return addition._replace(leaves_work=all(each.call.id in decisions for each in state.undecided))
 
         return make
 
     async def stop(self, log: Log, head: Head) -> Addition:
-        return Addition(head) if head.owner is None else self._adding(head, Stop())
+        if head.owner is None:
+            head, reader = await self._latest(log, head)
+            if head.owner is None and not (reader.state if head.number else first_state(self._setup.seed)).is_paused:
+                return Addition(head)
+        return self._adding(head, Stop())
 
     async def nothing(self, log: Log, head: Head) -> Addition:
         return Addition(head)

@@ -7,9 +7,11 @@ from typing_extensions import TypeIs
 
 from golato_rx.conversation.inputs import Input, Stop
 from golato_rx.conversation.outcomes import Carried, Ended, Taken
+from golato_rx.conversation.waiting_calls import decisions_in
 from golato_rx.values.jsontext import Json
-from golato_rx.values.messages import Message, UserMessage
+from golato_rx.values.messages import Message, ToolMessage, UserMessage, Waiting
 from golato_rx.values.results import Result
+from golato_rx.values.waiting import waiting_in
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,17 +75,29 @@ class ChatState:
     result: Result[Any] | None = None  # That of the last run.
     takeover: Takeover = Takeover()
     was_handed_back: bool = False
+    must_give_up: bool = False  # The last run was told to stop, and paused before it heard that.
 
     @property
     def inputs(self) -> tuple[Input, ...]:
         return (*self.queue, *[each for each in self.arrivals if isinstance(each, Input)])
 
     @property
-    def can_take_decisions(self) -> bool:
-        """Whether calls may wait, and nothing has been accepted that would run before a decision on them."""
-        is_seed = self.result is None and not self.undone
-        waits = self.carried.awaits_decision and all(each.is_message and each.on_busy == "queue" for each in self.queue)
-        return self.run is None and not self.arrivals and (waits or is_seed)
+    def is_paused(self) -> bool:
+        """Whether calls wait, and nothing has been accepted that gives them up."""
+        gives_up = self.must_give_up or any(isinstance(each, Stop) or each.is_message for each in self.arrivals)
+        is_urgent = any(each.on_busy != "queue" for each in self.queue)
+        return self.run is None and bool(self.carried.pending) and not (gives_up or is_urgent)
+
+    @property
+    def undecided(self) -> tuple[Waiting, ...]:
+        """The calls that wait and have no decision yet."""
+        decided = decisions_in(self.inputs)
+        return tuple([each for each in self.carried.pending if each.call.id not in decided]) if self.is_paused else ()
+
+    @property
+    def is_seed(self) -> bool:
+        """Whether nothing has happened yet."""
+        return self.run is None and self.result is None and not (self.undone or self.inputs)
 
     def input_of(self, page: int) -> Input | None:
         return next((each for each in self.inputs if each.page == page), None)
@@ -94,6 +108,8 @@ class ChatState:
                 return replace(control, result=self.result)
             case Settings(data):
                 return replace(self, settings=data)
+            case Stop() if not (self.run or self.inputs or self.carried.pending):
+                return self  # It came too late for its run, and must not stop the next.
             case Input() | Stop():
                 return replace(self, arrivals=(*self.arrivals, control))
             case Takeover():
@@ -102,8 +118,11 @@ class ChatState:
                 return replace(self, was_handed_back=True)
             case Taken():
                 return self._after_taking(control)
+            case Ended() if control.is_rejection:
+                return replace(self, run=None)
             case Ended():
-                return self._between_runs(self.carried.after(control), self.inputs, control.result)
+                state = self._between_runs(self.carried.after(control), self.inputs, control.result)
+                return replace(state, must_give_up=True) if state.carried.pending and Stop() in self.arrivals else state
             case Reset():
                 return self._after_reset(control)
 
@@ -120,7 +139,7 @@ class ChatState:
 
     def _after_reset(self, reset: Reset) -> "ChatState":
         queue = tuple([each for each in self.inputs if each.page not in reset.dropped])
-        result = None if self.carried.awaits_decision else self.result
+        result = None if self.carried.pending else self.result
         state = self._between_runs(self.carried.rewound_to(reset.history), queue, result)
         earlier = [each for each in self.undone if each[0] < reset.undone[0]]  # The new range holds the others.
         return replace(state, last_prompt=reset.last_prompt, undone=(*earlier, reset.undone))
@@ -138,4 +157,6 @@ def is_control(item: object) -> TypeIs[Control]:
 
 
 def first_state(seed: tuple[Message, ...]) -> ChatState:
-    return ChatState(Carried(seed), last_prompt=0)
+    # A history does not say which calls need approval, so only those that have begun are known to wait.
+    pending = waiting_in(seed) if seed and isinstance(seed[-1], ToolMessage) else ()
+    return ChatState(Carried(seed, pending), last_prompt=0)

@@ -22,6 +22,7 @@ from golato_rx.values.request import Request
 
 _HEADING = "Summary of the earlier conversation:\n"
 _CUT = "\n[Cut short. The summary covers the rest.]"
+_TRANSFER = "transfer_to_"
 _SMALLEST_LIMIT = 50
 
 
@@ -89,13 +90,15 @@ class _Compaction:
 
         limit = int(self._at / scale)
         frame = estimate - estimate_tokens(request.messages)  # This is the system prompt, the tools and the schema.
-        fixed = frame + estimate_tokens(self._prompt or ())
+        transfer_at, transfer = _last_transfer(request.messages, limit // 8)
+        fixed = frame + estimate_tokens([*filter(None, [self._prompt]), *transfer])
         room = limit - 1 - fixed - estimate_tokens(user(_HEADING))
         wanted = min(limit // 4, room // 2)  # The summary's share.
         most = room - wanted if overflow is None else min(room - wanted, (estimate - fixed) // 2)
         keep = int(self._keep / scale) if overflow is None else min(self._keep, most // 2)
         prompt_at = max((at for at, each in enumerate(request.messages) if each == self._prompt), default=-1)
-        older, kept = _split(request.messages, prompt_at, min(keep, most), most)
+        pinned = {prompt_at: request.messages[prompt_at]} | dict(enumerate(transfer, transfer_at))
+        older, kept = _split(request.messages, prompt_at, pinned, min(keep, most), most)
         if wanted < 1 or not older:
             if overflow is None and estimate < self._at:
                 return None
@@ -126,8 +129,30 @@ def _tokens_per_estimate(request: Request, estimate: int) -> float:
     return 1
 
 
-def _split(messages: Sequence[Message], prompt_at: int, keep: int, most: int) -> tuple[list[Message], list[Message]]:
-    """Give the messages to summarise, and those that stay. Results that are still unread may take `most` tokens."""
+def _last_transfer(messages: Sequence[Message], tokens: int) -> tuple[int, list[Message]]:
+    """Find the last call that passed the conversation to another agent of `handoffs`, and its result.
+
+    If the two messages take more than `tokens`, all else is left out of them.
+    """
+    for at in reversed(range(len(messages) - 1)):
+        calls, results = messages[at : at + 2]
+        if isinstance(calls, AssistantMessage) and isinstance(results, ToolMessage):
+            transfers = [each for each in results.results if each.name.startswith(_TRANSFER) and not each.is_error]
+            if transfers and estimate_tokens([calls, results]) > tokens:
+                own_calls = [each for each in calls.tool_calls if each.id in {one.call_id for one in transfers}]
+                calls, results = replace(calls, parts=tuple(own_calls)), replace(results, results=tuple(transfers))
+            if transfers:
+                return at, [calls, results]
+    return 0, []
+
+
+def _split(
+    messages: Sequence[Message], prompt_at: int, pinned: dict[int, Message], keep: int, most: int
+) -> tuple[list[Message], list[Message]]:
+    """Give the messages to summarise, and those that stay. Results that are still unread may take `most` tokens.
+
+    The `pinned` messages, by their indexes, stay however old they are.
+    """
     start, tokens, is_unread = len(messages), 0, True
     for at in reversed(range(len(messages))):
         if at != prompt_at and (tokens := tokens + estimate_tokens(messages[at])) > (most if is_unread else keep):
@@ -135,12 +160,13 @@ def _split(messages: Sequence[Message], prompt_at: int, keep: int, most: int) ->
         if not isinstance(messages[at], ToolMessage):
             start = at
             is_unread &= isinstance(messages[at], UserMessage) and at != prompt_at
-    older, kept = list(messages[:start]), list(messages[start:])
+    kept, end = list(messages[start:]), start
     if not kept and isinstance(results := messages[-1], ToolMessage):
         kept = _cut_short(messages[-2], results, keep)
-    if 0 <= prompt_at < start:
-        kept.insert(0, older.pop(prompt_at))
-    return older, kept
+        end -= len(kept)
+    stays = {at: each for at, each in sorted(pinned.items()) if 0 <= at < end}
+    older = [each for at, each in enumerate(messages[:start]) if stays.get(at) is not each]
+    return older, [*stays.values(), *kept]
 
 
 def _cut_short(calls: Message, results: ToolMessage, tokens: int) -> list[Message]:

@@ -10,11 +10,12 @@ from golato_rx.conversation.chat_state import ChatState, Control, HandBack, Rese
 from golato_rx.conversation.inputs import Input, Stop
 from golato_rx.conversation.outcomes import Carried, Ended, Taken
 from golato_rx.state.run_state import RunState
-from golato_rx.values.decisions import Approval, Deny, Edit
+from golato_rx.values.decisions import Answer, Approval, Deny, Edit
 from golato_rx.values.errors import OptionsError
-from golato_rx.values.messages import Message, UserMessage
+from golato_rx.values.messages import Message, ToolMessage, UserMessage
 from golato_rx.values.results import Err
 from golato_rx.values.storage import dump_messages, load_messages
+from golato_rx.values.waiting import waiting_in
 
 SNAPSHOT_START = '[["standing"'  # How the text of a page begins if its first item is a snapshot.
 
@@ -25,8 +26,8 @@ def dump_control(control: Control, state: ChatState) -> list[Any]:
         case ChatState(carried):
             inputs = [[dump_control(each, state) for each in part] for part in (control.queue, control.arrivals)]
             since_format_2 = [carried.refusals, control.last_prompt, control.undone]
-            history = dump_messages(carried.history)
-            return ["standing", history, *inputs, carried.awaits_decision, control.settings, *since_format_2]
+            history, pending = dump_messages(carried.history), [each.call.id for each in carried.pending]
+            return ["standing", history, *inputs, pending, control.settings, *since_format_2]
         case Settings(data):
             return ["settings", data]
         case Input(content, on_busy, page, position, id, sender):
@@ -53,10 +54,13 @@ def dump_control(control: Control, state: ChatState) -> list[Any]:
 def load_control(data: list[Any], state: ChatState, run: RunState) -> Any:
     """Give the control that follows `state` and the events that `run` has folded."""
     match data:
-        case ["standing", history, queue, arrivals, awaits_decision, settings, *rest]:
+        case ["standing", history, queue, arrivals, pending, settings, *rest]:
             queue, arrivals = [tuple([load_control(each, state, run) for each in part]) for part in (queue, arrivals)]
             refusals, last_prompt, undone = rest or (0, None, ())
-            carried = Carried(tuple(load_messages(history)), awaits_decision, refusals)
+            history = tuple(load_messages(history))
+            # Format 1 says only whether any call waits.
+            pending = [each for each in waiting_in(history) if pending is True or each.call.id in (pending or ())]
+            carried = Carried(history, tuple(pending), refusals)
             return ChatState(carried, queue, arrivals, settings, last_prompt, tuple(map(tuple, undone)))
         case ["settings", settings]:
             return Settings(settings)
@@ -97,10 +101,14 @@ def _load_history(data: list[Any], known: Sequence[Message]) -> tuple[Message, .
 
 
 def _dump_decision(decision: Approval) -> object:
+    if isinstance(decision, Answer):
+        return [dump_messages([ToolMessage((decision.result,), "answer")])]
     if isinstance(decision, Deny):
         return decision.reason
     return decision.arguments if isinstance(decision, Edit) else decision
 
 
 def _load_decision(data: Any) -> Approval:
+    if isinstance(data, list) and isinstance(message := load_messages(data[0])[0], ToolMessage):
+        return Answer(message.results[0])
     return data if isinstance(data, bool) else Deny(data) if isinstance(data, str) else Edit(data)

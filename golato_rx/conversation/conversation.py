@@ -13,6 +13,7 @@ from typing_extensions import TypeForm, TypeVar
 
 from golato_rx.conversation.additions import Additions
 from golato_rx.conversation.appending import MakeAddition, append
+from golato_rx.conversation.chat_state import first_state
 from golato_rx.conversation.inputs import Decisions, OnBusy, check_on_busy
 from golato_rx.conversation.log import END, Deleted
 from golato_rx.conversation.logged import ConversationStatus, History, Logged
@@ -96,12 +97,15 @@ class Conversation(Generic[T_co]):
         return additions.position
 
     async def decide(self, decisions: Decisions) -> None:
-        """Answer the approval that waits. If none does, as after an earlier answer, this is an `OptionsError`."""
+        """Store decisions on calls that wait. The run goes on once each of those calls has one.
+
+        An answer may also be for a call that is still running. Any other id, or a repeat, is an `OptionsError`.
+        """
         require(isinstance(decisions, Mapping) and decisions, "decisions", "a dict by call id", decisions)
         await self._append(self._additions().decisions(dict(decisions)))
 
     async def stop(self) -> None:
-        """Cancel the run, in whichever process it is. Queued messages stay, and run next. When idle it does nothing."""
+        """Cancel the run, in whichever process it is, or give up the calls that wait. Queued messages run next."""
         await self._append(self._additions().stop)
 
     async def resume(self) -> None:
@@ -179,13 +183,14 @@ class Conversation(Generic[T_co]):
         return History(self._setup.seed) if messages is None else messages
 
     async def status(self) -> ConversationStatus:
-        """Say whether a run is under way, where in the log it began, and which messages wait."""
+        """Say whether a run is under way, where in the log it began, and which messages and calls wait."""
         log = opened(self._store).log(self.id)
         head, reader = await log.latest()
         meta = await log.client.read_meta(log.key)
-        queued = tuple([as_received(each) for each in reader.state.inputs if each.is_message])
+        state = reader.state if head.number else first_state(self._setup.seed)
+        queued = tuple([as_received(each) for each in state.inputs if each.is_message])
         run_after = head.position if reader.run.after is None else reader.run.after
-        return ConversationStatus(head.position, head.owner is not None, run_after, queued, meta)
+        return ConversationStatus(head.position, head.owner is not None, run_after, queued, state.undecided, meta)
 
     def events(self, after: int = 0) -> Observable[Logged]:
         """Give the log after that position: the past, then live, with no gap or repeat. It completes on `delete`."""

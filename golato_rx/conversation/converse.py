@@ -11,8 +11,9 @@ from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
 from reactivex.disposable import CompositeDisposable, Disposable
 from typing_extensions import TypeForm
 
+from golato_rx.conversation.chat_state import first_state
 from golato_rx.conversation.inputs import Decisions, Input, OnBusy, check_on_busy
-from golato_rx.conversation.outcomes import Carried, Ended, Taken
+from golato_rx.conversation.outcomes import Ended, Taken
 from golato_rx.conversation.run_setup import RunSetup
 from golato_rx.conversation.turns import Callbacks, Output, Turns
 from golato_rx.models.model import Model
@@ -65,7 +66,7 @@ def converse(
                     observer.on_next(item)
 
             scheduler = scheduler_for(given)
-            turns = Turns(setup, Carried(setup.seed), scheduler, Callbacks(emit, observer.on_error))
+            turns = Turns(setup, first_state(setup.seed).carried, scheduler, Callbacks(emit, observer.on_error))
             dispatcher = Dispatcher(scheduler)
             subscription = inputs.subscribe(
                 lambda value: dispatcher.call(turns.take, as_input(value)),

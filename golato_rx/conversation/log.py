@@ -15,8 +15,9 @@ from golato_rx.conversation.stores.client import Client
 from golato_rx.conversation.stores.database import Append, Find, Head, Page, Read
 from golato_rx.conversation.stores.listing import key_of
 from golato_rx.conversation.stores.watches import Watch
+from golato_rx.conversation.waiting_calls import innermost
 from golato_rx.values.errors import StoreError
-from golato_rx.values.events import Nested, ToolExecStart
+from golato_rx.values.events import ToolExecStart
 from golato_rx.values.jsontext import dumps
 from golato_rx.values.lru import LruCache
 
@@ -188,13 +189,6 @@ class Log:
                 if self.on_fault is None:
                     raise
                 await self.on_fault(error)
-
-
-def innermost(item: object) -> object:
-    """Give the event that a `Nested` carries, however deep. Anything else is given as it is."""
-    while type(item) is Nested:
-        item = item.event
-    return item
 
 
 def _label(head: Head, items: Sequence[object]) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from golato_rx.values.decisions import Approval
 from golato_rx.values.events import Event
-from golato_rx.values.messages import Message, UserMessage
+from golato_rx.values.messages import Message, UserMessage, Waiting
 from golato_rx.values.results import Result
 
 
@@ -72,12 +72,13 @@ class ConversationStatus:
     """A conversation as of `position`, that of its last entry.
 
     `is_busy` is true while a run is under way or about to begin. `events(after=run_after)` gives all of that run, and
-    `history(until=run_after)` what came before it. `queued` has the messages that no run has taken yet, and `meta`
-    what `set_meta` has stored.
+    `history(until=run_after)` what came before it. `queued` has the messages that no run has taken yet, `pending`
+    the calls that wait and have no decision yet, and `meta` what `set_meta` has stored.
     """
 
     position: int
     is_busy: bool
     run_after: int
     queued: tuple[Received, ...]
+    pending: tuple[Waiting, ...] = ()
     meta: Mapping[str, Any] = field(default_factory=dict, hash=False)

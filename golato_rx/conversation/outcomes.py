@@ -5,7 +5,7 @@ from typing import Any
 
 from golato_rx.conversation.refusals import PROVIDER_REFUSALS, has_response
 from golato_rx.values.errors import OptionsError
-from golato_rx.values.messages import Message
+from golato_rx.values.messages import Message, Waiting
 from golato_rx.values.results import Err, Result
 
 
@@ -14,6 +14,7 @@ class Taken:
     """The input of that page has left the queue. This comes just before its `RunStart`, `Feedback` or rejection.
 
     The one that begins a run has the `time` of that, in seconds since the epoch, unless it was stored in format 1.
+    A run that only gives up waiting calls takes no input, and has the page 0.
     """
 
     page: int
@@ -43,7 +44,7 @@ class Carried:
     """What the runs so far leave for the next one."""
 
     history: tuple[Message, ...] = ()
-    awaits_decision: bool = False
+    pending: tuple[Waiting, ...] = ()
     refusals: int = 0  # How many runs the provider has refused since it last answered.
 
     def after(self, ended: Ended) -> "Carried":
@@ -52,7 +53,7 @@ class Carried:
         result = ended.result
         refusals = 0 if has_response(result.messages) else self.refusals
         refusals += isinstance(result, Err) and isinstance(result.error, PROVIDER_REFUSALS)
-        return Carried(ended.history, result.stopped == "approval", refusals)
+        return Carried(ended.history, result.pending, refusals)
 
     def rewound_to(self, history: tuple[Message, ...]) -> "Carried":
-        return replace(self, history=history, awaits_decision=False)
+        return replace(self, history=history, pending=())

@@ -15,7 +15,7 @@ from golato_rx.conversation.stores.watches import Watch
 from golato_rx.values.checks import require
 from golato_rx.values.errors import Aborted
 from golato_rx.values.events import Feedback
-from golato_rx.values.messages import AssistantMessage
+from golato_rx.values.messages import AssistantMessage, Message, ToolMessage
 from golato_rx.values.results import Err, Result
 
 _A_POSITION = "a position that send gave"
@@ -79,13 +79,18 @@ class _HistoryBuilder:
 
     def __init__(self) -> None:
         self.history = History()
-        self._length_before: dict[int, int] = {}  # The history's length before each message was taken, by position.
+        # By a message's position: the history's length before it was taken, and what its last message was then.
+        self._before: dict[int, tuple[int, list[Message]]] = {}
 
     def add(self, run: RunSoFar, ended: Ended | None) -> None:
         history, outcome = self.history, run.state if ended is None else ended.result
         if history and isinstance(last := history[-1], AssistantMessage) and last.tool_calls:
             # A run that began with an `Edit` has changed the response before it, and only its `history` shows that.
             history[-1] = next((each for each in reversed(outcome.history) if getattr(each, "id", "") == last.id), last)
+        before = len(history), history[-1:]
+        has_placeholders = history and isinstance(history[-1], ToolMessage) and history[-1].waiting
+        if has_placeholders and outcome.messages and isinstance(outcome.messages[0], ToolMessage):
+            history.pop()  # The run's first message has the results that take their place.
         start = len(history)
         index_of = {id(each): at for at, each in enumerate(outcome.messages, start)}
         for event in run.events:
@@ -93,12 +98,13 @@ class _HistoryBuilder:
                 (history.steering if event.is_steering else history.notes).add(index_of[id(event.message)])
         for message, sent in run.taken:
             at = index_of.get(id(message), start)
-            self._length_before[sent.position] = at if at in history.steering else start
+            self._before[sent.position] = (at, []) if at in history.steering else before
         history.refused |= {start + at for at in (ended.refused if ended else ())}
         history += outcome.messages
 
     def rewind(self, reset: Reset) -> None:
         history = self.history
-        del history[self._length_before.get(reset.position or 0, len(history)) :]
+        length, last = self._before.get(reset.position or 0, (len(history), []))
+        history[length - len(last) :] = last
         for marks in (history.steering, history.notes, history.refused):
             marks -= {at for at in marks if at >= len(history)}

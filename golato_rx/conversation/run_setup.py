@@ -14,6 +14,7 @@ from reactivex import operators as ops
 from golato_rx.conversation.inputs import Decisions
 from golato_rx.conversation.outcomes import Carried
 from golato_rx.conversation.recovery import Recovery
+from golato_rx.conversation.waiting_calls import start_giving_up
 from golato_rx.loop.interrupt import interrupt_on
 from golato_rx.loop.step import Stage
 from golato_rx.models.model import Model
@@ -44,7 +45,7 @@ class RunSetup:
         seed = as_tuple("messages", params.get("messages") or ())
         stages = as_tuple("stages", params.get("stages") or ())
         setup = RunSetup(model, output, params | {"messages": (), "stages": stages, "is_conversation": True}, seed)
-        setup.run(Carried(seed), user("A stand-in prompt"))
+        setup.run(Carried(seed), user("A stand-in prompt"), {})
         return setup
 
     def with_params(self, params: Params) -> RunSetup:
@@ -53,16 +54,26 @@ class RunSetup:
     def with_stages(self, before: Sequence[Stage] = (), after: Sequence[Stage] = ()) -> RunSetup:
         return self.with_params({"stages": [*before, *self.params["stages"], *after]})
 
-    def run(self, carried: Carried, content: UserMessage | Decisions) -> Observable[Event]:
-        """Build the run that an input starts. An input that can start none is an `OptionsError`."""
-        if not isinstance(content, UserMessage):
-            wanted = "text, gx.user(...) or decisions by id"
-            require(isinstance(content, Mapping) and content, "an input", wanted, content)
-            return self._observe(None, {"messages": carried.history, "approvals": content})
-        if not carried.refusals:
-            return self._observe(content, {"messages": carried.history})
-        recovery = Recovery(carried.refusals)
-        return self.with_stages([recovery.reduce], [recovery.retry])._observe(content, {"messages": carried.history})
+    def run(self, carried: Carried, prompt: UserMessage | None, decisions: Decisions) -> Observable[Event]:
+        """Build the next run. With a prompt it gives up any calls that wait, and keeps the answers in `decisions`."""
+        if prompt is None:
+            return self._observe(None, {"messages": carried.history, "approvals": decisions})
+        setup = self
+        if carried.refusals:
+            recovery = Recovery(carried.refusals)
+            setup = self.with_stages([recovery.reduce], [recovery.retry])
+        if decisions:
+            return setup._observe(None, {"resume": [start_giving_up(carried.history, decisions, prompt)]})
+        return setup._observe(prompt, {"messages": carried.history})
+
+    def check_decisions(self, carried: Carried, decisions: object, earlier: Decisions) -> None:
+        """Raise `OptionsError` unless these are decisions on calls that wait, and that have none `earlier`."""
+        if not (isinstance(decisions, Mapping) and decisions):
+            return require(False, "an input", "text, gx.user(...) or decisions by id", decisions)
+        if repeated := decisions.keys() & earlier.keys():
+            raise OptionsError(f"the call {min(repeated)!r} has a decision already")
+        self.run(carried, None, decisions)
+        return None
 
     def resumed(self, events: Sequence[Event], began: float | None) -> Observable[Event]:
         """Build the rest of a run that `began` at that time under another owner. Its deadline counts from then."""

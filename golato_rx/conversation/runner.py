@@ -16,6 +16,7 @@ from golato_rx.conversation.stores.database import Append, Head
 from golato_rx.conversation.stores.watches import Watch
 from golato_rx.conversation.takeovers import reason_to_give_up
 from golato_rx.conversation.turns import Callbacks, Output, Turns
+from golato_rx.conversation.waiting_calls import innermost
 from golato_rx.conversation.write_barrier import TOOL_EVENTS, WriteBarrier
 from golato_rx.conversation.write_buffer import WriteBuffer
 from golato_rx.reactive.loops import scheduler_for
@@ -57,9 +58,9 @@ class Runner:
         self._timer: asyncio.TimerHandle | None = None
         self._last_sent = self._loop.time()
         self._in_flight: tuple[Append, tuple[Control, ...]] | None = None
-        hook, span = setup.params.get("on_tool_call"), ConversationSpan(log.id, setup.params.get("span"))
-        self.barrier = WriteBarrier(self._buffer, self._write_now, self._read_now, hook, log.lease)
-        setup = setup.with_params({"on_tool_call": self.barrier.before_call, "span": span})
+        hook, span = setup.params.get("before_tool_call"), ConversationSpan(log.id, setup.params.get("span"))
+        self.barrier = WriteBarrier(self._buffer, self._write_now, self._read_now, hook)
+        setup = setup.with_params({"before_tool_call": self.barrier.before_call, "span": span})
         callbacks = Callbacks(self._add, _log_bug, self.barrier.after_step, self._may_start)
         self._turns = Turns(setup, reader.state.carried, scheduler_for(), callbacks)
 
@@ -67,10 +68,9 @@ class Runner:
         """Give true once nothing is left to run, and false if another has the lease."""
         state, turns = self._cursor.state, self._turns
         try:
-            queue = [self._with_origin(each) for each in state.queue]
-            turns.restore(queue, self._past, state.run.began if state.run else None, self._give_up)
-            for input in state.arrivals:
-                turns.take(self._with_origin(input) if isinstance(input, Input) else input)
+            queue = tuple(map(self._with_origin, state.queue))
+            arrivals = tuple([self._with_origin(each) if isinstance(each, Input) else each for each in state.arrivals])
+            turns.restore(replace(state, queue=queue, arrivals=arrivals), self._past, self._give_up)
             while self._head.owner == self._name:
                 await self._work()
             return self._head.owner is None
@@ -121,7 +121,7 @@ class Runner:
             # The event loop is ending, and has cancelled the run's tasks too. That is no end of the run.
             self._turns.dispose()
             return
-        kind = type(item)
+        kind = type(innermost(item))
         if kind in TOOL_EVENTS and not self.barrier.admits(item):
             return
         self._buffer.add(item)
@@ -131,6 +131,8 @@ class Runner:
             self._write_now()
         elif kind is ev.ToolExecComplete and self.barrier.has_calls:
             self._write_now()  # The last call's result goes with the end of its step, which follows at once.
+        elif type(item) is ev.Nested and (kind is ev.StepComplete or kind is ev.ToolExecComplete):
+            self._write_now()  # A takeover would otherwise pay for the response again, or lose the result.
         elif self._timer is None:
             self._start_timer()
 

@@ -8,8 +8,9 @@ from golato_rx.conversation.log import Log
 from golato_rx.conversation.pages import PageReader
 from golato_rx.conversation.run_setup import RunSetup
 from golato_rx.conversation.stores.database import Head
+from golato_rx.conversation.waiting_calls import call_of
 from golato_rx.values.errors import GolatoError
-from golato_rx.values.events import StepComplete, ToolExecComplete
+from golato_rx.values.events import Nested, StepComplete, ToolExecComplete, ToolExecStart
 
 _MOST_TAKEOVERS = 3
 CHECKS_PER_LEASE = 4
@@ -64,5 +65,13 @@ def reason_to_give_up(reader: PageReader, setup: RunSetup) -> GolatoError | None
 
 
 def _progress(reader: PageReader) -> int:
-    """Count the finished responses and calls, which a takeover does not repeat."""
-    return sum(type(each) in (StepComplete, ToolExecComplete) for each in reader.run.events)
+    """Count the finished responses and calls that a takeover does not repeat: the run's own, and its `as_tool`s'."""
+    calls, count = set[str](), 0
+    for event in reader.run.events:
+        inner: object = event
+        while type(inner) is Nested and call_of(inner) in calls:
+            inner = inner.event
+        if type(inner) is ToolExecStart:
+            calls.add(inner.id)
+        count += type(inner) in (StepComplete, ToolExecComplete)
+    return count

@@ -3,9 +3,9 @@
 import functools
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import copy_context
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
 from reactivex import Observable
@@ -13,20 +13,26 @@ from reactivex.abc import SchedulerBase
 from reactivex.disposable import SingleAssignmentDisposable
 from reactivex.subject import AsyncSubject
 
+from golato_rx.conversation.chat_state import ChatState
 from golato_rx.conversation.input_queue import InputQueue
 from golato_rx.conversation.inputs import Input, Stop
 from golato_rx.conversation.outcomes import Carried, Ended, Taken
 from golato_rx.conversation.refusals import has_response, refused_prompts, without
 from golato_rx.conversation.run_setup import RunSetup
 from golato_rx.conversation.steering import AfterStep, Steering
+from golato_rx.conversation.waiting_calls import decisions_in, fits, start_giving_up, with_answers
 from golato_rx.loop.interrupt import interrupt_on
+from golato_rx.runs.params import Params
 from golato_rx.state.run_state import RunState
 from golato_rx.values.errors import Aborted, GolatoError, OptionsError
-from golato_rx.values.events import Event, Failed, Feedback, RunStart, Stopped
-from golato_rx.values.messages import Message, UserMessage
+from golato_rx.values.events import Event, Failed, Feedback, RunStart, Stopped, ToolExecComplete, ToolResultsComplete
+from golato_rx.values.messages import Message, ToolMessage, ToolResult, UserMessage
 from golato_rx.values.results import Err
+from golato_rx.values.waiting import waiting_in
 
 Output: TypeAlias = Event | Taken | Ended
+
+_NOTED = frozenset({RunStart, Feedback, ToolExecComplete, ToolResultsComplete, Stopped, Failed})
 
 
 class Callbacks(NamedTuple):
@@ -45,12 +51,13 @@ class Callbacks(NamedTuple):
 class _Run:
     """The run under way."""
 
-    input: Input | None  # The input that starts it, until its `RunStart` has passed.
+    inputs: list[Input] | None  # Those that it takes, its message first, until its `RunStart` has passed.
     replaying: deque[Event] = field(default_factory=deque)  # The stored events that have yet to pass.
     must_stop: bool = False
     is_ending: bool = False
     began_from: tuple[Message, ...] = ()  # The history of its `RunStart`.
     prompts: list[Message] = field(default_factory=list)  # Its prompt and its steering messages.
+    waiting: dict[str, ToolResult] = field(default_factory=dict)  # The placeholders of its calls that wait, by id.
     state: RunState = field(default_factory=RunState)
     interrupts: AsyncSubject[GolatoError] = field(default_factory=AsyncSubject)
     subscription: SingleAssignmentDisposable = field(default_factory=SingleAssignmentDisposable)
@@ -70,47 +77,52 @@ class Turns:
         self._run: _Run | None = None
         self._next_fails_with: GolatoError | None = None
         self._is_overruled = False  # A message came after the pause, so no message waits for a decision.
+        self._must_give_up = False  # A stop came for a run that has paused, or is about to.
         self._when_done: Callable[[], None] | None = None
         self._is_busy = self._has_news = self._is_disposed = False
 
     @property
     def next_input(self) -> Input | None:
         """The input that would start the next run."""
-        return self._queue.next(self._carried.awaits_decision, self._is_overruled or self._when_done is not None)
+        return self._queue.next(self._carried.pending, self._is_overruled or self._when_done is not None)
 
     @property
     def is_idle(self) -> bool:
         """Whether nothing runs or will begin. An input may be left, if `may_start` has refused it."""
         return self._run is None and not self._is_disposed
 
-    def restore(
-        self, queue: Sequence[Input], events: Sequence[Event], began: float | None, error: GolatoError | None
-    ) -> None:
-        """Go on from a stored state. `events` are those of a run that was under way, and `began` at that time.
+    def restore(self, state: ChatState, events: Sequence[Event], error: GolatoError | None) -> None:
+        """Go on from a stored state. `events` are those of a run that was under way.
 
         With `error`, that run, or else the next, fails with it and runs nothing.
         """
-        for input in queue:
+        for input in state.queue:
             self._queue.add(input)
-        self._next_fails_with = error
+        self._next_fails_with, self._must_give_up = error, state.must_give_up
         if events:
-            run = _Run(None, replaying=deque(events))
+            run, began = _Run(None, replaying=deque(events)), state.run.began if state.run else None
             self._exclusively(lambda: self._start(run, lambda setup: setup.resumed(events, began)))
         self._advance()
+        for arrival in state.arrivals:
+            self.take(arrival)
 
     def take(self, input: Input | Stop) -> None:
         if isinstance(input, Input):
             self._is_overruled |= input.is_message and (self._run is None or self._run.is_ending)
             self._queue.add(input)
-        elif self._run is not None:
+        elif self._run is None:
+            self._must_give_up = True
+        else:
             self._run.must_stop = True
         self._advance()
 
     def take_late(self, input: Input | Stop) -> None:
-        """Take an input that was accepted before the last run ended, and so cannot have been meant for a later one."""
+        """Take an input that was accepted before the last run ended, and so was not meant for a later prompt's run."""
         if isinstance(input, Input):
             self._queue.add(input)
-        self._advance()
+            self._advance()
+        elif self._run is None or self._run.is_ending or not self._run.prompts:
+            self.take(input)
 
     def finish(self, when_done: Callable[[], None]) -> None:
         """Say that no input will follow, so that no message waits for a decision any longer."""
@@ -142,31 +154,62 @@ class Turns:
 
     def _act(self) -> None:
         if (run := self._run) is not None:
-            if not (run.input or run.replaying or run.is_ending) and (run.must_stop or self._queue.has_interruption):
+            has_begun = run.inputs is None and not run.replaying
+            if has_begun and not run.is_ending and (run.must_stop or self._queue.has_interruption):
                 run.interrupts.on_next(Aborted("stopped" if run.must_stop else "interrupted by a new message"))
                 run.interrupts.on_completed()
-        elif (input := self.next_input) is None:
+            return
+        must_give_up, self._must_give_up = self._must_give_up, False
+        for input in self._queue.unchecked_decisions if self._carried.pending else ():
+            self._accept_decisions(input)
+        if must_give_up and self._carried.pending:
+            self._run, self._queue.accepted = (run := _Run(self._queue.accepted)), []
+            self._fail(run, Aborted("stopped"))
+        elif (next_input := self.next_input) is None:
             if self._when_done is not None:
                 self._when_done()
-        elif self._may_start(input):
-            context = (input.origin.context if input.origin else self._context).copy()
-            context.run(self._start, _Run(input), lambda setup: setup.run(self._carried, input.content))
+        elif self._may_start(next_input):
+            (next_input.origin.context if next_input.origin else self._context).copy().run(self._begin, next_input)
+
+    def _accept_decisions(self, input: Input) -> bool:
+        """Add decisions to those that fit the calls that wait, or else reject them."""
+        self._queue.remove(input)
+        if input.page and isinstance(input.content, Mapping):
+            # A stored early answer was checked when it came, but its call may since have ended by itself.
+            waiting = {each.call.id for each in waiting_in(self._carried.history)}
+            input = replace(
+                input, content={id: input.content[id] for id in waiting & set(input.content)} or input.content
+            )
+        try:
+            self._setup.check_decisions(self._carried, input.content, decisions_in(self._queue.accepted))
+        except OptionsError as error:
+            self._emit(Taken(input.page))
+            self._emit(Ended(Err(error, history=self._carried.history), self._carried.history))
+            self._has_news = True
+            return False
+        self._queue.accepted.append(input)
+        return True
+
+    def _begin(self, input: Input) -> None:
+        prompt = input.content if isinstance(input.content, UserMessage) else None
+        # With nothing pending, only a seeded history can take decisions.
+        if prompt is None and not self._carried.pending and not self._accept_decisions(input):
+            return
+        decisions = decisions_in(self._queue.accepted)
+        params: Params = {} if input.origin is None else {"span": input.origin.span}
+        run = _Run([*([] if prompt is None else [input]), *self._queue.accepted])
+        self._start(run, lambda setup: setup.with_params(params).run(self._carried, prompt, decisions))
 
     def _start(self, run: _Run, build: Callable[[RunSetup], Observable[Event]]) -> None:
         steering = Steering(self._queue.urgent, self._take_out, self._after_step)
-        setup, failure, self._next_fails_with = self._setup, self._next_fails_with, None
-        if run.input is not None and run.input.origin is not None:
-            setup = setup.with_params({"span": run.input.origin.span})
-        try:
-            events = build(setup.with_stages(after=[steering.offer]))
-        except Exception as error:
-            if isinstance(error, OptionsError) and run.input is not None:
-                return self._reject(run.input, error)
-            self._on_bug(error)
-            failure = _as_failure(error)
+        failure, self._next_fails_with = self._next_fails_with, None
         self._run, self._is_overruled = run, False
-        if run.input is not None:
-            self._queue.remove(run.input)
+        for input in run.inputs or ():
+            self._queue.remove(input)
+        try:
+            events = build(self._setup.with_stages(after=[steering.offer]))
+        except Exception as error:
+            return self._on_error(run, error)
         if failure is not None:
             return self._fail(run, failure)
         run.subscription.disposable = interrupt_on(run.interrupts)(events).subscribe(
@@ -181,28 +224,19 @@ class Turns:
         self._queue.remove(input)
         self._emit(Taken(input.page))
 
-    def _reject(self, input: Input, error: OptionsError) -> None:
-        history = self._carried.history
-        self._take_out(input)
-        self._emit(Ended(Err(error, history=history), history))
-        self._has_news = True
-
     def _on_event(self, run: _Run, event: Event) -> None:
+        kind = type(event)
+        if kind in _NOTED:
+            event = self._note(run, event)
         run.state.add(event)
-        if type(event) is RunStart:
-            run.began_from, run.prompts = event.history, list(event.messages)
-        elif type(event) is Feedback and event.is_steering:
-            run.prompts.append(event.message)
         if run.replaying:
             run.replaying.popleft()
             self._advance()
             return
-        kind = type(event)
-        if kind is RunStart and run.input is not None:
-            self._emit(Taken(run.input.page, time.time()))
-            run.input, self._has_news = None, True
-        elif kind is Stopped or kind is Failed:
-            run.is_ending = True
+        if kind is RunStart and run.inputs is not None:
+            for page in [each.page for each in run.inputs] or [0]:
+                self._emit(Taken(page, time.time()))
+            run.inputs, self._has_news = None, True
         was_busy, self._is_busy = self._is_busy, True  # This is `_exclusively`, without its cost for each delta.
         try:
             self._emit(event)
@@ -210,6 +244,28 @@ class Turns:
             self._is_busy = was_busy
         if self._has_news:
             self._advance()
+
+    def _note(self, run: _Run, event: Event) -> Event:
+        match event:
+            case RunStart(history, messages):
+                run.began_from, run.prompts = history, [each for each in messages if isinstance(each, UserMessage)]
+            case Feedback(message, is_steering=True):
+                run.prompts.append(message)
+            case ToolExecComplete(id, _, result) if result.waiting:
+                run.waiting[id] = result
+            case ToolResultsComplete(message) if run.waiting and not (message.waiting or run.replaying):
+                return ToolResultsComplete(self._keep_early_answers(run, message))
+            case Stopped() | Failed():
+                run.is_ending = True
+        return event
+
+    def _keep_early_answers(self, run: _Run, given_up: ToolMessage) -> ToolMessage:
+        """A batch was cancelled while some of its calls waited. Give it the answers that have come for those."""
+        waiting = {each.call.id: each for result in run.waiting.values() for each in result.waiting}
+        fitting = [each for each in self._queue.unchecked_decisions if fits(each.content, waiting)]
+        for input in fitting:
+            self._take_out(input)
+        return with_answers(given_up, run.waiting, decisions_in(fitting))
 
     def _on_error(self, run: _Run, error: Exception) -> None:
         if run.state.failed is not None:
@@ -219,11 +275,11 @@ class Turns:
 
     def _fail(self, run: _Run, error: GolatoError) -> None:
         """End a run that cannot end itself. Even one that never began ends with its history whole."""
-        if run.input is None:
+        if run.inputs is None:
             opening = list(run.replaying)
         else:
-            content = run.input.content
-            opening = [RunStart(self._carried.history, (content,) if isinstance(content, UserMessage) else ())]
+            prompt = [each.content for each in run.inputs if isinstance(each.content, UserMessage)]
+            opening = [start_giving_up(self._carried.history, decisions_in(run.inputs), *prompt)]
         for event in opening:
             self._on_event(run, event)
         for event in list(run.state.closing(error)):
@@ -239,6 +295,7 @@ class Turns:
             history = without(history, result.messages[refused[0] :])
         ended = Ended(result, history, refused)
         self._run, self._carried, self._has_news = None, self._carried.after(ended), True
+        self._must_give_up = run.must_stop
         self._emit(ended)
 
 

@@ -1,25 +1,23 @@
 """Holding tool calls and steps until the store has what came before them."""
 
 import asyncio
-import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
+from golato_rx.conversation.waiting_calls import call_of
 from golato_rx.conversation.write_buffer import WriteBuffer
-from golato_rx.reactive.threads import call_off_loop
-from golato_rx.tools.context import ToolContext
 from golato_rx.values import events as ev
-from golato_rx.values.errors import ToolError
-from golato_rx.values.jsontext import Json
 
-TOOL_EVENTS = frozenset({ev.ToolExecStart, ev.ToolExecComplete, ev.ToolExecError, ev.ToolResultsComplete})
+TOOL_EVENTS = frozenset(
+    {ev.ToolExecStart, ev.ToolExecComplete, ev.ToolExecError, ev.ToolResultsComplete, ev.AttemptStart}
+)
 
 
 class WriteBarrier:
     """Holds each tool call until its start is stored, and each step until the log has been read for new messages.
 
     `write_now` asks for the buffer to be stored, and `read_now` for the log to be read. `hook` is the user's own
-    `on_tool_call`. A stage may delay a call's `ToolExecStart` by `patience` seconds.
+    `before_tool_call`. The calls of an `as_tool` run are held too, at any depth.
     """
 
     def __init__(
@@ -27,10 +25,9 @@ class WriteBarrier:
         buffer: WriteBuffer,
         write_now: Callable[[], None],
         read_now: Callable[[], None],
-        hook: Callable[..., object] | None,
-        patience: float,
+        hook: Callable[[str], Awaitable[object]] | None,
     ) -> None:
-        self._buffer, self._hook, self._patience = buffer, hook, patience
+        self._buffer, self._hook = buffer, hook
         self._write_now, self._read_now = write_now, read_now
         self._stored = self.reads_begun = self._reads_done = 0
         # The calls that run or are about to, each with how many of the buffer's items must be stored first.
@@ -50,8 +47,14 @@ class WriteBarrier:
     def admits(self, event: Any) -> bool:
         """Note one of `TOOL_EVENTS`, before it is buffered. Give false if its call is left to the next owner."""
         self._announce()
+        while type(event) is ev.Nested:
+            self._calls.pop(call_of(event), None)  # The next owner can resume an `as_tool`, so none need wait for it.
+            event = event.event
+        if type(event) is ev.AttemptStart:
+            return True
         if type(event) is ev.ToolResultsComplete:
-            self._calls.clear()
+            for result in event.message.results:
+                self._calls.pop(result.call_id, None)
             return True
         if type(event) is not ev.ToolExecStart:
             self._calls.pop(event.id, None)
@@ -72,11 +75,12 @@ class WriteBarrier:
         while self._calls:
             await self._changed.wait()
 
-    async def before_call(self, name: str, arguments: Json, context: ToolContext[Any]) -> object:
-        if context.call_id not in self._calls:
-            await self._until_started(context.call_id)
-        await self._until_stored(self._calls[context.call_id])
-        return None if self._hook is None else await call_off_loop(self._hook, name, arguments, context)
+    async def before_call(self, call_id: str) -> None:
+        while call_id not in self._calls:  # Its start is on its way out of the stages, or is left to the next owner.
+            await self._changed.wait()
+        await self._until_stored(self._calls[call_id])
+        if self._hook is not None:
+            await self._hook(call_id)
 
     async def after_step(self, last: ev.Event) -> None:
         """Wait until each message that steers has been found, and any results of calls are stored."""
@@ -89,17 +93,6 @@ class WriteBarrier:
             await self._until_stored(self._buffer.added)  # A page is stored only after all earlier ones were read.
         while self._is_closed:
             await self._changed.wait()
-
-    async def _until_started(self, call_id: str) -> None:
-        give_up = time.monotonic() + self._patience
-        while call_id not in self._calls:
-            try:
-                async with asyncio.timeout(None if self._is_closed else give_up - time.monotonic()):
-                    await self._changed.wait()
-            except TimeoutError:
-                if call_id not in self._calls and not self._is_closed:
-                    why = "a stage dropped or held back the call's ToolExecStart, which must be stored before it runs"
-                    raise ToolError(why, fatal=True) from None
 
     async def _until_stored(self, count: int) -> None:
         if self._stored < count:

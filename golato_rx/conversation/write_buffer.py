@@ -6,6 +6,7 @@ from typing import Any
 from golato_rx.conversation.cursor import LogCursor
 from golato_rx.conversation.outcomes import Ended, Taken
 from golato_rx.conversation.pages import Item, PageWriter, Written
+from golato_rx.conversation.waiting_calls import innermost
 from golato_rx.values import events as ev
 
 _DELTAS = frozenset({ev.TextDelta, ev.ThinkingRawDelta, ev.ThinkingSummaryDelta, ev.ToolArgsDelta})
@@ -60,7 +61,11 @@ class WriteBuffer:
 
     def withdraw_starts(self, call_ids: set[str]) -> None:
         """Drop the starts of calls that will not run after all, so that the next owner does not think they began."""
-        kept = deque(each for each in self._items if not (type(each) is ev.ToolExecStart and each.id in call_ids))
+        kept = deque(
+            each
+            for each in self._items
+            if not (isinstance(event := innermost(each), ev.ToolExecStart) and event.id in call_ids)
+        )
         self.stored += len(self._items) - len(kept)
         self._items = kept
 

@@ -165,7 +165,7 @@ async def test_a_stalled_owner_that_takes_the_lease_again_does_not_go_on_with_it
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and SIGSTOP")
 def test_owners_that_are_killed_or_frozen_lose_and_repeat_nothing(address):
-    command = [sys.executable, "-m", "benchmarks.takeovers", address, "--points", "8"]
+    command = [sys.executable, "-m", "benchmarks.takeovers", address, "--points", "12"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
