@@ -36,6 +36,12 @@ def test_the_loser_of_a_race_is_summed_up_too(time):
     ]
 
 
+def test_each_member_of_a_failed_fallback_has_its_own_error(time):
+    busy, refused = gx.RateLimited("busy"), gx.BadRequest("refused")
+    model = gx.fallback(scripted(busy, name="a"), scripted(refused, name="b"))
+    assert [(each.model, each.error) for each in summaries(time, model, max_retries=0)] == [("a", busy), ("b", refused)]
+
+
 def test_the_streams_of_failed_runs_can_be_merged(time):
     refused = gx.BadRequest("refused")
     runs = [gx.observe(scripted(each), "Hi").pipe(gx.attempts()) for each in (refused, [pause(1), "Hello."])]
