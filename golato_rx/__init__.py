@@ -169,6 +169,8 @@ if TYPE_CHECKING:
     from golato_rx.flows.batches.batched import Batched, batched
     from golato_rx.flows.budget import Budget
     from golato_rx.flows.cache import cache
+    from golato_rx.flows.guardrail import guardrail
+    from golato_rx.flows.handoffs import Agent, Handoffs, handoffs
     from golato_rx.flows.identity import Origin, origins_of, request_identity
     from golato_rx.flows.map_text import map_text
     from golato_rx.flows.metered import metered
@@ -178,6 +180,7 @@ if TYPE_CHECKING:
     from golato_rx.readers.attempts import AttemptSummary, attempts
     from golato_rx.readers.confidence import Confidence, confidence
     from golato_rx.readers.deltas import deltas
+    from golato_rx.readers.parse_answer import parse_answer
     from golato_rx.readers.partials import partials
     from golato_rx.readers.records import records
     from golato_rx.readers.sentences import sentences
@@ -216,6 +219,10 @@ else:
         "enrich_file": "extraction.tables.enrich_file",
         "Budget": "flows.budget",
         "cache": "flows.cache",
+        "guardrail": "flows.guardrail",
+        "Agent": "flows.handoffs",
+        "Handoffs": "flows.handoffs",
+        "handoffs": "flows.handoffs",
         "Origin": "flows.identity",
         "origins_of": "flows.identity",
         "request_identity": "flows.identity",
@@ -228,6 +235,7 @@ else:
         "each": "feeds.each",
         "Confidence": "readers.confidence",
         "confidence": "readers.confidence",
+        "parse_answer": "readers.parse_answer",
         "partials": "readers.partials",
         "records": "readers.records",
         "sentences": "readers.sentences",
@@ -259,6 +267,7 @@ else:
 __all__ = [
     "TRANSPARENT",
     "Aborted",
+    "Agent",
     "Allowance",
     "Answer",
     "Approval",
@@ -305,6 +314,7 @@ __all__ = [
     "Findings",
     "Flow",
     "GolatoError",
+    "Handoffs",
     "History",
     "Instruct",
     "InvalidStreamEvent",
@@ -445,6 +455,8 @@ __all__ = [
     "generate",
     "generate_sync",
     "give_up_waiting",
+    "guardrail",
+    "handoffs",
     "interrupt_on",
     "iterate",
     "load_events",
@@ -462,6 +474,7 @@ __all__ = [
     "only",
     "origins_of",
     "parse",
+    "parse_answer",
     "parser",
     "partials",
     "patient",

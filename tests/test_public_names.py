@@ -17,6 +17,9 @@ FEATURES = {
         *["flows/budget.py", "flows/metered.py", "flows/pool.py", "flows/cache.py", "flows/caching"],
         *["flows/rate_limit.py", "flows/pace.py", "flows/request_queue.py", "testing/recorded.py"],
     ],
+    "delegate": ["runs/delegate.py"],
+    "handoffs": ["flows/handoffs.py"],
+    "guardrail": ["flows/guardrail.py"],
     "map_text": ["flows/map_text.py"],
     "bedrock": ["wires/bedrock"],
 }

@@ -1,1 +1,7 @@
-"""Functions from models to a model."""
+"""Flows: functions from models to a model, one to a file.
+
+`flow` is the type that they all give, and `identity` reads it for caches and checkpoints. An `Attempt` is one request
+whose events a flow may hold back. `retry`, `fallback` and `race` are a `Contest` of attempts, and `pool` is a
+`fallback` that chooses its models late. `rate_limit` and `metered` make requests wait in a `RequestQueue`: the first by
+a `Pace` that it learns, the second by a `Budget`. Flows with several parts have a folder.
+"""

@@ -35,17 +35,20 @@ class Origin:
     checks: tuple[Check, ...] = ()
     request_checks: tuple[RequestCheck, ...] = ()
 
-    def identity(self, options: Options = NO_OPTIONS, *, address: bool = True, output_limit: bool = True) -> Json:
-        """Describe the model, with a request's `options` laid over its own. Each keyword can leave one fact out."""
+    def identity(
+        self, options: Options = NO_OPTIONS, *, address: bool = True, output_limit: bool = True, headers: bool = False
+    ) -> Json:
+        """Describe the model, with a request's `options` laid over its own. Each keyword includes one more fact."""
         model, skipped = self.model, _SAME_ANSWER if output_limit else (*_SAME_ANSWER, "max_output_tokens")
         if isinstance(model, NamedModel):
             info = model.info
             where = {"service": info.service, "wire": info.wire, "address": info.address if address else None}
+            where["headers"] = info.headers if headers else None
             return _present(name=info.name, **where, options=_options(options.over(info.options), skipped))
         version, models = (model.version, model.models) if isinstance(model, Flow) else (None, ())
         inner = [
             [
-                origin.identity(options, address=address, output_limit=output_limit)
+                origin.identity(options, address=address, output_limit=output_limit, headers=headers)
                 | _present(checks=len(origin.checks), request_checks=len(origin.request_checks))
                 for origin in _origins(each)
             ]

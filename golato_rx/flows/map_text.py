@@ -65,7 +65,7 @@ class _Part:
 
 
 class _Response:
-    """Events wait in a queue while the operator finishes the part before them. It may do that on any thread."""
+    """One response. Its events wait in a queue while the operator, on any thread, finishes the part before them."""
 
     def __init__(self, operator: TextOperator, observer: ObserverBase[Any], scheduler: SchedulerBase | None) -> None:
         self._operator, self._observer, self._scheduler = operator, observer, scheduler
@@ -209,7 +209,7 @@ class _Response:
         self._observer.on_next(event)
 
     def _abort(self, error: Exception) -> None:
-        """The operator has failed."""
+        """End the response with the operator's error."""
         with self._lock:
             self._cut()
             if isinstance(error, GolatoError):
@@ -231,5 +231,5 @@ class _Response:
 
 
 def _placed(citations: Iterable[Citation], is_same_text: bool) -> tuple[Citation, ...]:
-    """The provider's offsets hold only for its own text."""
+    """Drop the citations' offsets if the text has changed, since they hold only for the provider's own."""
     return tuple([each if is_same_text else replace(each, start=None, end=None) for each in citations])

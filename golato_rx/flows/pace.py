@@ -19,6 +19,8 @@ _SLOWEST_GUESS, _UNPACED = 4.0, 1e5
 
 @dataclass(slots=True, eq=False)
 class Round:
+    """The requests that were sent between two pauses."""
+
     began: float = -math.inf
     sent: int = 0
     refused: int = 0
@@ -34,7 +36,7 @@ class Round:
 
 @dataclass(slots=True)
 class _Growth:
-    """In each step the pace grows by `gain`, and `gain` doubles. A step takes both `seconds` and `requests`."""
+    """How the pace speeds up: by `gain` in each step of both `seconds` and `requests`, after which `gain` doubles."""
 
     gain: float = _SEARCH_GAIN
     seconds: float = 0.33
@@ -42,7 +44,7 @@ class _Growth:
 
 
 class Pace:
-    """`rate` is in requests a second, and infinite until the first pause."""
+    """The rate at which requests may go, in requests a second. It is infinite until the first pause."""
 
     def __init__(self) -> None:
         self.rate = math.inf
@@ -74,7 +76,7 @@ class Pace:
         self._pause(round, now, wait)
 
     def spent(self, round: Round, now: float, reset: float | None) -> None:
-        """The request was accepted, and took the last of the allowance."""
+        """Pause, since a request that was accepted took the last of the allowance."""
         if round is self._round:
             self._pause(round, now, reset)
 
@@ -93,7 +95,7 @@ class Pace:
             self._learn(round, pause=self.paused_until - round.recent[-1])
 
     def _is_noise(self) -> bool:
-        """An overloaded provider refuses some requests at random. Under a real limit the pace would stop falling."""
+        """Whether refusals come at random, as from an overloaded provider. A real limit would stop the pace falling."""
         past = self._past
         share = sum(each.refused for each in past) / sum(each.sent for each in past)
         if share > self._noise:
@@ -118,6 +120,7 @@ class Pace:
         return None
 
     def _narrow(self, round: Round, pause: float) -> None:
+        """Set the next rate between what the provider accepted in `round` and the rate that it refused."""
         ended = round.recent[-1]
         # A round of a few requests says little, so it is padded with some at the pace itself.
         mean = (round.accepted + 1.5) / (ended - round.began + 1.5 / round.rate)
@@ -135,7 +138,7 @@ class Pace:
         self._growth = _Growth(gain, max(0.44, 1.5 * pause if wastes_allowance else 0), 6)
 
     def _slowest(self, round: Round, pause: float) -> float:
-        """A provider that accepts again after every short pause has no slow limit, however often it refuses."""
+        """The lowest rate worth trying. A provider that accepts again after each short pause has no slow limit."""
         if round.wait is None:
             return 1 / (_LONGEST_GUESS if any(not each.accepted for each in self._past) else max(pause, 1))
         is_fixed = sum(each.wait == round.wait for each in self._past) >= 3

@@ -8,7 +8,7 @@ from golato_rx.values.checks import check_number
 
 
 def race(*models: Model, after: float = 0) -> Model:
-    """The first model to produce content wins and the rest are cancelled. A fast failure does not win.
+    """Ask all models at once. The first to produce content wins, the rest are cancelled, and no failure wins.
 
     With `after`, it hedges: each later model starts after that many seconds of silence, or at once on a failure.
     """

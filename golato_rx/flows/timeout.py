@@ -42,7 +42,7 @@ class _Timeout:
 
 
 class _Timed(Guard[StepEvent]):
-    """Content only notes the time. The timer, when it fires, works out whether a limit has really passed."""
+    """One timed response. Content only notes the time, and the timer works out whether a limit has really passed."""
 
     __slots__ = ("_last_content", "_now")
     confined = stays_on_loop = True

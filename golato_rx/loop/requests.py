@@ -34,7 +34,15 @@ class Requests:
                 options = replace(options, tool_choice="auto")
         messages = self.messages()
         rest = first.output, options, first.session_id
-        return Request(messages, first.system, tuple(tools), provider_tools, *rest, hint=first.hint or "run")
+        return Request(
+            messages,
+            first.system,
+            tuple(tools),
+            provider_tools,
+            *rest,
+            hint=first.hint or "run",
+            instruct=first.instruct,
+        )
 
     def messages(self) -> Sequence[Message]:
         history, known = self._state.history, self._known
@@ -51,6 +59,8 @@ def with_originals(request: Request, proposed: Request) -> Request:
     """A trip through JSON turns functions into their definitions, and a type into its schema. This turns them back."""
     if isinstance(request.output, dict) and proposed.output is not None and not isinstance(proposed.output, dict):
         request = replace(request, output=proposed.output) if request.output == schema_of(proposed.output) else request
+    if request.instruct is None and proposed.instruct is not None:
+        request = replace(request, instruct=proposed.instruct)
     if request.tools != proposed.tools:
         originals = dict(zip(definitions(proposed.tools), proposed.tools, strict=True))
         tools = [originals.get(each, each) if isinstance(each, ToolDefinition) else each for each in request.tools]

@@ -69,7 +69,7 @@ def from_call(
 
 
 def just(*items: T) -> Observable[T]:
-    """Emits during `subscribe`. The stock `of` goes through the scheduler, which costs a loop turn or a tick."""
+    """Emit `items` during `subscribe`. The stock `of` goes through the scheduler, which costs a loop turn or a tick."""
     return from_call(lambda: items, iter)
 
 
@@ -79,7 +79,7 @@ def deferred(function: Callable[..., Observable[T] | Awaitable[Observable[T]]], 
 
 
 def link_to_call(function: Callable[..., Observable[T] | Awaitable[Observable[T]]], *args: object) -> Link[Any, T]:
-    """One subscription to `deferred(function, *args)`."""
+    """Make one subscription to `deferred(function, *args)`, which begins when it is attached."""
     try:
         made = function(*args)
     except Exception as error:
@@ -116,6 +116,8 @@ class _Later(Link[Any, Any]):
 
 
 class _Call(Link[T, T]):
+    """A subscription to `from_call`."""
+
     def __init__(
         self, function: Callable[[], Any], expand: Callable[[Any], Iterable[T]], on_report: OnReport | None
     ) -> None:
@@ -152,6 +154,8 @@ class _Call(Link[T, T]):
 
 
 class _Producer(Link[None, T]):
+    """A subscription to `from_task`, which owns the task."""
+
     _task: asyncio.Task[None] | None = None
     _is_unwinding = False
 
@@ -193,7 +197,7 @@ class _Producer(Link[None, T]):
             self._is_unwinding = True
             self.run_safely(self.complete)
             if self._task is not None and self._task.remove_done_callback(self._finished):
-                self._finished(self._task)  # Now, which saves the loop a callback.
+                self._finished(self._task)  # Doing it now saves the loop a callback.
 
     def _emit(self, value: T) -> None:
         try:

@@ -1,4 +1,4 @@
-"""`dispose()` returns at once, yet a cancelled task may still be cleaning up. This lets who disposes wait for it."""
+"""`dispose()` returns at once, yet a cancelled task may still be cleaning up. This lets the caller wait for it."""
 
 import asyncio
 import threading
@@ -15,7 +15,7 @@ _collecting = _Collecting()
 
 
 def dispose_and_collect(subscription: DisposableBase) -> list[asyncio.Task[Any]]:
-    """The tasks that this cancelled. Disposal runs up a pipeline in one call, also through stock operators."""
+    """Dispose, and give the tasks that this cancelled. Disposal runs up a whole pipeline in one call."""
     outer = _collecting.tasks
     tasks = _collecting.tasks = []
     try:
@@ -26,5 +26,6 @@ def dispose_and_collect(subscription: DisposableBase) -> list[asyncio.Task[Any]]
 
 
 def still_cleaning_up(*tasks: asyncio.Task[Any]) -> None:
+    """Add tasks to those that the `dispose_and_collect` under way will give."""
     if _collecting.tasks is not None:
         _collecting.tasks += tasks

@@ -22,7 +22,7 @@ _LONG_TEXT = 256
 
 
 class _Cursor(Generic[T]):
-    """Reads an inbox. The work holds the inbox but not this, so dropping this can end the work."""
+    """The iterator over an inbox. The work refers to the inbox but not to this, so dropping this can end the work."""
 
     def __init__(self, inbox: Inbox[T]) -> None:
         self._inbox = inbox
@@ -93,7 +93,7 @@ class _LongerText:
 
 
 class _Subscription(Mailbox[Any]):
-    """The unread items of one subscription. Snapshots of a growing text would add up to the square of its length."""
+    """The unread items of one subscription. Snapshots of a growing text share their start, to keep memory linear."""
 
     def __init__(self, source: Observable[Any], loop: asyncio.AbstractEventLoop) -> None:
         super().__init__()

@@ -9,12 +9,15 @@ from typing import Any
 
 
 class Lifetime:
-    """`asyncio.run` cancels tasks, but work that waits on a timer or in a queue has none, and would never end."""
+    """The work and the resources of one event loop, which are ended when the loop ends.
+
+    `asyncio.run` cancels tasks, but work that waits on a timer or in a queue has none, and would never end.
+    """
 
     def __init__(self) -> None:
         self.aborts: dict[object, Callable[[], None]] = {}
         self.tasks: dict[asyncio.Task[Any], Context] = {}  # A loop holds its tasks only weakly.
-        self.on_dispose: dict[asyncio.Task[Any], dict[object, Callable[[], None]]] = {}  # See `enclose`.
+        self.on_dispose: dict[asyncio.Task[Any], dict[object, Callable[[], None]]] = {}  # What disposal calls first.
         self.resources: dict[object, Any] = {}  # Each has `aclose`.
         # A suspended async generator is the one hook that a loop calls before it closes.
         self._hook = self._until_the_end()
@@ -44,7 +47,7 @@ _inherited: list[Lifetime] = []
 
 
 def lifetime(loop: asyncio.AbstractEventLoop | None = None) -> Lifetime:
-    """That of the running loop, which the caller may already know."""
+    """The `Lifetime` of the running loop. A caller that knows the loop saves the look-up by passing it."""
     loop = loop or asyncio.get_running_loop()
     if loop not in _lifetimes:
         for closed in [each for each in list(_lifetimes) if each.is_closed()]:
@@ -54,14 +57,14 @@ def lifetime(loop: asyncio.AbstractEventLoop | None = None) -> Lifetime:
 
 
 def task_context() -> Context:
-    """That of the running task of `from_task`. A task gives its own away only from Python 3.12."""
+    """The context of the running task of `from_task`. `Task.get_context` exists only from Python 3.12."""
     task = asyncio.current_task()
     assert task is not None
     return lifetime(task.get_loop()).tasks[task]
 
 
 def _disown() -> None:
-    """A forked child shares the parent's sockets: it must neither use them nor let them be collected and closed."""
+    """Set the parent's lifetimes aside in a forked child, which must neither use their sockets nor close them."""
     _inherited.extend(_lifetimes.values())
     _lifetimes.clear()
 

@@ -37,7 +37,7 @@ def ignore(*_: object) -> None:
 
 
 def either(on_error: Callable[[Exception], None], on_completed: Callable[[], None] = ignore) -> OnEnd:
-    """Rx's two callbacks for the end, as the one that a link takes."""
+    """Join Rx's two callbacks for the end into the one that a link takes."""
     return lambda error: on_completed() if error is None else on_error(error)
 
 
@@ -46,13 +46,13 @@ def inside_stock_subscribe() -> bool:
 
 
 class Link(DisposableBase, Generic[In, Out]):
-    """One subscription. Subclasses hear their source in the `on_` methods, and call `emit`, `fail` and `complete`."""
+    """One subscription, whose `on_` methods hear its source and call `emit`, `fail` and `complete`."""
 
-    __slots__ = ("__dict__", "disposed", "emit")  # What each delta reads. A slot saves it a cache miss.
+    __slots__ = ("__dict__", "disposed", "emit")  # Each delta reads these, and a slot is faster.
 
     # A confined link hears from several sources or timers at once, so it begins and ends on its loop's thread.
     confined = False
-    # This one may be disposed or interrupted while it works, so what comes from other threads is brought to its own.
+    # A link with this set may be interrupted while it works, so events from other threads are brought to its loop.
     stays_on_loop = False
     scheduler: SchedulerBase | None = None
     upstream: DisposableBase | None = None
@@ -67,6 +67,7 @@ class Link(DisposableBase, Generic[In, Out]):
         self.disposed = False
 
     def attach(self, on_next: Callable[[Out], None], on_end: OnEnd, scheduler: SchedulerBase | None) -> None:
+        """Connect the observer, and call `begin`."""
         self.emit, self._on_end, self.scheduler = on_next, on_end, scheduler
         if self.confined and not isinstance(scheduler, VirtualTimeScheduler):
             self._loop = home_loop(scheduler)
@@ -108,7 +109,7 @@ class Link(DisposableBase, Generic[In, Out]):
             try:
                 self._on_end(error)
             finally:
-                if self._is_live:  # Mostly our observer, which has ended too, has disposed this already.
+                if self._is_live:  # Usually the observer has ended too, and has disposed this already.
                     self.dispose()
 
     def follow(
@@ -126,6 +127,7 @@ class Link(DisposableBase, Generic[In, Out]):
         on_next: Callable[[Any], None] | None = None,
         on_completed: Callable[[], None] | None = None,
     ) -> None:
+        """Make `link` the source in place of the last one. By default its events go to this link's `on_` methods."""
         last, self.upstream = self.upstream, link
         if last is not None:
             last.dispose()
@@ -148,7 +150,7 @@ class Link(DisposableBase, Generic[In, Out]):
                 self.report(error)
 
     def report(self, error: Any) -> None:
-        """`fail`, but what nobody is left to handle goes to the loop's exception handler, so it is never silent."""
+        """Fail with `error`. If nobody is left to hear it, it goes to the loop's exception handler."""
         raise_if_ctrl_c(error)
         try:
             if self.disposed:
@@ -191,7 +193,7 @@ class Link(DisposableBase, Generic[In, Out]):
             timer.dispose()
 
     def waker(self, action: Callable[[], None]) -> Callable[[], object]:
-        """A function by which any thread can have `action` run soon, in this link's context. False if it never will."""
+        """Give a function by which any thread can have `action` run soon. It returns false if the loop has closed."""
         if isinstance(scheduler := self.scheduler, VirtualTimeScheduler):
             return lambda: scheduler.schedule(lambda *_: self.run_safely(action))
         self._end_with_loop()
@@ -213,7 +215,7 @@ class Link(DisposableBase, Generic[In, Out]):
                 self.release()
 
     def release(self) -> None:
-        """Let go of the source and the timer. Called once, if `begin` was."""
+        """Let go of the source and the timer. It is called once, and only if `begin` was."""
         if self._aborts is not None:
             self._aborts.pop(self, None)
         if self._timer is not None:
@@ -224,12 +226,14 @@ class Link(DisposableBase, Generic[In, Out]):
 
 
 class Linked(Observable[Out]):
+    """An observable whose subscriptions are links, so that another link can join one directly."""
+
     def __init__(self, make: Callable[..., Link[Any, Out]], args: tuple[object, ...]) -> None:
         self.make, self.args = make, args
 
     @functools.cached_property
     def lock(self) -> threading.RLock:  # type: ignore[override]
-        """All that `Observable.__init__` would make, and only a few stock operators ask for it."""
+        """The lock that `Observable.__init__` would make. It is made late, since few stock operators ask for it."""
         return threading.RLock()
 
     def _subscribe_core(self, observer: ObserverBase[Out], scheduler: SchedulerBase | None = None) -> DisposableBase:

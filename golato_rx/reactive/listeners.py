@@ -16,7 +16,7 @@ _changing = threading.RLock()
 
 
 class Listeners(Generic[F]):
-    """Safe to change from any thread, and from inside a callback: `current` is replaced, never changed."""
+    """A set of callbacks that any thread or callback may change, since `current` is replaced and never edited."""
 
     __slots__ = ("current",)
 
@@ -39,7 +39,7 @@ class Listeners(Generic[F]):
         self.current = {}
 
     def notify(self, *args: Any) -> BaseException | None:
-        """Returns what a callback raised that is more than a failure, such as `SystemExit`."""
+        """Call each callback, and log its failure. Return what one raised beyond that, such as `SystemExit`."""
         leaving = None
         for callback in self.current.values():
             try:

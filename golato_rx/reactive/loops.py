@@ -33,7 +33,7 @@ _WAIT_SLICE_SECONDS = 0.2
 
 
 class _SharedLoop(_PlatformLoop):
-    """It serves every blocking caller, for as long as the process lives."""
+    """The background loop, which serves every blocking caller for as long as the process lives."""
 
     thread_id: int | None = None
 
@@ -46,7 +46,7 @@ class _SharedLoop(_PlatformLoop):
                 logging.getLogger("golato_rx").exception("A callback tried to end the shared event loop")
 
     def run_in_executor(self, executor: Any, func: Callable[..., T], *args: Any) -> "asyncio.Future[T]":  # type: ignore[override]
-        """Host names are looked up this way, also for a thread that outlives the main one."""
+        """Use our own threads, so that host names can still be looked up after the main thread has ended."""
         if executor is None:
             return self.create_task(call_in_thread(lambda: func(*args)))
         return super().run_in_executor(executor, func, *args)
@@ -110,7 +110,7 @@ def run_and_wait(work: Coroutine[Any, Any, T]) -> T:
 
 
 def wait_interruptibly(event: threading.Event, timeout: float | None = None) -> bool:
-    """In slices: a Ctrl-C that lands just before a wait begins, or on another thread, is seen only once it ends."""
+    """Wait for `event` in short slices, since one long wait could miss a Ctrl-C. False means that time ran out."""
     give_up = time.monotonic() + (math.inf if timeout is None else timeout)
     stopped = None
     try:
@@ -130,13 +130,13 @@ def is_stopped(loop: asyncio.AbstractEventLoop) -> bool:
 
 
 def raise_if_ctrl_c(error: BaseException) -> None:
-    """Whatever users' code raises belongs to its stream, `SystemExit` included. Ctrl-C belongs to the program."""
+    """Raise `error` if it is a Ctrl-C. Anything else from users' code, even `SystemExit`, only ends its stream."""
     if isinstance(error, KeyboardInterrupt) and threading.current_thread() is threading.main_thread():
         raise error
 
 
 class LoopScheduler(AsyncIOScheduler):
-    """Any thread may schedule and dispose, and neither blocks. The stock thread-safe one waits for the loop."""
+    """A scheduler on which any thread can schedule and dispose without blocking, unlike the stock thread-safe one."""
 
     def __init__(
         self, loop: asyncio.AbstractEventLoop, on_error: Callable[[BaseException], object] | None = None
@@ -191,14 +191,15 @@ def scheduler_for(
     return LoopScheduler(loop, on_error)
 
 
-async def wait_for_tasks(notes: Iterable[object]) -> None:
+async def wait_for_tasks(candidates: Iterable[object]) -> None:
+    """Wait for those of `candidates` that are tasks of the running loop."""
     loop = asyncio.get_running_loop()
-    if tasks := [note for note in notes if isinstance(note, asyncio.Task) and note.get_loop() is loop]:
+    if tasks := [each for each in candidates if isinstance(each, asyncio.Task) and each.get_loop() is loop]:
         await asyncio.wait(tasks)
 
 
 def call_soon(loop: asyncio.AbstractEventLoop, action: Callable[[], object], context: Context | None = None) -> bool:
-    """Run `action` on the loop's next turn, from any thread. False if the loop has closed."""
+    """Run `action` on the loop's next turn, from any thread. Return false if the loop has closed."""
     try:
         (loop.call_soon if running_loop() is loop else loop.call_soon_threadsafe)(action, context=context)
     except RuntimeError:
@@ -230,7 +231,7 @@ def _close_background() -> None:
 
 
 def _forget_background() -> None:
-    """A forked child has the parent's loop but not its thread."""
+    """Drop the background loop in a forked child, which does not have its thread."""
     global _background, _lock
     _background, _lock = None, threading.Lock()
 

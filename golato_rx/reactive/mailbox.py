@@ -17,7 +17,7 @@ _Waiter = tuple[int, asyncio.Future[None]] | tuple[None, threading.Event]  # A f
 
 
 class Waiters:
-    """Wakes those who wait for a condition. They enlist before they test it, so no lock is needed."""
+    """The tasks and threads that wait for a condition. They enlist before they test it, so no lock is needed."""
 
     __slots__ = ("waiters",)
 
@@ -39,7 +39,7 @@ class Waiters:
                 _wake(waiter[1])
 
     def enlist(self) -> tuple[int, asyncio.Future[None]]:
-        """A waiter whose future the next `wake_all` sets. Who does not stay for that must `withdraw` it."""
+        """Add a waiter whose future the next `wake_all` sets. A caller that leaves earlier must `withdraw` it."""
         waiter: tuple[int, asyncio.Future[None]] = threading.get_ident(), asyncio.Future()
         self.waiters.append(waiter)
         return waiter
@@ -53,7 +53,7 @@ class Waiters:
             self.withdraw(waiter)
 
     def block(self, ready: Callable[[], object], timeout: float | None = None) -> bool:
-        """False if the time ran out."""
+        """Block this thread until it is woken, unless `ready()` is true. Return false if the time ran out."""
         waiter = None, threading.Event()
         self.waiters.append(waiter)
         try:
@@ -82,7 +82,7 @@ NOT_YET, ENDED = NoItem(), NoItem()
 
 
 def visible_to_a_loop(error: BaseException | None, lead_in: str) -> BaseException | None:
-    """A `for` would take a `StopIteration` for the end, and say nothing."""
+    """Wrap a `StopIteration` in a `RuntimeError`, since a `for` loop would silently take it for the end."""
     if not isinstance(error, StopIteration | StopAsyncIteration):
         return error
     visible = RuntimeError(f"{lead_in} {type(error).__name__}")
@@ -91,7 +91,7 @@ def visible_to_a_loop(error: BaseException | None, lead_in: str) -> BaseExceptio
 
 
 class Inbox(Waiters, Generic[T]):
-    """Items for `async for` or `for`. A subclass says what there is, and calls `wake_all` when that changes."""
+    """A source of items for `async for` or `for`. A subclass calls `wake_all` whenever it may have a new one."""
 
     __slots__ = ()
 
@@ -107,7 +107,7 @@ class Inbox(Waiters, Generic[T]):
         """End the work that fills this, from any thread and without waiting."""
 
     async def aclose(self) -> None:
-        """`stop`, and wait for the clean-up."""
+        """Do as `stop` does, and wait for the clean-up."""
 
     def __aiter__(self) -> Self:
         return self
@@ -160,7 +160,7 @@ class Mailbox(Inbox[T]):
         self._items.clear()
 
     async def __anext__(self) -> T:
-        """Each live delta comes this way, so it makes no call that it can do without."""
+        """Give the next item. This repeats `wait` inline, since each live delta comes this way."""
         items = self._items
         while not (items or self._closed):
             waiter = self.enlist()

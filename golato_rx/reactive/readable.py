@@ -16,7 +16,7 @@ class Reader(Protocol[T]):
 
 
 class Readable(Generic[T]):
-    """`for`, `async for`, `with` and `async with`, for a subclass that says how to read its work and how to end it."""
+    """This gives `for`, `with` and their async forms to a subclass that says how to read and end its work."""
 
     def _read(self, *, blocking: bool, hold: bool) -> Reader[T]:
         """Start the work if need be. `hold` says that no `for` loop will keep what this returns."""
@@ -30,7 +30,7 @@ class Readable(Generic[T]):
         raise NotImplementedError
 
     def close(self) -> None:
-        """`aclose` for code without a loop."""
+        """End the work and wait for its clean-up, from code without an event loop."""
         run_and_wait(self.aclose())
 
     def __aiter__(self) -> AsyncIterator[T]:

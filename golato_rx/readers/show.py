@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections import Counter
 from typing import TextIO
 
 from reactivex import Observable
@@ -13,6 +14,7 @@ from golato_rx.state.one_run import one_run
 from golato_rx.state.run_state import RunState
 from golato_rx.values import events as ev
 from golato_rx.values.price import format_dollars
+from golato_rx.values.results import Err, Ok
 from golato_rx.values.tally import Tally
 
 # C0 and C1 controls but for tab and newline, and the bidirectional overrides that can disguise text.
@@ -24,7 +26,8 @@ _LINE_LENGTH = 160
 def show(file: TextIO | None = None) -> Stage:
     """Print the run to `file` (standard output) as it streams, and pass its events on.
 
-    Thinking, tool calls, usage and cost are set apart. Control characters never reach the terminal.
+    Thinking, tool calls, usage and cost are set apart, and an inner run gets whole lines under its name. Control
+    characters never reach the terminal.
     """
     return lambda run: linked(lambda: _Show(one_run(run), file or sys.stdout))
 
@@ -37,6 +40,8 @@ class _Show(Link[ev.Event, ev.Event]):
         self._state = RunState()
         self._style: str | None = None  # Of the line that is still open.
         self._printed = 0  # Characters of the current text part.
+        self._labels: dict[str, str] = {}  # Of the open inner runs, by id.
+        self._counts: Counter[str] = Counter()  # How many inner runs have had each name.
 
     def on_next(self, event: ev.Event, /) -> None:
         self._state.add(event)
@@ -54,27 +59,55 @@ class _Show(Link[ev.Event, ev.Event]):
                 self._write("text", event.final[self._printed :])
             case ev.ThinkingRawDelta() | ev.ThinkingSummaryDelta():
                 self._write("thinking", event.delta if self._style == "thinking" else f"[thinking] {event.delta}")
+            case ev.Nested():
+                self._print_inner(event, "")
+            case _:
+                self._print_lines(event, "")
+
+    def _print_inner(self, nested: ev.Nested, outer: str) -> None:
+        """Print whole lines under the inner run's name, since the deltas of several runs would mix."""
+        if nested.id not in self._labels:
+            path = outer + nested.name
+            self._counts[path] += 1
+            self._labels[nested.id] = path if self._counts[path] == 1 else f"{path} {self._counts[path]}"
+        label, event = self._labels[nested.id], nested.event
+        if isinstance(event, ev.Nested):
+            self._print_inner(event, f"{label} > ")
+        elif isinstance(event, Ok | Err):
+            del self._labels[nested.id]
+            if isinstance(event, Err):
+                self._line("error", f"[{label}] [failed] {type(event.error).__name__}: {event.error}")
+        elif isinstance(event, ev.TextEnd):
+            self._line("result", f"[{label}] {event.final}")
+        elif not isinstance(event, ev.Failed):
+            self._print_lines(event, f"[{label}] ")
+
+    def _print_lines(self, event: ev.Event, prefix: str) -> None:
+        def line(style: str, text: str) -> None:
+            self._line(style, prefix + text)
+
+        match event:
             case ev.ToolCallEnd(call=call):
-                self._line("tool", f"-> {call.name}({call.raw_arguments})")
+                line("tool", f"-> {call.name}({call.raw_arguments})")
             case ev.ProviderToolInput():
-                self._line("tool", f"-> {event.name}({event.input})")
+                line("tool", f"-> {event.name}({event.input})")
             case ev.ToolExecComplete(result=result):
-                self._line("error" if result.is_error else "result", f"<- {result.name}: {result.text}")
+                line("error" if result.is_error else "result", f"<- {result.name}: {result.text}")
             case ev.ToolResultsStart():
                 for result in event.results:
-                    self._line("error", f"<- {result.name}: {result.text}")
+                    line("error", f"<- {result.name}: {result.text}")
             case ev.ToolExecError() | ev.ProviderToolError():
-                self._line("error", f"<- {event.name}: {event.error}")
+                line("error", f"<- {event.name}: {event.error}")
             case ev.AttemptDiscarded():
-                self._line("note", f"[discarded {event.model or 'an attempt'}: {event.error}]")
+                line("note", f"[discarded {event.model or 'an attempt'}: {event.error}]")
             case ev.Feedback():
-                self._line("note", f"[asked again] {event.message.text}")
+                line("note", f"[asked again] {event.message.text}")
             case ev.Stopped():
-                self._line("note", f"[stopped: {event.reason}]")
+                line("note", f"[stopped: {event.reason}]")
             case ev.Failed():
-                self._line("error", f"[failed] {type(event.error).__name__}: {event.error}")
+                line("error", f"[failed] {type(event.error).__name__}: {event.error}")
             case ev.StepComplete(message=message) if not message.is_whole:
-                self._line("note", f"[ended early: {message.stop_reason}]")
+                line("note", f"[ended early: {message.stop_reason}]")
 
     def on_error(self, error: Exception) -> None:
         self._sign_off()

@@ -65,6 +65,7 @@ def pipeline(model: Model, prompt: Prompt, params: Params, output: Any = None, *
             output=None if wanted is str else wanted,
             options=NO_OPTIONS if options is None else options,
             session_id=params.get("session_id"),
+            instruct=answer if isinstance(answer, Instruct) else None,
             hint="conversation" if params.get("is_conversation") else "run",
         )
         _check_tool_choice(request, registry)

@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 from golato_rx.services.api_client import ApiClient
 from golato_rx.services.credentials import KeyFunction, Signer
 from golato_rx.services.endpoint import endpoint_for, fingerprint
+from golato_rx.services.header_digest import header_digest
 from golato_rx.services.wire_model import WireModel
 from golato_rx.transport.secrets import hides_arguments
 from golato_rx.values.checks import check_number, require
@@ -77,7 +78,13 @@ def build_model(
     target = Target(name, f"{wire.name}:{service.name}:{fingerprint(endpoint.base_url)}", service, profile or Profile())
     require(isinstance(price := connection.get("price"), Price | None), "price", "a gx.Price", price)
     info = ModelInfo(
-        name, service.name, fingerprint(endpoint.place), wire.name, options, price or ListPrice(service.name)
+        name,
+        service.name,
+        fingerprint(endpoint.place),
+        wire.name,
+        options,
+        price or ListPrice(service.name),
+        header_digest(getattr(client, "headers", None), headers),
     )
     return WireModel(info, wire, target, ApiClient(endpoint, wire.error, idle_timeout, client))
 

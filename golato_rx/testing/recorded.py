@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from golato_rx.flows.caching.cached import Cached, identity_of
-from golato_rx.flows.caching.replay import Kept
+from golato_rx.flows.caching.replay import StoredResponse
 from golato_rx.flows.flow import TRANSPARENT, Flow, models_in
 from golato_rx.flows.identity import Origin, origins_of
 from golato_rx.models.model import Model, NamedModel
@@ -61,7 +61,7 @@ class _Recording:
     def key(self, origins: Sequence[Origin], request: Request) -> str:
         return digest(self._described(request))
 
-    def find(self, key: str, request: Request, now: float) -> Kept | None:
+    def find(self, key: str, request: Request, now: float) -> StoredResponse | None:
         return self._kept(self._entries[key]) if key in self._entries else None
 
     def miss(self, key: str, request: Request) -> None:
@@ -88,16 +88,19 @@ class _Recording:
         with _only_writer_in(self._path.parent):
             self._write(self._read() | {key: self._entries[key]})
 
+    def forget(self, key: str, now: float) -> None:
+        """Keep a refused answer too, so that a replay is refused again."""
+
     def _described(self, request: Request) -> Json:
         described: Json = _masked(json.loads(dumps(identity_of(self._origins, request, address=False))))
         return described
 
-    def _kept(self, entry: Json) -> Kept:
+    def _kept(self, entry: Json) -> StoredResponse:
         [message] = load_messages(json.dumps(entry["response"]))
         if not isinstance(message, AssistantMessage):
             raise ValueError("a response is no assistant's message")
         others = [self._spent(each["model"], Usage(**each["usage"]), each["cost"]) for each in entry["spent"]]
-        return Kept(message, self._spent(message.model, message.usage or Usage(), entry["cost"]), others)
+        return StoredResponse(message, self._spent(message.model, message.usage or Usage(), entry["cost"]), others)
 
     def _spent(self, model: str, usage: Usage, cost: str | None) -> Spent:
         return Spent(model, usage, price=self._prices.get(model), cost=None if cost is None else Decimal(cost))

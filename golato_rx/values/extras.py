@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Wraps the imports of an optional library."""
+    """Wrap the imports of an optional library, so that a missing one names the extra to install."""
     try:
         yield
     except ImportError as error:

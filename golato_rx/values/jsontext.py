@@ -29,7 +29,7 @@ def loads(data: bytes | str) -> Any:
 
 
 def dumps(value: object) -> bytes:
-    """Compact UTF-8 JSON."""
+    """Write compact JSON in UTF-8."""
     try:
         return to_json(value)
     except PydanticSerializationError:
@@ -37,7 +37,7 @@ def dumps(value: object) -> bytes:
 
 
 def dumps_mended(value: object, default: Callable[[object], object] | None = None) -> bytes:
-    """The slow way, for data that holds half a surrogate pair."""
+    """Write JSON for data that holds half a surrogate pair, which is slower than `dumps`."""
     return well_formed(json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=default)).encode()
 
 

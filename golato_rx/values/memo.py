@@ -9,7 +9,7 @@ _UNSET: Any = object()
 
 
 class Memoized:
-    """The memo is no field: it is not compared, copied, pickled or stored, and it dies with the value."""
+    """A base class that remembers derived values. They are not compared, copied, pickled or stored."""
 
     __slots__ = ("_memo",)
 
@@ -20,7 +20,7 @@ class Memoized:
         return memo
 
     def derived(self, key: Hashable, derive: Callable[[Self], T]) -> T:
-        """`derive(self)`, computed once for each key."""
+        """Give `derive(self)`, which is computed once for each key."""
         memo = self.memo()
         found: T = memo.get(key, _UNSET)
         if found is _UNSET:

@@ -12,6 +12,7 @@ class ModelInfo(ShortRepr):
     """A model's identity. Two that compare equal give the same answers, whatever their prices.
 
     `service` is the preset, and `address` a digest of the base URL less its secrets. `options` are the model's own.
+    `headers` is a digest of its headers, less secrets and tracing ids.
     """
 
     name: str
@@ -20,3 +21,4 @@ class ModelInfo(ShortRepr):
     wire: str | None = None
     options: Options = NO_OPTIONS
     price: Price | ListPrice | None = field(default=None, compare=False)
+    headers: str | None = field(default=None, repr=False)

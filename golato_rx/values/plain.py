@@ -31,7 +31,7 @@ def is_missing(value: Any) -> bool:
 
 
 def plain(value: Any, unknown: Callable[[Any], str]) -> Any:
-    """`value` as JSON data, whole. Missing values are null, and `unknown` gives the text for what has no such form."""
+    """Turn all of `value` into JSON data. Missing values are null, and `unknown` gives the text for other types."""
     if type(value) in _PLAIN:
         return value
     if type(value) is float:
@@ -88,7 +88,7 @@ def _from_pandas(value: Any) -> Any:
 
 
 def _from_numpy(value: Any) -> Any:
-    """`tolist` would turn a time into an integer, and give a short float digits that it never had."""
+    """Convert a NumPy value. `tolist` would turn a time into an integer, and add digits to a short float."""
     kind = value.dtype.kind
     if not (kind in "mM" or (kind == "f" and value.dtype.itemsize != 8)):
         return value.tolist()
@@ -98,6 +98,6 @@ def _from_numpy(value: Any) -> Any:
 
 
 def _labelled(names: list[Any], cells: Iterable[Any]) -> Any:
-    """An object, or pairs where a name is repeated."""
+    """Join names and values into an object, or into pairs if a name is repeated."""
     pairs = list(zip(names, cells, strict=True))
     return dict(pairs) if len(set(names)) == len(names) else pairs

@@ -28,7 +28,7 @@ class Rejected(ShortRepr):
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Retracted(ShortRepr):
-    """All records and rejections before this are void."""
+    """A notice that all records and rejections before it are void."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)

@@ -164,7 +164,8 @@ class JobHint:
 class Request(ShortRepr):
     """One request. Tools and the output type are kept as given; a wire derives their schemas.
 
-    `fresh` asks for the provider's own answer, so a cache passes the request on and keeps nothing.
+    `fresh` asks for the provider's own answer, so a cache passes the request on and keeps nothing. `instruct` is the
+    run's `Instruct`, if any. It is not sent: it has the context and the sources with which `parse_answer` reads.
     """
 
     messages: Sequence[Message]
@@ -177,6 +178,7 @@ class Request(ShortRepr):
     # What the request is part of. Wires place their cache marks by it. It changes no answer, and is not stored.
     hint: Literal["run", "conversation"] | JobHint | None = field(default=None, kw_only=True, repr=False, compare=False)
     fresh: bool = field(default=False, compare=False)
+    instruct: Any = field(default=None, kw_only=True, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if type(self.messages) is not RunMessages:

@@ -25,7 +25,7 @@ def _untitled_fields() -> "type[GenerateJsonSchema]":
     from pydantic.json_schema import GenerateJsonSchema
 
     class UntitledFields(GenerateJsonSchema):
-        """A title that repeats its field's name only costs tokens."""
+        """A schema generator that leaves out the titles of fields, which repeat their names and only cost tokens."""
 
         ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
 
@@ -36,7 +36,7 @@ def _untitled_fields() -> "type[GenerateJsonSchema]":
 
 
 def describe_faults(error: ValidationError) -> str:
-    """One line that a model or a person can act on."""
+    """Describe a validation error in one line that a model or a person can act on."""
     faults = error.errors(include_url=False, include_context=False, include_input=False)
     lines = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ") for fault in faults]
     more = f" (and {len(lines) - _FAULTS_SHOWN} more)" if len(lines) > _FAULTS_SHOWN else ""

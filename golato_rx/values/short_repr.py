@@ -8,7 +8,7 @@ _ITEMS = 3
 
 
 class ShortRepr:
-    """Shows the dataclass fields that are set, with long texts and lists cut."""
+    """A base class whose repr shows the dataclass fields that are set, with long texts and lists cut."""
 
     __slots__ = ()
 

@@ -13,9 +13,10 @@ _MOST_UNPRICED = 1_000
 
 
 class Tally:
-    """Each request is priced by itself, since tiers depend on its size. List prices wait until `cost` is read.
+    """The usage and cost of many requests. Each is priced by itself, since tiers depend on its size.
 
-    `usage` is `None` until some was reported. Callers on several threads bring their own lock.
+    List prices are looked up only when `cost` is read. `usage` is `None` until some was reported. Callers on several
+    threads bring their own lock.
     """
 
     def __init__(self, spent: Iterable[Spent] = ()) -> None:

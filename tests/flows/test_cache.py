@@ -157,10 +157,10 @@ def test_the_cache_misses_exactly_when_something_that_shapes_the_answer_changes(
     check()
 
 
-def test_keys_and_headers_do_not_count_and_are_not_stored(server, tmp_path):
+def test_keys_and_secret_headers_do_not_count_and_are_not_stored(server, tmp_path):
     provider, path = server(answer("1"), answer("2")), tmp_path / "cache.db"
     for secret in ("secret-one", "secret-two"):
-        model = gx.chat("m", base_url=provider.url, api_key=secret, headers={"x-team": secret})
+        model = gx.chat("m", base_url=provider.url, api_key=secret, headers={"x-team-token": secret})
         assert text(pickle.loads(pickle.dumps(gx.cache(model, path))), session_id=secret) == "1"
     assert not any(b"secret" in each.read_bytes() for each in tmp_path.iterdir())
 

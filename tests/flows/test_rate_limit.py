@@ -175,6 +175,23 @@ async def test_a_spent_allowance_pauses(server, kind, left, is_paused):
     assert (first.ok, second.ok, len(provider.requests)) == (True, not is_paused, 2 - is_paused)
 
 
+@pytest.mark.parametrize(
+    ("left", "wait"),
+    [
+        ({"requests": 0, "requests_limit": 10_000, "requests_reset": 86_400}, 8.64),
+        ({"tokens": 0, "tokens_limit": 86_400, "tokens_reset": 86_400}, gx.estimate_tokens(REQUEST)),
+        ({"tokens": 0, "tokens_limit": 1, "tokens_reset": 30}, 30),
+    ],
+)
+def test_a_spent_allowance_pauses_only_until_the_next_request_fits(time, left, wait):
+    inner = time.marble("a", "x|")
+    model = gx.rate_limit(lambda request: inner(request).start_with(gx.Allowance("a", **left)))
+    for at in 0, 0.5:
+        time.subscribe(model(REQUEST), at)
+    time.scheduler.start()
+    assert [second for second, _ in time.started] == [0, wait]
+
+
 async def test_the_wait_of_a_429_overrules_the_time_until_its_allowance_is_full(server):
     headers = {"x-ratelimit-remaining-requests": 0, "x-ratelimit-reset-requests": "6m0s", "retry-after-ms": 20}
     provider = server(Response(json.dumps({"error": "wait"}).encode(), status=429, headers=headers), answer("Hi"))

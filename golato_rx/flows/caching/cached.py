@@ -1,4 +1,4 @@
-"""A model in front of a shelf of responses."""
+"""A model that replays stored responses, and sends only the other requests."""
 
 from __future__ import annotations
 
@@ -11,33 +11,44 @@ import reactivex as rx
 from reactivex import Observable
 from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
 
-from golato_rx.flows.caching.flight import Flight, Flights
-from golato_rx.flows.caching.replay import Kept, replay
+from golato_rx.flows.caching.replay import StoredResponse, replay
+from golato_rx.flows.caching.shared import SharedResponse, SharedResponses
 from golato_rx.flows.flow import flow
 from golato_rx.flows.identity import Origin, origins_of, request_identity
 from golato_rx.models.model import Model, NamedModel
 from golato_rx.reactive.dispatcher import Dispatcher
 from golato_rx.state.run_state import RunState
-from golato_rx.values.events import StepEvent
+from golato_rx.values.events import StepComplete, StepEvent
 from golato_rx.values.jsontext import Json, digest
+from golato_rx.values.lru import LruCache
 from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.request import Request
 
+_REMEMBERED = 4_096
 
-class Shelf(Protocol):
-    def key(self, origins: Sequence[Origin], request: Request) -> str: ...
 
-    def find(self, key: str, request: Request, now: float) -> Kept | None: ...
+class ResponseStore(Protocol):
+    """Where `Cached` looks responses up and puts them: a cache's store, or a test's recording."""
+
+    def key(self, origins: Sequence[Origin], request: Request) -> str:
+        """Give the key under which the response to `request` belongs."""
+
+    def find(self, key: str, request: Request, now: float) -> StoredResponse | None:
+        """Give the response to replay, if there is one."""
 
     def miss(self, key: str, request: Request) -> None:
-        """The request is about to be sent, unless this raises."""
+        """Hear that the request is about to be sent. Raising prevents that."""
 
     def keep(self, key: str, request: Request, state: RunState, now: float) -> None:
-        """It is offered each response that ended well."""
+        """Store a response that has ended well, if it is worth that."""
+
+    def forget(self, key: str, now: float) -> None:
+        """Hear that a `validate` has refused the response under `key`."""
 
 
 def identity_of(origins: Sequence[Origin], request: Request, *, address: bool = True) -> Json:
-    identity = {"models": [each.identity(request.options, address=address) for each in origins]}
+    """Describe all that shapes the answer to `request`. Without `address`, the URL and the headers are left out."""
+    identity = {"models": [each.identity(request.options, address=address, headers=address) for each in origins]}
     identity |= request_identity(request)
     # Encrypted reasoning and search results shape an answer too. They are replayed, so a repeated loop still hits.
     hidden = [
@@ -50,30 +61,49 @@ def identity_of(origins: Sequence[Origin], request: Request, *, address: bool = 
 
 
 class Cached:
-    def __init__(self, model: Model, shelf: Shelf) -> None:
-        self._model, self._shelf = model, shelf
+    """The function of a flow that replays from `store`, and lets equal requests in flight share one response."""
+
+    def __init__(self, model: Model, store: ResponseStore) -> None:
+        self._model, self._store = model, store
         self._origins = origins_of(model)
-        self._flights = Flights()
+        self._shared = SharedResponses()
+        self._given: LruCache[str, tuple[str, float]] = LruCache(_REMEMBERED)  # The key and time of each message id.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Cached, (self._model, self._shelf)
+        return Cached, (self._model, self._store)
 
     def __call__(self, request: Request) -> Observable[StepEvent]:
-        return self._response(self._shelf.key(self._origins, request), request)
+        key = self._store.key(self._origins, request)
+
+        def subscribe(observer: ObserverBase[StepEvent], scheduler: SchedulerBase | None) -> DisposableBase:
+            def on_next(event: StepEvent) -> None:
+                if type(event) is StepComplete:
+                    self._given.put(event.message.id, (key, Dispatcher(scheduler).date()))
+                observer.on_next(event)
+
+            response = self._response(key, request)
+            return response.subscribe(on_next, observer.on_error, observer.on_completed, scheduler=scheduler)
+
+        return rx.create(subscribe)
+
+    def forget(self, message: AssistantMessage) -> None:
+        """Drop a response that this has given."""
+        if given := self._given.get(message.id):
+            self._store.forget(*given)
 
     def _response(self, key: str, request: Request, may_replay: bool = True) -> Observable[StepEvent]:
         def subscribe(observer: ObserverBase[StepEvent], scheduler: SchedulerBase | None) -> DisposableBase:
             home = Dispatcher(scheduler)
-            with self._flights.lock:  # Or a response that lands between the two looks would be paid for again.
-                if shared := self._flights.by_key.get(key):
+            with self._shared.lock:  # Otherwise a response that ends between the two looks is paid for again.
+                if shared := self._shared.by_key.get(key):
                     return shared.follow(observer, self._response(key, request), scheduler)
-                kept = self._shelf.find(key, request, home.date()) if may_replay else None
+                kept = self._store.find(key, request, home.date()) if may_replay else None
                 if kept is None:
-                    self._shelf.miss(key, request)
-                    flight = Flight(self._flights, key, observer, home)
+                    self._store.miss(key, request)
+                    sent = SharedResponse(self._shared, key, observer, home)
             if kept is None:
                 response = flow(self._model)(request)
-                return flight.lead(response, lambda state: self._shelf.keep(key, request, state, home.date()))
+                return sent.lead(response, lambda state: self._store.keep(key, request, state, home.date()))
             makers = [each for each in self._origins if _may_have_made(each.model, kept.message)] or self._origins
             if not all(each.has_checks for each in makers):
                 return replay(kept, request, observer)
@@ -83,7 +113,7 @@ class Cached:
         return rx.create(subscribe)
 
     def _judged(
-        self, key: str, kept: Kept, makers: list[Origin], request: Request
+        self, key: str, kept: StoredResponse, makers: list[Origin], request: Request
     ) -> Observable[StepEvent] | Awaitable[Observable[StepEvent]]:
         """Replay a response only if the checks of one of its makers still pass it, since they may have changed."""
         if not makers:

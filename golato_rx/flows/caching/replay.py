@@ -19,8 +19,8 @@ REPLAYED = "cache"  # The service of an attempt that sent nothing.
 
 
 @dataclass(frozen=True, slots=True)
-class Kept:
-    """A response. `own` and `others` are the usage to report again: its attempt's, and that of those around it."""
+class StoredResponse:
+    """A message to replay. A recording also has usage to report again: `own` of its attempt, and `others`."""
 
     message: AssistantMessage
     own: Spent | None = None
@@ -31,8 +31,8 @@ def replayed_info(model: str) -> ModelInfo:
     return ModelInfo(model, REPLAYED, price=FREE)
 
 
-def replay(kept: Kept, request: Request, observer: ObserverBase[StepEvent]) -> DisposableBase:
-    """The message and its calls get new ids, since a history must not repeat one."""
+def replay(kept: StoredResponse, request: Request, observer: ObserverBase[StepEvent]) -> DisposableBase:
+    """Emit a stored response's events. The message and its calls get new ids, since a history must not repeat one."""
     message, own = kept.message, kept.own
     continuities = filter(None, [message.continuity, *[part.continuity for part in message.parts]])
     provider = next((each.provider for each in continuities), "")

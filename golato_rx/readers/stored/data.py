@@ -23,7 +23,7 @@ def to_data(value: object) -> Any:
 
 
 def to_data_or_text(value: object) -> Any:
-    """For a tool's progress and an error's fields, which may be anything and are only shown."""
+    """Write what has no JSON form as text. That suits a tool's progress and an error's fields.."""
     try:
         return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="null", fallback=str)
     except ValueError:
@@ -31,7 +31,7 @@ def to_data_or_text(value: object) -> Any:
 
 
 def from_data(kind: Any, data: object) -> Any:
-    """The value of the type `kind`, or else `ValueError`."""
+    """Read `data` as the type `kind`, or raise a `ValueError`."""
     if type(data) is kind:
         return data
     return _adapter(kind).validate_json(dumps([data]), strict=True)[0]
@@ -46,7 +46,7 @@ def _adapter(kind: Any) -> "TypeAdapter[Any]":
 
 
 def error_to_data(error: GolatoError) -> Json:
-    """`classes` has its bases too, for a reader that does not know a user's own class."""
+    """Write an error with the names of its bases, for a reader that does not know a user's own class."""
     fields = {"retryable": error.retryable} if isinstance(error, ModelError) else {}
     return {
         "classes": [_name_of(each) for each in type(error).__mro__ if issubclass(each, GolatoError)],
@@ -57,7 +57,7 @@ def error_to_data(error: GolatoError) -> Json:
 
 
 def error_from_data(data: Json) -> GolatoError:
-    """Only classes that are already defined are looked at: stored data imports nothing and calls no constructor."""
+    """Read an error as a class that is already defined, so that stored data imports nothing and runs no code."""
     known = {_name_of(each): each for each in _family(GolatoError)}
     name = next((each for each in data["classes"] if each in known), None)
     if name is None:

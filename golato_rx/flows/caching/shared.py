@@ -24,24 +24,26 @@ _Item = ev.StepEvent | Exception | None  # An event, or how the events ended.
 _CHECK_SECONDS = 2.0
 
 
-class Flights:
+class SharedResponses:
+    """The responses that one cache has in flight, by key. `lock` guards them and their followers."""
+
     def __init__(self) -> None:
         self.after_fork()
         watch_forks(self)
 
     def after_fork(self) -> None:
         self.lock = threading.RLock()
-        self.by_key: dict[str, Flight] = {}
+        self.by_key: dict[str, SharedResponse] = {}
 
 
-class Flight:
-    """The leader, who sent the request, gets the events as they are. Followers get copies with no usage.
+class SharedResponse:
+    """A response with several readers. The leader sent the request, and followers get copies with no usage.
 
     If the leader leaves, the response goes on, and the first follower is told of what it uses from then on.
     """
 
-    def __init__(self, flights: Flights, key: str, leader: ObserverBase[ev.StepEvent], home: Dispatcher) -> None:
-        self._flights, self._key, self._home = flights, key, home
+    def __init__(self, others: SharedResponses, key: str, leader: ObserverBase[ev.StepEvent], home: Dispatcher) -> None:
+        self._all, self._key, self._home = others, key, home
         self._leader: ObserverBase[ev.StepEvent] | None = leader
         self._followers: dict[_Follower, None] = {}
         self._log: list[_Item] = []
@@ -49,7 +51,7 @@ class Flight:
         self._reports = Subject[ev.StepEvent]()
         self._reports.pipe(spending()).subscribe(self._bill)
         self._subscription = SingleAssignmentDisposable()
-        flights.by_key[key] = self
+        others.by_key[key] = self
 
     def lead(self, response: Observable[ev.StepEvent], keep: Callable[[RunState], None]) -> DisposableBase:
         self._keep, scheduler = keep, self._home.scheduler
@@ -59,7 +61,7 @@ class Flight:
     def follow(
         self, observer: ObserverBase[ev.StepEvent], again: Observable[ev.StepEvent], scheduler: SchedulerBase | None
     ) -> DisposableBase:
-        """Call it under the lock. `again` takes over if the response ends for a reason that is the leader's own."""
+        """Add a follower, under the lock. It turns to `again` if the response ends for a reason of the leader's."""
         follower = _Follower(observer, again, scheduler)
         self._followers[follower] = None
         for item in self._log:
@@ -69,7 +71,7 @@ class Flight:
         return CompositeDisposable(follower.work, Disposable(lambda: self._leave(follower)))
 
     def _watch_home(self, follower: "_Follower") -> None:
-        """The leader's loop may stop and never say so, or be blocked by the follower's own `generate_sync`."""
+        """Check that the leader's loop runs. It may stop unannounced, or the follower's `generate_sync` block it."""
         has_run = threading.Event()
         self._home.after(0, has_run.set)
 
@@ -83,14 +85,14 @@ class Flight:
         follower.timer.disposable = follower.after(_CHECK_SECONDS, check)
 
     def _pass(self, event: ev.StepEvent) -> None:
-        if type(event) not in PART_EVENTS:
+        if type(event) not in PART_EVENTS and type(event) is not ev.Nested:
             self._state.add(event)
             self._reports.on_next(event)
             if type(event) is ev.StepComplete:
                 self._keep(self._state)
             if type(event) in (ev.StepComplete, ev.Failed):
-                self._close()  # Who hears of the end may ask again at once.
-        if not isinstance(event, ev.Spent):
+                self._close()  # A reader that hears of the end may ask again at once.
+        if not isinstance(event, ev.Spent | ev.Nested):
             self._share(event)
         if leader := self._leader:
             leader.on_next(event)
@@ -102,18 +104,18 @@ class Flight:
             leader.on_completed() if error is None else leader.on_error(error)
 
     def _share(self, item: _Item) -> None:
-        with self._flights.lock:
+        with self._all.lock:
             self._log.append(item)
             for follower in self._followers:
                 follower.give(item)
 
     def _bill(self, spent: ev.Spent) -> None:
-        with self._flights.lock:
+        with self._all.lock:
             if self._leader is None and self._followers:
                 next(iter(self._followers)).give(spent)
 
     def _leave(self, follower: "_Follower | None" = None) -> None:
-        with self._flights.lock:
+        with self._all.lock:
             if follower is None:
                 self._leader = None
             else:
@@ -124,12 +126,14 @@ class Flight:
         self._subscription.dispose()
 
     def _close(self) -> None:
-        with self._flights.lock:
-            if self._flights.by_key.get(self._key) is self:
-                del self._flights.by_key[self._key]
+        with self._all.lock:
+            if self._all.by_key.get(self._key) is self:
+                del self._all.by_key[self._key]
 
 
 class _Follower(Dispatcher):
+    """A reader that did not send the request. It gets the events on its own loop, with ids of its own."""
+
     def __init__(
         self, observer: ObserverBase[ev.StepEvent], again: Observable[ev.StepEvent], scheduler: SchedulerBase | None
     ) -> None:

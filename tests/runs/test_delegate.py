@@ -1,0 +1,149 @@
+"""An inner run is seen and counted in the run around it, and ends with the function that started it."""
+
+import asyncio
+import io
+
+import pytest
+
+import golato_rx as gx
+from golato_rx.testing import call, hang, reply, scripted
+from tests.loopback import eventually
+
+USED = gx.Usage(10, 1)
+
+
+def placed(where, work):
+    """A model and parameters that await `work()` in that place."""
+
+    async def function(request):
+        await work()
+        return scripted("Done.")(request)
+
+    async def hook(_) -> None:
+        await work()
+
+    async def tool() -> None:
+        await work()
+
+    def sync_tool() -> None:
+        asyncio.run(work())
+
+    return {
+        "flow": (gx.flow(function), {}),
+        "check": (gx.validate(scripted("Done."), hook), {}),
+        "prepare": (scripted("Done."), {"stages": [gx.prepare(hook)]}),
+        "tool": (scripted(call("tool"), "Done."), {"tools": [tool]}),
+        "sync tool": (scripted(call("sync_tool"), "Done."), {"tools": [sync_tool]}),
+    }[where]
+
+
+async def run_of(model, params):
+    *events, result = [each async for each in gx.iterate(gx.observe(model, "Hi", **params).pipe(gx.with_result()))]
+    return [each.event for each in events if isinstance(each, gx.Nested)], result
+
+
+@pytest.mark.parametrize("where", ["flow", "check", "prepare", "tool", "sync tool"])
+async def test_the_inner_run_is_seen_and_counted_and_adds_no_text(where):
+    given = []
+
+    async def work():
+        given.append(await gx.delegate(scripted(reply("7", usage=USED)), gx.Instruct("Count.", int), name="counter"))
+
+    inner, result = await run_of(*placed(where, work))
+    assert (inner[-1], given[0].unwrap()) == (given[0], 7)
+    assert (result.unwrap().text, result.usage) == ("Done.", USED)
+    assert "Count." not in gx.dump_messages(result.history)
+
+
+@pytest.mark.parametrize("where", ["flow", "check", "prepare", "tool"])
+async def test_its_tokens_count_when_the_outer_run_is_cancelled(where):
+    model, params = placed(where, lambda: gx.delegate(scripted(reply("So", hang(), usage=USED)), "Go", name="slow"))
+    async with gx.stream(model, "Hi", **params) as run:
+        async for event in run:
+            if isinstance(event, gx.Nested) and isinstance(event.event, gx.TextDelta):
+                run.cancel()
+        assert (await run.result()).usage == USED
+
+
+@pytest.mark.parametrize("where", ["flow", "check", "prepare", "tool"])
+async def test_it_ends_when_its_function_does(where):
+    slow, tasks = scripted(reply("So", hang(), usage=USED)), []
+
+    async def work():
+        tasks.append(asyncio.ensure_future(gx.delegate(slow, "Go", name="slow")))
+        await eventually(lambda: slow.requests)
+        await asyncio.sleep(0)
+
+    inner, result = await run_of(*placed(where, work))
+    assert (type(inner[-1].error), await tasks[0], result.ok, result.usage) == (gx.Aborted, inner[-1], True, USED)
+
+
+async def test_anywhere_else_it_is_refused():
+    model, may_go, tasks = scripted("Never sent."), asyncio.Event(), []
+
+    async def too_late():
+        await may_go.wait()
+        await gx.delegate(model, "Go", name="late")
+
+    async def work():
+        tasks.append(asyncio.ensure_future(too_late()))
+
+    await run_of(*placed("flow", work))
+    may_go.set()
+    for awaitable in tasks[0], gx.delegate(model, "Go", name="outside"):
+        with pytest.raises(gx.OptionsError, match=r"gx\.generate"):
+            await awaitable
+    assert model.requests == []
+
+
+async def test_a_pause_is_only_a_result():
+    @gx.tool(approval=True)
+    def pay() -> None:
+        pass
+
+    inner, result = await run_of(
+        *placed("tool", lambda: gx.delegate(scripted(call("pay")), "Go", name="a", tools=[pay]))
+    )
+    assert (inner[-1].stopped, result.stopped, result.pending) == ("approval", None, ())
+
+
+@pytest.mark.parametrize("is_inner_metered", [False, True])
+async def test_a_budget_is_charged_once_and_stops_inner_runs_that_have_spent_it(is_inner_metered):
+    budget, small = gx.Budget(tokens=30_000), scripted(*[reply("Note", usage=gx.Usage(10_000, 0))] * 9)
+    worker = gx.metered(small, budget) if is_inner_metered else small
+
+    async def research(request):
+        while True:
+            (await gx.delegate(worker, "Go", name="worker")).unwrap()
+
+    result = await gx.generate(gx.metered(gx.flow(research, worker), budget), "Hi")
+    assert isinstance(result.error, gx.BudgetExceeded)
+    assert budget.usage == result.usage == gx.Usage(30_000, 0)
+
+
+async def test_a_checkpoint_asks_a_check_that_delegates_and_does_not_pay_again(tmp_path):
+    async def check(message):
+        return (await gx.delegate(scripted("yes"), gx.Instruct("Fine?", bool), name="judge")).unwrap()
+
+    model = gx.validate(inner := scripted("One"), check)
+    for _ in range(2):
+        job = gx.extract(model, gx.Instruct("Say {{n}}"), [{"n": 1}], checkpoint=tmp_path / "job.db", share=True)
+        assert [each.result.unwrap() async for each in job] == ["One"]
+    assert len(inner.requests) == 1
+
+
+async def test_show_prints_whole_lines_under_each_inner_runs_name():
+    async def work():
+        helper = gx.as_tool(scripted("Deep."), name="helper", description="Help.")
+        await gx.delegate(scripted(call("helper", prompt="Go"), ["On", "e."]), "Go", name="worker", tools=[helper])
+        await gx.delegate(scripted(gx.BadRequest("no")), "Go", name="worker")
+
+    await gx.observe(placed("flow", work)[0], "Hi").pipe(gx.show(printed := io.StringIO()))
+    assert printed.getvalue().splitlines() == [
+        '[worker] -> helper({"prompt":"Go"})',
+        "[worker > helper] Deep.",
+        "[worker] <- helper: Deep.",
+        "[worker] One.",
+        "[worker 2] [failed] BadRequest: no",
+        "Done.",
+    ]
