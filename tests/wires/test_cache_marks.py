@@ -54,8 +54,10 @@ async def test_openai_marks_the_end_itself_unless_it_is_told_not_to(name):
     for params in ({}, {"tools": [weather], "options": gx.Options(cache=False)}):
         body = await sent_by_run(name, "Hi", **params)
         assert (marked(body), body["prompt_cache_options"]) == ([], EXPLICIT)
-    by_hand = [gx.user("Hi"), gx.AssistantMessage([gx.Text("Hello")], model="gpt")]
+    by_hand = [gx.user("Hi"), gx.AssistantMessage([gx.Text("Hello")])]
     assert "prompt_cache_options" not in await sent_by_run(name, "More", messages=by_hand)
+    with_example = gx.Instruct("Greet {{who}}").with_examples([({"who": "Bo"}, "Hi, Bo")]).fill(who="Al")
+    assert (await sent_by_run(name, with_example))["prompt_cache_options"] == EXPLICIT
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The helpers that the chat and Responses encoders share."""
 
 from golato_rx.structured.dialects import openai_strict
+from golato_rx.structured.examples import without_examples
 from golato_rx.structured.output import Output
 from golato_rx.values.jsontext import Json, dumps
 from golato_rx.values.messages import AssistantMessage, ToolCall
@@ -73,7 +74,7 @@ def _is_left_to_openai(request: Request, options: Options) -> bool:
     if has_own_marks(request, options):
         return True
     is_ours = request.hint == "conversation" or isinstance(request.hint, JobHint)
-    return not is_ours and any(type(each) is AssistantMessage and each.model for each in request.messages)
+    return not is_ours and any(type(each) is AssistantMessage for each in without_examples(request.messages))
 
 
 def arguments_text(call: ToolCall) -> str:
