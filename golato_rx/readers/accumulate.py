@@ -1,4 +1,4 @@
-"""From a run's events to its result."""
+"""The operators that fold a run's events into its result."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
@@ -39,7 +39,7 @@ def with_result(output: Any = None) -> Callable[[Observable[Event]], Observable[
 
 
 class Accumulation(Guard[Any]):
-    """Events go to `on_event`, by default the observer, and the result goes to the observer."""
+    """One subscription that folds a run and emits its result. The events go to `on_event`, or else are emitted too."""
 
     def __init__(
         self, run: Observable[Event], finish: Finish | None, on_event: Callable[[Event], None] | None = None

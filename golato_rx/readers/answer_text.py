@@ -1,4 +1,4 @@
-"""What `records` and `partials` share: following the text of whichever response is the answer."""
+"""The base of `records` and `partials`, which follows the text of whichever response is the answer."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,14 +12,17 @@ from golato_rx.values.messages import Message, ToolCall
 
 
 class AnswerText(Link[ev.Event, Any]):
-    """Calls `restart` before each response's text, `feed` with its deltas, and `finish` once the run has ended well."""
+    """An operator that reads the answer's text as it streams.
+
+    It calls `restart` before each response's text, `feed` with its deltas, and `finish` once the run has ended well.
+    """
 
     def __init__(self, run: Observable[ev.Event]) -> None:
         super().__init__(one_run(run))
 
     def begin(self) -> None:
         self._fed: list[str] = []
-        self.messages: Sequence[Message] = ()  # Those of the last request, which the answer may quote.
+        self.messages: Sequence[Message] = ()  # The last request's messages, which the answer may quote.
         self.pending: Sequence[ToolCall] = ()  # The calls for which the run has paused.
         self.restart()
         super().begin()

@@ -1,4 +1,4 @@
-"""From a result's last message to a typed value."""
+"""The operator that reads a typed value from a result's last message."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Snapshots of a structured answer, for display."""
+"""The operator that gives snapshots of a structured answer, for display."""
 
 from collections.abc import Callable
 from typing import Any

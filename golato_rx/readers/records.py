@@ -1,4 +1,4 @@
-"""Typed records as they stream."""
+"""The operator that gives the elements of a list as the model writes them."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, overload

@@ -1,4 +1,4 @@
-"""The answer as it grows."""
+"""The operator that gives snapshots of the answer's text as it grows."""
 
 from collections.abc import Callable
 
@@ -10,7 +10,7 @@ from golato_rx.values import events as ev
 
 
 def text() -> Callable[[Observable[ev.Event]], Observable[str]]:
-    """The text of the current response so far. It restarts with each response, and a discarded one gives `""`."""
+    """Emit the current response's text so far. It restarts with each response, and a discarded one gives `""`."""
     return lambda run: linked(lambda: _Snapshots(one_run(run)))
 
 

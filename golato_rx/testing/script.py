@@ -73,7 +73,7 @@ def reply(
     stop_reason: StopReason | None = None,
     logprobs: Sequence[float] | None = None,
 ) -> _Script:
-    """One reply, with the usage that it reports and why it stops.
+    """Make one scripted reply, with the usage that it reports and why it stops.
 
     `logprobs` makes each piece of text a token, and gives the natural logarithm of its probability.
     """
@@ -119,7 +119,7 @@ class Scripted(NamedModel):
 def scripted(
     *replies: Piece | Sequence[Piece] | _Script, name: str = "scripted", price: Price | None = None
 ) -> Scripted:
-    """A model that plays one reply for each request, on a loop or on virtual time. Each text is one delta."""
+    """Make a model that plays one reply for each request, on a loop or on virtual time. Each text is one delta."""
     require(isinstance(price, Price | None), "price", "a gx.Price", price)
     scripts = [each if isinstance(each, _Script) else reply(each) for each in replies]
     return Scripted(scripts, ModelInfo(name, price=price))
