@@ -167,7 +167,7 @@ if TYPE_CHECKING:
     from golato_rx.feeds.consume import Feed, consume
     from golato_rx.feeds.each import BufferFull, each
     from golato_rx.flows.batches.batched import Batched, batched
-    from golato_rx.flows.budget import Budget
+    from golato_rx.flows.budget import Budget, Charges
     from golato_rx.flows.cache import cache
     from golato_rx.flows.guardrail import guardrail
     from golato_rx.flows.handoffs import Agent, Handoffs, handoffs
@@ -218,6 +218,7 @@ else:
         "FileSummary": "extraction.tables.enrich_file",
         "enrich_file": "extraction.tables.enrich_file",
         "Budget": "flows.budget",
+        "Charges": "flows.budget",
         "cache": "flows.cache",
         "guardrail": "flows.guardrail",
         "Agent": "flows.handoffs",
@@ -281,6 +282,7 @@ __all__ = [
     "Budget",
     "BudgetExceeded",
     "BufferFull",
+    "Charges",
     "Citation",
     "Citations",
     "CloudConnection",

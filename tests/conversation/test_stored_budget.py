@@ -13,7 +13,6 @@ import pytest
 
 import golato_rx as gx
 from golato_rx.conversation.stores import shared_account
-from golato_rx.flows.budget import Charges
 from golato_rx.testing import hang, pause, reply, scripted
 from tests.conversation.models import after
 from tests.conversation.test_store import ROOT, run_script
@@ -43,10 +42,10 @@ async def cost_reaches(budget, cost):
 
 async def test_charges_are_exact_and_seen_by_every_process_as_soon_as_a_run_ends(stores):
     ours, theirs = [stores().budget("ada", dollars=1) for _ in range(2)]
-    assert isinstance(ours, gx.Budget) and await ours.spent() == Charges(Decimal(0), gx.Usage())
+    assert isinstance(ours, gx.Budget) and await ours.spent() == gx.Charges(Decimal(0), gx.Usage())
     for times in (1, 2):
         assert (await ask(answering(), ours)).ok
-        assert await theirs.spent() == Charges(times * Decimal("0.04"), gx.Usage(3 * times, 4 * times))
+        assert await theirs.spent() == gx.Charges(times * Decimal("0.04"), gx.Usage(3 * times, 4 * times))
     assert (theirs.cost, theirs.usage, theirs.dollars) == (Decimal("0.08"), USAGE + USAGE, 1)
     assert (await stores().budget("bob").spent()).cost == 0
 
@@ -105,7 +104,7 @@ async def test_requests_that_are_cancelled_before_they_go_leave_no_charge(store)
 async def test_a_limit_in_tokens_needs_no_price_and_the_cost_is_then_unknown(store):
     budget, model = store.budget("ada", tokens=25), scripted(*[reply("ok", usage=USAGE)] * 9)
     assert [(await ask(model, budget)).ok for _ in range(3)] == [True, True, False]
-    assert await budget.spent() == Charges(None, USAGE + USAGE)
+    assert await budget.spent() == gx.Charges(None, USAGE + USAGE)
     with pytest.raises(gx.OptionsError, match="needs the price"):
         gx.metered(model, store.budget("ada", dollars=1))
 
