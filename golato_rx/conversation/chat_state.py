@@ -1,7 +1,7 @@
 """The controls in a log, which are all its items that are not events, and the state that they add up to."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias, get_args
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias, get_args
 
 from typing_extensions import TypeIs
 
@@ -57,14 +57,13 @@ class OpenRun:
     known: tuple[Message, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class ChatState:
+class ChatState(NamedTuple):
     """The state of a conversation, but for the events of a run under way.
 
     As a control it is a snapshot, from which a reader can start. A log's first page begins with one.
     """
 
-    carried: Carried = field(default_factory=Carried)
+    carried: Carried = Carried()
     queue: tuple[Input, ...] = ()  # The inputs that were waiting when the last run ended.
     arrivals: tuple[Input | Stop, ...] = ()  # Those that have come since.
     settings: Json | None = None
@@ -105,24 +104,24 @@ class ChatState:
     def after(self, control: "Control") -> "ChatState":
         match control:
             case ChatState():
-                return replace(control, result=self.result)
+                return control._replace(result=self.result)
             case Settings(data):
-                return replace(self, settings=data)
+                return self._replace(settings=data)
             case Stop() if not (self.run or self.inputs or self.carried.pending):
                 return self  # It came too late for its run, and must not stop the next.
             case Input() | Stop():
-                return replace(self, arrivals=(*self.arrivals, control))
+                return self._replace(arrivals=(*self.arrivals, control))
             case Takeover():
-                return replace(self, takeover=control, was_handed_back=False)
+                return self._replace(takeover=control, was_handed_back=False)
             case HandBack():
-                return replace(self, was_handed_back=True)
+                return self._replace(was_handed_back=True)
             case Taken():
                 return self._after_taking(control)
             case Ended() if control.is_rejection:
-                return replace(self, run=None)
+                return self._replace(run=None)
             case Ended():
                 state = self._between_runs(self.carried.after(control), self.inputs, control.result)
-                return replace(state, must_give_up=True) if state.carried.pending and Stop() in self.arrivals else state
+                return state._replace(must_give_up=True) if state.carried.pending and Stop() in self.arrivals else state
             case Reset():
                 return self._after_reset(control)
 
@@ -135,14 +134,14 @@ class ChatState:
                 run = run if taken.time is None else OpenRun(taken.time, (*run.known, input.content))
         queue = tuple([each for each in self.queue if each is not input])
         arrivals = tuple([each for each in self.arrivals if each is not input])
-        return replace(self, queue=queue, arrivals=arrivals, last_prompt=last_prompt, run=run)
+        return self._replace(queue=queue, arrivals=arrivals, last_prompt=last_prompt, run=run)
 
     def _after_reset(self, reset: Reset) -> "ChatState":
         queue = tuple([each for each in self.inputs if each.page not in reset.dropped])
         result = None if self.carried.pending else self.result
         state = self._between_runs(self.carried.rewound_to(reset.history), queue, result)
         earlier = [each for each in self.undone if each[0] < reset.undone[0]]  # The new range holds the others.
-        return replace(state, last_prompt=reset.last_prompt, undone=(*earlier, reset.undone))
+        return state._replace(last_prompt=reset.last_prompt, undone=(*earlier, reset.undone))
 
     def _between_runs(self, carried: Carried, queue: tuple[Input, ...], result: Result[Any] | None) -> "ChatState":
         return ChatState(carried, queue, (), self.settings, self.last_prompt, self.undone, result=result)

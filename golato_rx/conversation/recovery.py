@@ -14,13 +14,12 @@ import reactivex as rx
 from reactivex import Observable
 from reactivex import operators as ops
 
-from golato_rx.conversation.refusals import PROVIDER_REFUSALS
+from golato_rx.conversation.refusals import PROVIDER_REFUSALS, without_content
 from golato_rx.loop.prepare import prepare
 from golato_rx.values.events import Compacted, Event, StepRequest
 from golato_rx.values.files import File
 from golato_rx.values.messages import AssistantMessage, Content, Message, Text, ToolMessage, UserMessage
 
-_NO_RESULT = "[This call ran, but its result was left out, since the provider refused it.]"
 _REFUSALS_BEFORE_DROPPING_TURNS = 2
 
 
@@ -73,7 +72,7 @@ def _reductions(history: list[Message], refusals: int) -> Iterator[list[Message]
     accepted, suspect = history[:end], history[end:]
     yield [*accepted, *map(_without_files, suspect)]
     yield [*map(_without_files, history)]
-    suspect = [_without_content(each) for each in suspect if isinstance(each, ToolMessage)]
+    suspect = [without_content(each) for each in suspect if isinstance(each, ToolMessage)]
     yield [*accepted, *suspect]
     plain = [each for message in (*accepted, *suspect) for each in _as_plain_text(_without_files(message))]
     yield plain
@@ -99,11 +98,6 @@ def _without_files(message: Message) -> Message:
 def _named(parts: Sequence[Content]) -> tuple[Content, ...]:
     note = "[The file {} was left out, since the provider refused it.]"
     return tuple([note.format(each.name or each.media_type) if isinstance(each, File) else each for each in parts])
-
-
-def _without_content(message: ToolMessage) -> ToolMessage:
-    results = [each if each.is_error else replace(each, content=_NO_RESULT) for each in message.results]
-    return replace(message, results=tuple(results))
 
 
 def _as_plain_text(message: Message) -> list[Message]:

@@ -1,6 +1,7 @@
 """Telling when a prompt was refused, so that later turns do not send it again."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from golato_rx.values.errors import (
@@ -15,6 +16,7 @@ from golato_rx.values.messages import AssistantMessage, Message, ToolMessage
 from golato_rx.values.results import Ok, Result
 
 PROVIDER_REFUSALS = (BadRequest, ContextOverflow, UnsupportedRequest)
+_NO_RESULT = "[This call ran, but its result was left out, since the provider refused it.]"
 
 
 def has_response(messages: Sequence[Message]) -> bool:
@@ -46,11 +48,16 @@ def without(history: Sequence[Message], last: Sequence[Message]) -> tuple[Messag
     return tuple(kept)
 
 
+def without_content(message: ToolMessage) -> ToolMessage:
+    results = [each if each.is_error else replace(each, content=_NO_RESULT) for each in message.results]
+    return replace(message, results=tuple(results))
+
+
 def _ends_on_refusal(result: Result[Any], has_sent: bool) -> bool:
     if isinstance(result, Ok):
         return not _is_response(result.final)
     error = result.error
-    if isinstance(error, PROVIDER_REFUSALS) or getattr(error, "of_prompt", False):
+    if isinstance(error, PROVIDER_REFUSALS) or (isinstance(error, ValidationFailed) and error.of_prompt):
         return True
     # A stage refuses by stopping the run or by raising. A cancel, a timeout or an outage is no verdict on the prompt.
     is_verdict = isinstance(error, ValidationFailed) or not isinstance(error, Aborted | ModelError)

@@ -70,7 +70,7 @@ class Runner:
         try:
             queue = tuple(map(self._with_origin, state.queue))
             arrivals = tuple([self._with_origin(each) if isinstance(each, Input) else each for each in state.arrivals])
-            turns.restore(replace(state, queue=queue, arrivals=arrivals), self._past, self._give_up)
+            turns.restore(state._replace(queue=queue, arrivals=arrivals), self._past, self._give_up)
             while self._head.owner == self._name:
                 await self._work()
             return self._head.owner is None

@@ -17,22 +17,19 @@ from golato_rx.conversation.chat_state import ChatState
 from golato_rx.conversation.input_queue import InputQueue
 from golato_rx.conversation.inputs import Input, Stop
 from golato_rx.conversation.outcomes import Carried, Ended, Taken
-from golato_rx.conversation.refusals import has_response, refused_prompts, without
+from golato_rx.conversation.run_record import RunRecord
 from golato_rx.conversation.run_setup import RunSetup
 from golato_rx.conversation.steering import AfterStep, Steering
 from golato_rx.conversation.waiting_calls import decisions_in, fits, start_giving_up, with_answers
 from golato_rx.loop.interrupt import interrupt_on
 from golato_rx.runs.params import Params
-from golato_rx.state.run_state import RunState
 from golato_rx.values.errors import Aborted, GolatoError, OptionsError
-from golato_rx.values.events import Event, Failed, Feedback, RunStart, Stopped, ToolExecComplete, ToolResultsComplete
-from golato_rx.values.messages import Message, ToolMessage, ToolResult, UserMessage
+from golato_rx.values.events import Event, RunStart, ToolResultsComplete
+from golato_rx.values.messages import ToolResult, UserMessage
 from golato_rx.values.results import Err
 from golato_rx.values.waiting import waiting_in
 
 Output: TypeAlias = Event | Taken | Ended
-
-_NOTED = frozenset({RunStart, Feedback, ToolExecComplete, ToolResultsComplete, Stopped, Failed})
 
 
 class Callbacks(NamedTuple):
@@ -54,11 +51,7 @@ class _Run:
     inputs: list[Input] | None  # Those that it takes, its message first, until its `RunStart` has passed.
     replaying: deque[Event] = field(default_factory=deque)  # The stored events that have yet to pass.
     must_stop: bool = False
-    is_ending: bool = False
-    began_from: tuple[Message, ...] = ()  # The history of its `RunStart`.
-    prompts: list[Message] = field(default_factory=list)  # Its prompt and its steering messages.
-    waiting: dict[str, ToolResult] = field(default_factory=dict)  # The placeholders of its calls that wait, by id.
-    state: RunState = field(default_factory=RunState)
+    record: RunRecord = field(default_factory=RunRecord)
     interrupts: AsyncSubject[GolatoError] = field(default_factory=AsyncSubject)
     subscription: SingleAssignmentDisposable = field(default_factory=SingleAssignmentDisposable)
 
@@ -108,7 +101,7 @@ class Turns:
 
     def take(self, input: Input | Stop) -> None:
         if isinstance(input, Input):
-            self._is_overruled |= input.is_message and (self._run is None or self._run.is_ending)
+            self._is_overruled |= input.is_message and (self._run is None or self._run.record.is_ending)
             self._queue.add(input)
         elif self._run is None:
             self._must_give_up = True
@@ -121,7 +114,7 @@ class Turns:
         if isinstance(input, Input):
             self._queue.add(input)
             self._advance()
-        elif self._run is None or self._run.is_ending or not self._run.prompts:
+        elif self._run is None or self._run.record.is_ending or not self._run.record.prompts:
             self.take(input)
 
     def finish(self, when_done: Callable[[], None]) -> None:
@@ -155,7 +148,7 @@ class Turns:
     def _act(self) -> None:
         if (run := self._run) is not None:
             has_begun = run.inputs is None and not run.replaying
-            if has_begun and not run.is_ending and (run.must_stop or self._queue.has_interruption):
+            if has_begun and not run.record.is_ending and (run.must_stop or self._queue.has_interruption):
                 run.interrupts.on_next(Aborted("stopped" if run.must_stop else "interrupted by a new message"))
                 run.interrupts.on_completed()
             return
@@ -177,9 +170,8 @@ class Turns:
         if input.page and isinstance(input.content, Mapping):
             # A stored early answer was checked when it came, but its call may since have ended by itself.
             waiting = {each.call.id for each in waiting_in(self._carried.history)}
-            input = replace(
-                input, content={id: input.content[id] for id in waiting & set(input.content)} or input.content
-            )
+            still_wanted = {id: each for id, each in input.content.items() if id in waiting}
+            input = replace(input, content=still_wanted or input.content)
         try:
             self._setup.check_decisions(self._carried, input.content, decisions_in(self._queue.accepted))
         except OptionsError as error:
@@ -226,9 +218,9 @@ class Turns:
 
     def _on_event(self, run: _Run, event: Event) -> None:
         kind = type(event)
-        if kind in _NOTED:
-            event = self._note(run, event)
-        run.state.add(event)
+        if kind is ToolResultsComplete and not run.replaying:
+            event = self._with_early_answers(event, run.record.waiting)
+        run.record.add(event)
         if run.replaying:
             run.replaying.popleft()
             self._advance()
@@ -245,30 +237,18 @@ class Turns:
         if self._has_news:
             self._advance()
 
-    def _note(self, run: _Run, event: Event) -> Event:
-        match event:
-            case RunStart(history, messages):
-                run.began_from, run.prompts = history, [each for each in messages if isinstance(each, UserMessage)]
-            case Feedback(message, is_steering=True):
-                run.prompts.append(message)
-            case ToolExecComplete(id, _, result) if result.waiting:
-                run.waiting[id] = result
-            case ToolResultsComplete(message) if run.waiting and not (message.waiting or run.replaying):
-                return ToolResultsComplete(self._keep_early_answers(run, message))
-            case Stopped() | Failed():
-                run.is_ending = True
-        return event
-
-    def _keep_early_answers(self, run: _Run, given_up: ToolMessage) -> ToolMessage:
-        """A batch was cancelled while some of its calls waited. Give it the answers that have come for those."""
-        waiting = {each.call.id: each for result in run.waiting.values() for each in result.waiting}
+    def _with_early_answers(self, event: Event, placeholders: Mapping[str, ToolResult]) -> Event:
+        """If a batch was cancelled while some of its calls waited, give it the answers that have come for those."""
+        if not (isinstance(event, ToolResultsComplete) and placeholders) or event.message.waiting:
+            return event
+        waiting = {each.call.id: each for result in placeholders.values() for each in result.waiting}
         fitting = [each for each in self._queue.unchecked_decisions if fits(each.content, waiting)]
         for input in fitting:
             self._take_out(input)
-        return with_answers(given_up, run.waiting, decisions_in(fitting))
+        return ToolResultsComplete(with_answers(event.message, placeholders, decisions_in(fitting)))
 
     def _on_error(self, run: _Run, error: Exception) -> None:
-        if run.state.failed is not None:
+        if run.record.state.failed is not None:
             return self._end(run)
         self._on_bug(error)
         return self._fail(run, _as_failure(error))
@@ -282,18 +262,12 @@ class Turns:
             opening = [start_giving_up(self._carried.history, decisions_in(run.inputs), *prompt)]
         for event in opening:
             self._on_event(run, event)
-        for event in list(run.state.closing(error)):
+        for event in list(run.record.state.closing(error)):
             self._on_event(run, event)
         self._end(run)
 
     def _end(self, run: _Run) -> None:
-        result = run.state.result()
-        history = result.history
-        if self._carried.refusals and run.prompts and not has_response(result.messages):
-            history = (*run.began_from, *result.messages)  # The provider has answered nothing that `Recovery` tried.
-        if refused := refused_prompts(result, run.prompts, has_sent=run.state.step > 0):
-            history = without(history, result.messages[refused[0] :])
-        ended = Ended(result, history, refused)
+        ended = run.record.ended(was_recovering=self._carried.refusals > 0)
         self._run, self._carried, self._has_news = None, self._carried.after(ended), True
         self._must_give_up = run.must_stop
         self._emit(ended)

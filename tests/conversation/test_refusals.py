@@ -120,3 +120,19 @@ async def test_refusals_that_the_history_did_not_cause_cost_it_nothing():
 async def test_a_failure_is_logged_with_its_conversation(chats, caplog):
     await turns(chats(id="shop-7"), "fail")
     assert "'shop-7' failed: BadRequest: no" in caplog.text
+
+
+async def test_a_tool_result_that_a_filter_answers_with_nothing_is_left_out_of_the_next_turn():
+    def model(request):
+        is_bad = "look done" in gx.dump_messages(request.messages)
+        return scripted(reply("", stop_reason="content_filter"))(request) if is_bad else parrot(request)
+
+    _, second = await outcomes(model, "call look", "two", tools=[Gate("look", True).tool])
+    assert (second.response.text, "left out" in texts(second.history)[2]) == ("re: two", True)
+
+
+async def test_a_prompt_is_not_blamed_for_the_summarisers_failure():
+    stage = gx.compact(scripted(gx.BadRequest("no"), *["gist"] * 5), at=200)
+    old = [gx.user("x" * 800), gx.AssistantMessage([gx.Text("y")])]
+    first, second = await outcomes(parrot, "one", "two", messages=old, stages=[stage])
+    assert (first.ok, texts(second.history)[-3:]) == (False, ["one", "two", "re: two"])

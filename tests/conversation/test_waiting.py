@@ -215,3 +215,21 @@ async def test_a_history_that_waits_can_seed_a_conversation(chats):
     for each in decisions:
         await chat.decide(each)
     assert (await chat.result()).response.text == "got ok ok"
+
+
+async def test_a_prompt_that_a_guardrail_refused_is_not_sent_again(chats):
+    chat = chats(gx.guardrail(parrot, lambda request: request.messages[-1].text != "bad"))
+    await turns(chat, "bad", "good")
+    assert (texts((await chat.result()).history), (await chat.history()).refused) == (["good", "re: good"], {0})
+
+
+async def test_the_agent_in_charge_outlasts_compaction_and_a_rewind_restores_the_earlier_one(chats):
+    team = gx.handoffs("triage", triage=gx.Agent(parrot), billing=gx.Agent(parrot))
+    stages = [gx.compact(lambda request: gx.testing.scripted("gist")(request), at=500)]
+    chat = chats(team, tools=team.tools, stages=stages)
+    _, transfer, *_ = await turns(chat, "hi", "call transfer_to_billing", *[f"{turn:300}" for turn in range(8)])
+    history = (await chat.result()).history
+    assert ("gist" in history[0].text, team.agent_of(history)) == (True, "billing")
+    assert_sendable(history)
+    await chat.rewind(transfer)
+    assert team.agent_of(await chat.history()) == "triage"
