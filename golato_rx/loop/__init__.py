@@ -4,6 +4,6 @@
 begins, and `requests.py` builds each request. `response_check.py` holds a model's events to `grammar.py`.
 
 `stages.py` joins the stages. The built-in ones are made of `prepare.py` and `after_step.py`; `run_tools.py` is the
-largest, and runs a batch with `execution.py`. Any other operator is wrapped by `supervise.py`, which uses `edits.py`
-and `text_edits.py` so that whatever it changes is honoured or refused.
+largest, and runs a batch with `execution.py`. Any other operator is wrapped by `supervise.py`, which uses `edits.py`,
+`text_edits.py` and `part_edits.py` so that whatever it changes is honoured or refused.
 """

@@ -1,37 +1,19 @@
 """What one stage changed in one step. Each edit is carried over to the history, or refused with an `OptionsError`."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
+from golato_rx.loop.part_edits import lost_edit
 from golato_rx.loop.text_edits import TEXT_EVENTS, TextEdits
 from golato_rx.state.batch import Batch
 from golato_rx.values import events as ev
 from golato_rx.values.errors import OptionsError
-from golato_rx.values.messages import AssistantMessage, Thinking, ToolCall
+from golato_rx.values.messages import AssistantMessage, ToolCall
 
 _CALLS_TAKEN = (
     "a stage changed, dropped or repeated tool calls after run_tools had taken them: edit the message of StepComplete "
     "in a flow, or use on_tool_call or approval"
 )
 _RESULTS_UNPAIRED = "a stage must leave one result for each call in ToolResultsComplete, with its call_id and in order"
-
-# What each kind of part event tells of, and how to read that from a message.
-_SUBJECTS: list[tuple[str, Callable[[AssistantMessage], object], set[type]]] = [
-    (
-        "thinking",
-        lambda message: [part for part in message.parts if isinstance(part, Thinking)],
-        {ev.ThinkingStart, ev.ThinkingRawDelta, ev.ThinkingSummaryDelta, ev.ThinkingUpdate, ev.ThinkingEnd},
-    ),
-    ("tool calls", lambda message: message.tool_calls, {ev.ToolRequest, ev.ToolArgsDelta, ev.ToolCallEnd}),
-    ("citations", lambda message: message.citations, {ev.TextCitation, ev.Citations}),
-    (
-        "provider tools",
-        lambda message: message.provider_tool_calls,
-        {ev.ProviderToolStart, ev.ProviderToolInput, ev.ProviderToolComplete, ev.ProviderToolError},
-    ),
-]
 
 
 class Edits:
@@ -98,20 +80,20 @@ class _ResponseEdits:
         self.start = start
         self.message: AssistantMessage | None = None  # As it went in.
         self.text = TextEdits()
-        self._given: defaultdict[type, list[Any]] = defaultdict(list)  # The other part events, by class.
-        self._shown: defaultdict[type, list[Any]] = defaultdict(list)
+        self._given: list[ev.Event] = []  # The other part events.
+        self._shown: list[ev.Event] = []
         self._is_complete = False
 
     def before(self, event: ev.Event) -> None:
         if type(event) in TEXT_EVENTS:
             self.text.before(event)
         else:
-            self._given[type(event)].append(event)
+            self._given.append(event)
 
     def after(self, event: ev.Event) -> ev.Event:
         if type(event) in TEXT_EVENTS:
             return self.text.after(event)
-        self._shown[type(event)].append(event)
+        self._shown.append(event)
         return event
 
     def completed(self, event: ev.StepComplete) -> ev.StepComplete:
@@ -122,27 +104,13 @@ class _ResponseEdits:
                 "a stage repeated StepComplete, but a step has one response. To ask again, emit Feedback"
             )
         self._is_complete = True
-        edited = {kind for kind in {*self._given, *self._shown} if _is_edit(kind, self._given[kind], self._shown[kind])}
-        for subject, read, kinds in _SUBJECTS:
-            if edited & kinds and read(event.message) == read(given):
-                raise OptionsError(
-                    f"a stage changed the events of a response's {subject}, but the run goes by its message: edit the "
-                    "message of StepComplete too, in a flow"
-                )
+        if subject := lost_edit(self._given, self._shown, given, event.message):
+            raise OptionsError(
+                f"a stage changed the events of a response's {subject}, but the run goes by its message: edit the "
+                "message of StepComplete too, in a flow"
+            )
         message = self.text.message(given, event.message)
         return event if message is event.message else replace(event, message=message)
-
-
-def _is_edit(kind: type, given: Sequence[Any], shown: Sequence[Any]) -> bool:
-    """Leaving events out, or joining deltas, only changes what is displayed. But a dropped call would still run."""
-    if kind is ev.ToolCallEnd:
-        return shown != given
-    if kind in ev.DELTA_EVENTS:
-        given, shown = [each.delta for each in given], [each.delta for each in shown]
-        if "".join(given) == "".join(shown):
-            return False
-    remaining = iter(given)
-    return not all(each in remaining for each in shown)
 
 
 class _BatchEdits:
@@ -177,11 +145,8 @@ class _BatchEdits:
             raise OptionsError(_RESULTS_UNPAIRED)
         for at, original in enumerate(originals):
             reported = self._shown.results.get(original.call_id)
-            if (
-                reported is not None
-                and reported != self._given.results.get(original.call_id)
-                and results[at] == original
-            ):
+            is_edited = reported != self._given.results.get(original.call_id)
+            if reported is not None and is_edited and results[at] == original:
                 results[at] = replace(reported, call_id=original.call_id)
         if tuple(results) == shown.message.results:
             return shown

@@ -16,6 +16,7 @@ from golato_rx.loop.step import StepSource
 from golato_rx.models.model import Model
 from golato_rx.reactive.bridge import link_to_call
 from golato_rx.reactive.link import inside_stock_subscribe, linked
+from golato_rx.state import as_written
 from golato_rx.state.guard import Guard
 from golato_rx.values import events as ev
 from golato_rx.values.checks import as_tuple, check_callable, check_model, require
@@ -130,16 +131,21 @@ class Loop(Guard[ev.Event]):
         check, are_stages_built_in = ResponseCheck(request, self._requests), self._are_stages_built_in
 
         def from_model(event: Any) -> None:
-            if are_stages_built_in and type(event) in ev.DELTA_EVENTS:  # The one shortcut: ours ignore deltas.
-                return self.on_next(event)
+            if type(event) in ev.DELTA_EVENTS:
+                check.deltas.append(event.delta)
+                if are_stages_built_in:  # The one shortcut: the built-in stages have no use for deltas.
+                    return self.on_next(event)
             try:
                 event = check.checked(event)
             except OptionsError as error:
                 return self.report(error)
             return source.emit(event)
 
-        if not source.disposed:
-            source.run_safely(source.join, link_to_call(self._model, request), from_model)
+        token = as_written.responses.set(check.as_written)
+        try:
+            source.run_safely(lambda: source.join(link_to_call(self._model, request), from_model))
+        finally:
+            as_written.responses.reset(token)
 
     def on_completed(self) -> None:
         """Begin the next step or end the run, now that the stages have ended this step."""

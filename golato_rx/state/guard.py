@@ -39,7 +39,7 @@ class Guard(Link[Event, Out]):
         if kind is state.delta_type:
             state.deltas.append(event.delta)
             return self.emit(event)
-        if self._failure is not None and kind is not Spent and kind is not Nested:
+        if self._failure is not None and not _leaves_it_last(event, self._failure):
             self._go_on_after_failure(is_same_run=kind is not RunStart)
         if kind is not Failed:
             return self.accept(event)
@@ -125,3 +125,10 @@ class Guard(Link[Event, Out]):
             if self.disposed:
                 return
         self.ended(error)
+
+
+def _leaves_it_last(event: Event, failure: Failed) -> bool:
+    """Whether the stream may still end on a failure after this event: a side call's report, or that failure again."""
+    if type(event) is Failed and event.message is not None and failure.message is not None:
+        return event.message.id == failure.message.id
+    return type(event) is Spent or type(event) is Nested

@@ -7,10 +7,12 @@ from decimal import Decimal
 from io import StringIO
 from typing import Any, get_args
 
+from golato_rx.state import as_written
 from golato_rx.state.draft import Draft
 from golato_rx.tools.calls import arguments_for, is_leaked_call, tool_named
 from golato_rx.tools.tool import describe
 from golato_rx.values import events as ev
+from golato_rx.values.checks import require
 from golato_rx.values.errors import (
     GolatoError,
     InvalidStreamEvent,
@@ -28,6 +30,7 @@ from golato_rx.values.request import Request, ToolLike
 from golato_rx.values.usage import Usage
 
 _FINISH_REASONS = set(get_args(StopReason)) - {"error", "aborted"}
+_JSON_TEXT = "JSON text, such as json.dumps(arguments)"
 
 
 class _Buffer:
@@ -97,6 +100,8 @@ class Reply:
         self._provider_calls: dict[str, tuple[str, str]] = {}  # The id and the name that the events carry.
         self._taken_ids: set[str] | None = None  # Set by the first call.
         self._sources: set[Citation] = set()
+        self._part_events: list[ev.PartEvent] = []  # All but the deltas.
+        self._is_corrected = False  # Whether some part's true text is not that of its deltas.
         self._facts: Json = {}
         self._tokens: list[tuple[bytes, float]] = []
         self._usage: Usage | None = None
@@ -193,7 +198,8 @@ class Reply:
             self._send(self._take_end(final))
 
     def tool_call(self, id: str | None, name: str, json_text: str) -> None:
-        """Add a whole call."""
+        """Add a whole call. Its arguments are JSON text, as `json.dumps` gives."""
+        require(isinstance(json_text, str | None), "a call's arguments", _JSON_TEXT, json_text)
         id = self.begin_call(id, name)
         self.call_arguments(id, json_text)
         self.end_call(id)
@@ -215,16 +221,20 @@ class Reply:
         """Add to the JSON text of an open call. Several calls may be open at once."""
         call = self._open_call(id)
         if delta:
+            if type(delta) is not str:
+                require(isinstance(delta, str), "a call's arguments", _JSON_TEXT, delta)
             delta, accumulated = call.arguments.write(delta)
             if delta:
                 self._emit(ev.ToolArgsDelta(id, call.name, delta, accumulated))
 
     def end_call(self, id: str, final: str | None = None, continuity: Json | None = None) -> None:
         """End a call. `final` is its true JSON text, where it differs from the deltas."""
+        require(isinstance(final, str | None), "a call's arguments", _JSON_TEXT, final)
         written = self._open_call(id)
         del self._calls[id]
         text = without_half_pairs(well_formed(final) if final else written.arguments.read())
         arguments, text = arguments_for(written.tool, text)
+        self._is_corrected |= text != written.arguments.read()
         is_offered = written.tool is not None and self._request.options.tool_choice != "none"
         call = ToolCall(id, written.name, read_only(arguments), text, self._continuity(continuity), offered=is_offered)
         self._send(ev.ToolCallEnd(call))
@@ -281,6 +291,8 @@ class Reply:
             if self._tokens:
                 message = replace(message, logprobs=Logprobs.of(message.text, *zip(*self._tokens, strict=True)))
             if not (tools and message.stop_reason == "stop" and is_leaked_call(message.text, tools)):
+                if (responses := as_written.responses.get()) is not None:
+                    responses[message.id] = as_written.AsWritten(message, self._part_events, self._is_corrected)
                 return self._emit(ev.StepComplete(message, self._usage))
             error = LeakedToolCall("the model wrote a tool call as text, which the server did not read as a call")
         error = error or StreamClosedBeforeTerminal("the response ended without a finish signal")
@@ -300,12 +312,14 @@ class Reply:
 
     def _send(self, event: ev.PartEvent) -> None:
         self._begun().add(event)
+        self._part_events.append(event)
         self._emit(event)
 
     def _take_end(self, final: str | None = None) -> ev.TextEnd | ev.ThinkingEnd:
         part, self._open = self._open, None
         assert part is not None
         if isinstance(part, _OpenText):
+            self._is_corrected |= bool(final) and final != part.read()
             return ev.TextEnd(well_formed(final) if final else part.read(), part.continuity)
         return ev.ThinkingEnd(part.summary.read() or None, part.raw.read() or None)
 

@@ -68,3 +68,17 @@ async def test_half_a_surrogate_pair_is_joined_or_replaced():
 async def test_a_producer_that_breaks_the_protocol_fails_with_what_it_had_said(script, error):
     _, result = await played(script)
     assert (type(result.error), result.final.text, result.final.error) == (error, "a", str(result.error))
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda reply: reply.tool_call(None, "f", {"a": 1}),
+        lambda reply: reply.tool_call(None, "f", {}),
+        lambda reply: reply.call_arguments(reply.begin_call(None, "f"), b"{}"),
+        lambda reply: reply.end_call(reply.begin_call(None, "f"), {"a": 1}),
+    ],
+)
+def test_arguments_that_are_no_text_are_refused_by_name(write):
+    with pytest.raises(gx.OptionsError, match="JSON text"):
+        write(gx.Reply(gx.Request([gx.user("Go")]), "m", lambda event: None))

@@ -201,3 +201,17 @@ async def test_a_number_that_json_cannot_hold_is_refused(text, runs):
     result = await gx.generate(model, "Pay", tools=[pay])
     assert bool(paid) == runs
     assert gx.load_messages(gx.dump_messages(result.history)) == list(result.history)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        *[(name, "twelve") for name in ("Get_Stock", "getStock", "functions.get-stock")],
+        ("get_stok", "Unknown tool 'get_stok': it is not on offer now. Did you mean 'get_stock'?"),
+        ("refund", "Unknown tool 'refund': it is not on offer now."),
+    ],
+)
+async def test_a_misspelt_tool_runs_if_only_its_case_is_wrong_and_is_otherwise_named(name, text):
+    model = gx.testing.scripted(gx.testing.call(name), "Done")
+    result = await gx.generate(model, "Go", tools=[gx.tool(name="get_stock")(lambda: "twelve")])
+    assert result.history[2].results[0].text == text

@@ -1,0 +1,20 @@
+"""Each response as its `Reply` wrote it, by which the loop tells a flow's edit of events from one of the message."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from golato_rx.values.events import PartEvent
+from golato_rx.values.messages import AssistantMessage
+
+
+@dataclass(slots=True)
+class AsWritten:
+    """One whole response. `events` leaves out the deltas, which spell its parts unless it `is_corrected`."""
+
+    message: AssistantMessage
+    events: list[PartEvent]
+    is_corrected: bool
+
+
+# The loop sets this for each request that it sends, and a `Reply` adds its response under the message's id.
+responses: ContextVar[dict[str, AsWritten] | None] = ContextVar("responses as written", default=None)
