@@ -294,6 +294,29 @@ async def test_steering_that_is_taken_back_leaves_the_answer_before_it_also_in_a
     assert await texts_of(ui) == ["a", "One", "B", "Three"]
 
 
+async def test_decisions_are_stored_one_by_one_and_the_first_on_a_call_stands(open_chat):
+    pay = Pay()
+    ui = open_chat(scripted([call("pay", amount=1), call("pay", amount=2)], "Done."), tools=pay.tools)
+    await read(await ui.post(said("a")))
+    stale = (await ui.load())["messages"]
+    denial = deciding(stale, False)
+    del denial["messages"][-1]["parts"][1]
+    for _ in range(2):
+        assert types_of(await read(await ui.post(denial))) == [
+            "start",
+            "tool-approval-response",
+            "finish-step",
+            "finish",
+        ]
+    parts = (await ui.load())["messages"][1]["parts"][1:]
+    assert [(each["state"], each["approval"].get("approved")) for each in parts] == [
+        ("approval-responded", False),
+        ("approval-requested", None),
+    ]
+    assert text_of(await read(await ui.post(deciding(stale)))) == "Done."
+    assert pay.ran == [2]
+
+
 async def test_a_resumed_answer_begins_before_its_approval(open_chat):
     pay = Pay()
     ui = open_chat(scripted("Earlier", ["Paying. ", call("pay", amount=1)], "Done."), tools=pay.tools)

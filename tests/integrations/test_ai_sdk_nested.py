@@ -8,7 +8,7 @@ import reactivex
 
 import golato_rx as gx
 from golato_rx.integrations.ai_sdk import UIChat, ui_stream
-from golato_rx.testing import hang, pause, scripted
+from golato_rx.testing import call, hang, pause, scripted
 
 
 async def read(frames):
@@ -34,6 +34,23 @@ async def test_a_stream_of_inner_runs_alone_finishes_and_shows_only_those_named(
     assert (deltas_of(chunks), chunks[-1]) == (["a", "b", "c"], {"type": "finish", "finishReason": "stop"})
     assert "private" not in json.dumps(chunks)
     assert [each["type"] for each in await read(worker("hidden", "private").pipe(ui_stream()))] == ["start", "finish"]
+
+
+async def test_a_name_counts_at_any_depth_and_shows_nothing_above_or_below_it():
+    def agent(name, *tools):
+        steps = [[f"{name} asks", call(tools[0][0], prompt="private")]] if tools else []
+        model = scripted(*steps, f"{name} says")
+        return name, gx.as_tool(model, name=name, description="Helps.", tools=[each[1] for each in tools])
+
+    async def plan(request):
+        top = scripted(call("middle", prompt="private"), "top says")
+        await gx.delegate(top, "private", name="top", tools=[agent("middle", agent("leaf"))[1]])
+        return scripted("Done")(request)
+
+    chunks = await read(gx.observe(gx.flow(plan), "Hi").pipe(ui_stream(nested={"middle"})))
+    assert parts_of(chunks)[1:] == [("middle asks\n\nmiddle says", "done")]
+    assert "".join(deltas_of(chunks)) == "middle asks\n\nmiddle says"
+    assert [word for word in ("top", "leaf", "private") if word in json.dumps(chunks).replace("stop", "")] == []
 
 
 async def test_a_discarded_response_of_an_inner_run_is_taken_back():

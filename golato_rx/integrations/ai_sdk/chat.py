@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Collection
 from contextlib import aclosing
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from reactivex import Observable
 
@@ -13,40 +13,36 @@ from golato_rx.conversation.logged import ConversationStatus, Logged, Received, 
 from golato_rx.integrations.ai_sdk.answer_stream import NoAnswerYet, answer_stream
 from golato_rx.integrations.ai_sdk.chat_view import ChatView, UIChatState
 from golato_rx.integrations.ai_sdk.content import ui_parts
+from golato_rx.integrations.ai_sdk.decisions import Answered, find_answered
 from golato_rx.integrations.ai_sdk.fields import optional_string, parts_in, string
 from golato_rx.integrations.ai_sdk.log_entries import begins_run, is_pause, prompt_of, read_log
-from golato_rx.integrations.ai_sdk.nested_writer import as_names
 from golato_rx.integrations.ai_sdk.posted import PostedDecision, decisions_in, prompt_in, read_post
+from golato_rx.integrations.ai_sdk.settings import WriterSettings, as_names
+from golato_rx.integrations.ai_sdk.signing import UNSIGNED
 from golato_rx.integrations.ai_sdk.watch import watch_frames
-from golato_rx.values import events as ev
 from golato_rx.values.checks import require
-from golato_rx.values.decisions import Approval
 from golato_rx.values.errors import OptionsError
 from golato_rx.values.jsontext import Json
-from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.results import Err, Ok
 
 _RECHECK_SECONDS = 0.05
-
-
-class _Pause(NamedTuple):
-    """A run that paused: where its UI message begins, where the run ended, and the client's decisions by call id."""
-
-    after: int
-    position: int
-    decisions: dict[str, Approval]
 
 
 class UIChat:
     """Gives the routes of `useChat` what they need of a `Conversation`. The history is the store's.
 
     A stream of frames only watches: the run goes on when its client hangs up. To stop it, call `chat.stop()`.
+    Inner runs are shown only if their name is in `nested`. The client's outputs count as answers only for the tools
+    that `browser_tools` names.
     """
 
-    def __init__(self, chat: Conversation, *, nested: Collection[str] = ()) -> None:
+    def __init__(
+        self, chat: Conversation, *, nested: Collection[str] = (), browser_tools: Collection[str] = ()
+    ) -> None:
         require(isinstance(chat, Conversation), "chat", "a gx.Conversation", chat)
         self.chat = chat
-        self._nested = as_names("nested", nested)
+        names = as_names("nested", nested), as_names("browser_tools", browser_tools)
+        self._settings = WriterSettings(UNSIGNED, *names, is_stored=True)
 
     async def load(self) -> UIChatState:
         """Give the conversation as it stands, an answer under way included."""
@@ -67,7 +63,7 @@ class UIChat:
             position = await self._send(message, on_busy)
         else:
             position = await self._replace(message, on_busy, answers_anew=kind == "regenerate")
-        return answer_stream(lambda: self._from_taking(position), self._nested)
+        return answer_stream(lambda: self._from_taking(position), self._settings)
 
     async def steer(self, body: object) -> None:
         """Add the last message of `body` to the answer under way, whose stream shows it. If none is, it starts one."""
@@ -89,7 +85,9 @@ class UIChat:
         if prompt_of(start) is None:
             prompts = [each.position async for each in read_log(self.chat, 0, after) if prompt_of(each)]
             after = max(prompts, default=1) - 1
-        return answer_stream(lambda: read_log(self.chat, after), self._nested, goes_on_until=start.position)
+        return answer_stream(
+            lambda: read_log(self.chat, after), self._settings, goes_on=lambda each: each.position < start.position
+        )
 
     def watch(self) -> Observable[str]:
         """Give frames that keep a page up to date, whatever other tabs and workers do, until the chat is deleted.
@@ -97,10 +95,10 @@ class UIChat:
         A `data-chat` chunk comes first, and then whenever more than the last answer changes. The other chunks add to
         that answer. If the process that runs it has gone, this one takes over.
         """
-        return watch_frames(self.chat, self._nested)
+        return watch_frames(self.chat, self._settings)
 
     async def _view(self, status: ConversationStatus) -> ChatView:
-        view = ChatView(await self.chat.history(until=0), self._nested)
+        view = ChatView(await self.chat.history(until=0), self._settings)
         async for entry in read_log(self.chat, 0, status.position):
             view.add(entry)
         return view
@@ -144,52 +142,49 @@ class UIChat:
                 elif isinstance(entry.event, Rewound) and entry.event.position <= position:
                     return
 
-    async def _decide(self, answers: list[PostedDecision]) -> Observable[str]:
-        pause = await self._pause_for(answers)
-        if await self._next_run(pause.position) is None:
+    async def _decide(self, posted: list[PostedDecision]) -> Observable[str]:
+        while True:
+            await self._wait_for_next_run()  # A message that was just sent may give the calls up.
+            end = (await self.chat.status()).position
+            answered = await find_answered(read_log(self.chat, 0, end), posted, self._settings.browser_tools)
             try:
-                await self.chat.decide(pause.decisions)
+                if answered.new:
+                    await self.chat.decide(answered.new)
+                break
             except OptionsError:
-                if await self._next_run(pause.position) is None:  # Otherwise another request came first.
-                    await self.chat.decide(pause.decisions)
-        end = pause.position
-        return answer_stream(
-            lambda: read_log(self.chat, pause.after), self._nested, client_has=end, goes_on_until=end + 1
-        )
+                if (await self.chat.status()).position == end:  # Otherwise another request came first.
+                    raise
 
-    async def _pause_for(self, answers: list[PostedDecision]) -> _Pause:
-        """Find the last pause that these decisions answer."""
-        pause, after, response, decisions = None, 0, AssistantMessage(), dict[str, Approval]()
-        async for entry in read_log(self.chat, 0, (await self.chat.status()).position):
-            if prompt_of(entry):
-                after = entry.position - 1
-            elif isinstance(entry.event, ev.StepComplete):
-                response = entry.event.message
-            elif isinstance(entry.event, ev.Stopped) and entry.event.pending:
-                decisions = _decisions_on(response, entry.event, answers)
-            elif isinstance(entry.event, Ok | Err) and decisions:
-                pause, decisions = _Pause(after, entry.position, decisions), {}
-        if pause is None:
-            raise OptionsError("the posted message answers no request for approval that this conversation made")
-        return pause
+        def goes_on(result: Logged) -> bool:
+            waiting = result.event.pending if answered.is_early and isinstance(result.event, Ok | Err) else ()
+            return result.position <= answered.position or any(each.call.id in answered.new for each in waiting)
 
-    async def _next_run(self, after: int) -> Logged | None:
-        """Find the start of the first run after that position. It waits for one that is about to begin."""
+        return answer_stream(lambda: self._from_deciding(answered), self._settings, answered.position, goes_on)
+
+    async def _from_deciding(self, answered: Answered) -> AsyncGenerator[Logged, None]:
+        """Give the log from the start of the message that was answered. It stops where more decisions are needed."""
+        async with aclosing(read_log(self.chat, answered.after)) as entries:
+            last = None
+            async for entry in entries:
+                yield entry
+                if entry.position >= answered.position and is_pause(entry):
+                    status = await self._wait_for_next_run()
+                    last = None if await self._next_run(entry.position) else status.position
+                if entry.position == last:
+                    raise NoAnswerYet
+
+    async def _wait_for_next_run(self) -> ConversationStatus:
+        """Give the status once any run that is about to begin has begun."""
         await self.chat.resume()
         while _is_between_runs(status := await self.chat.status()):
             await asyncio.sleep(_RECHECK_SECONDS)  # The log has no entry for a busy spell that ends without a run.
+        return status
+
+    async def _next_run(self, after: int) -> Logged | None:
+        """Find the start of the first run after that position. It waits for one that is about to begin."""
+        status = await self._wait_for_next_run()
         async with aclosing(read_log(self.chat, after, status.position)) as log:
             return await anext((entry async for entry in log if begins_run(entry)), None)
-
-
-def _decisions_on(response: AssistantMessage, pause: ev.Stopped, answers: list[PostedDecision]) -> dict[str, Approval]:
-    """Pick the decisions on this pause. An approval's id begins with its response's, since call ids can repeat."""
-    calls, asked = {call.id for call in response.tool_calls}, {call.id for call in pause.pending}
-    return {
-        each.call_id: each.decision
-        for each in answers
-        if each.approval_id.startswith(response.id) and each.call_id in (asked if each.decision is True else calls)
-    }
 
 
 def _is_between_runs(status: ConversationStatus) -> bool:

@@ -1,6 +1,5 @@
 """Folds a conversation's log into the messages that a page shows."""
 
-from collections.abc import Collection
 from typing import Literal
 
 from typing_extensions import TypedDict
@@ -13,7 +12,7 @@ from golato_rx.integrations.ai_sdk.log_entries import (
     sent_id_of,
     write_entry,
 )
-from golato_rx.integrations.ai_sdk.signing import UNSIGNED
+from golato_rx.integrations.ai_sdk.settings import WriterSettings
 from golato_rx.integrations.ai_sdk.transcript import Transcript, user_message
 from golato_rx.values import events as ev
 from golato_rx.values.errors import OptionsError
@@ -38,8 +37,8 @@ class ChatView:
     `phase` is "running" during a run, "paused" while only a decision would start the next, and otherwise "idle".
     """
 
-    def __init__(self, seed: History, nested: Collection[str]) -> None:
-        self.transcript = Transcript(UNSIGNED, nested)
+    def __init__(self, seed: History, settings: WriterSettings) -> None:
+        self.transcript = Transcript(settings)
         self.transcript.replay(seed)
         self.phase: Literal["idle", "running", "paused"] = "idle"
         self._seed_ids = {each["id"] for each in self.transcript.messages()}

@@ -37,7 +37,7 @@ def prompt_of(entry: Logged) -> UserMessage | None:
 
 def is_pause(entry: Logged) -> bool:
     """Whether this is the result of a run that waits for decisions."""
-    return isinstance(entry.event, Ok | Err) and entry.event.stopped == "approval"
+    return isinstance(entry.event, Ok | Err) and bool(entry.event.pending)
 
 
 def answer_id_of(entry: Logged) -> str | None:

@@ -1,21 +1,14 @@
 """Writes the inner runs that the application has named as `data-nested` parts."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from golato_rx.integrations.ai_sdk.frames import frame
 from golato_rx.integrations.ai_sdk.response_writer import Send
 from golato_rx.values import events as ev
-from golato_rx.values.checks import require
 from golato_rx.values.errors import Aborted
+from golato_rx.values.messages import Message, UserMessage
 from golato_rx.values.results import Err, Ok
-
-
-def as_names(parameter: str, names: Collection[str]) -> frozenset[str]:
-    """Check a parameter that lists names. One text would be taken for its letters."""
-    fits = isinstance(names, Collection) and not isinstance(names, str) and all(isinstance(n, str) for n in names)
-    require(fits, parameter, 'a set of names, such as {"name"}', names)
-    return frozenset(names)
 
 
 @dataclass(slots=True)
@@ -46,16 +39,15 @@ class NestedWriter:
     def __init__(self, send: Send, names: Collection[str]) -> None:
         self._send, self._names = send, names
         self._runs: dict[str, _InnerRun] = {}
+        self._paused: dict[str | None, _InnerRun] = {}  # The key is the id of the message that a history ends on.
         self._in_last_step: list[_InnerRun] = []
 
     def add(self, nested: ev.Nested) -> None:
-        while isinstance(nested.event, ev.Nested):
-            nested = nested.event
+        """Take an event in its innermost `Nested`."""
         if nested.name not in self._names:
             return
         if (run := self._runs.get(nested.id)) is None:
-            run = self._runs[nested.id] = _InnerRun(nested.name, nested.id)
-            self._in_last_step.append(run)
+            run = self._runs[nested.id] = self._resumed(nested.event) or self._new_run(nested)
         if run.state != "running":
             self._show(run, "running")
         match event := nested.event:
@@ -71,7 +63,8 @@ class NestedWriter:
                 run.end_response(event.message.text)
             case ev.Failed():
                 run.end_response(event.message.text if event.message else "")
-            case Ok() | Err() if event.stopped in ("approval", "pending"):
+            case Ok() | Err() if event.pending:
+                self._paused[_last_id(event.history)] = run
                 self._show(run, "waiting")
             case Ok():
                 self._show(run, "done")
@@ -92,6 +85,18 @@ class NestedWriter:
             if run.state in ("running", "waiting"):
                 self._show(run, "aborted")
 
+    def _new_run(self, nested: ev.Nested) -> _InnerRun:
+        self._in_last_step.append(run := _InnerRun(nested.name, nested.id))
+        return run
+
+    def _resumed(self, first: object) -> _InnerRun | None:
+        """Find the paused run that this one goes on from. It has a new id, but belongs in the same part."""
+        return self._paused.pop(_last_id(first.history), None) if isinstance(first, ev.RunStart) else None
+
     def _show(self, run: _InnerRun, state: str) -> None:
         run.state = state
         self._send(run.frame)
+
+
+def _last_id(history: Sequence[Message]) -> str | None:
+    return next((each.id for each in reversed(history) if not isinstance(each, UserMessage)), None)

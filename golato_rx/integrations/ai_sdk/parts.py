@@ -21,6 +21,9 @@ def message_of(frames: list[str]) -> Json:
             parts.add(chunk.pop("type"), chunk)
     for part, deltas in parts.blocks.values():
         part["text"] = "".join(deltas)
+    for part in parts.all:
+        if part.get("state") == "input-available":  # The client's schema lets no call that waits again keep this.
+            part.pop("approval", None)
     return message
 
 
@@ -29,6 +32,7 @@ class _Parts:
         self.all: list[Json] = []
         self.blocks: dict[str, tuple[Json, list[str]]] = {}  # It has each part whose text streams, with its deltas.
         self._tools: dict[str, Json] = {}  # It has the tool parts, by call id and by approval id.
+        self._in_step: set[str] = set()  # These are the call ids of the last step.
         self._nested: dict[str, Json] = {}
         self._step_begins = 0
 
@@ -43,11 +47,11 @@ class _Parts:
                 self.blocks[chunk.pop("id")][0].update(chunk, state="done")
             case "start-step":
                 self.all.append({"type": "step-start"})
-                self._step_begins, self._tools = len(self.all), {}
+                self._step_begins, self._in_step = len(self.all), set()
             case "reset-step":
                 for part in self.all[self._step_begins :]:
                     self._nested.pop(part.get("id", ""), None)
-                self.all[self._step_begins :], self._tools = [], {}
+                self.all[self._step_begins :], self._in_step = [], set()
             case "data-nested":
                 if chunk["id"] not in self._nested:
                     self.all.append(self._nested.setdefault(chunk["id"], {}))
@@ -73,8 +77,10 @@ class _Parts:
 
     def _add_input(self, kind: str, chunk: Json) -> None:
         name, id = chunk.pop("toolName"), chunk["toolCallId"]
-        if id not in self._tools:
-            self.all.append(self._tools.setdefault(id, {}))
+        if id not in self._in_step:
+            self._in_step.add(id)
+            self._tools[id] = {}
+            self.all.append(self._tools[id])
         state = {"input-start": "input-streaming", "input-error": "output-error"}.get(kind, kind)
         if seal := chunk.pop("providerMetadata", None):
             chunk["resultProviderMetadata" if state == "output-error" else "callProviderMetadata"] = seal

@@ -11,7 +11,7 @@ from golato_rx.integrations.ai_sdk.claims import claim
 from golato_rx.integrations.ai_sdk.content import read_contents, read_output
 from golato_rx.integrations.ai_sdk.fields import as_json, expect, malformed, optional_string, parts_in, string
 from golato_rx.integrations.ai_sdk.signing import STEP_KIND, Signer
-from golato_rx.values.decisions import Approval, Deny
+from golato_rx.values.decisions import Answer, Approval, Deny
 from golato_rx.values.jsontext import Json, dumps, read_arguments
 from golato_rx.values.messages import (
     AssistantMessage,
@@ -42,10 +42,13 @@ class UIParams(TypedDict):
 
 
 class PostedDecision(NamedTuple):
-    """A decision that the client made on one tool part."""
+    """A decision or an output that the client gave on one tool part.
+
+    `made_for` begins with the id of the response that the client had before it, since call ids can repeat.
+    """
 
     call_id: str
-    approval_id: str
+    made_for: str
     decision: Approval
 
 
@@ -110,10 +113,35 @@ def prompt_in(message: Json) -> UserMessage:
 
 
 def decisions_in(parts: list[Json]) -> list[PostedDecision]:
-    answered = [(ui, decision) for ui in parts if (decision := _decision(ui)) is not None]
-    return [
-        PostedDecision(string(ui, "toolCallId"), string(ui["approval"], "id"), decision) for ui, decision in answered
-    ]
+    """Give the decisions in an assistant's parts, and the outputs of the calls that no later response has read."""
+    decided = [(ui, decision) for ui in parts if (decision := _decision(ui)) is not None]
+    found = [PostedDecision(string(ui, "toolCallId"), string(ui["approval"], "id"), each) for ui, each in decided]
+    calls: dict[str, PostedDecision] = {}
+    for step in _steps(parts):
+        shown = [ui for ui in step if ui["type"] in ("text", "reasoning") or "toolCallId" in ui]
+        if not all(_is_inner(ui) or ui.get("toolCallId") in list(calls) for ui in shown):
+            calls = {}
+        for ui in shown:
+            if (answer := _answer(ui)) is not None:
+                made_for = optional_string(_about(ui), "responseId") or ""
+                calls.setdefault(id := string(ui, "toolCallId"), PostedDecision(id, made_for, answer))
+    return [*found, *calls.values()]
+
+
+def _answer(ui: Json) -> Answer | None:
+    if ui.get("state") == "output-error":
+        return Answer(ToolResult("", "", string(ui, "errorText"), is_error=True))
+    if ui.get("state") == "output-available" and not ui.get("preliminary"):
+        return Answer(ToolResult("", "", read_output(ui.get("output"))))
+    return None
+
+
+def _about(ui: Json) -> Json:
+    return about if isinstance(about := ui.get("toolMetadata"), dict) else {}
+
+
+def _is_inner(ui: Json) -> bool:
+    return "parentCallId" in _about(ui)
 
 
 def is_repeat(message: ToolMessage) -> bool:
@@ -145,7 +173,7 @@ class _PostedStep:
             if ui["type"] in ("text", "reasoning"):
                 parts.append(self._prose(ui))
             elif ui["type"] == "dynamic-tool" or ui["type"].startswith("tool-"):
-                if string(ui, "state") != "input-streaming":
+                if string(ui, "state") != "input-streaming" and not _is_inner(ui):
                     parts.append(call := self._call(ui))
                     self.calls += [(call, ui)] if isinstance(call, ToolCall) else []
             elif ui["type"] in ("source-url", "source-document"):

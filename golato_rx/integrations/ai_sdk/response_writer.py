@@ -7,7 +7,8 @@ from dataclasses import replace
 from pydantic_core import to_jsonable_python
 
 from golato_rx.integrations.ai_sdk.frames import RESET_STEP, delta_frames, frame
-from golato_rx.integrations.ai_sdk.signing import STEP_KIND, Signer, as_in_browser
+from golato_rx.integrations.ai_sdk.settings import WriterSettings
+from golato_rx.integrations.ai_sdk.signing import STEP_KIND, as_in_browser
 from golato_rx.values import events as ev
 from golato_rx.values.jsontext import Json, dumps
 from golato_rx.values.messages import (
@@ -59,9 +60,9 @@ class ResponseWriter:
     `missed_start` says that the events began in the middle of the response, so that the client may lack some parts.
     """
 
-    def __init__(self, send: Send, signer: Signer, model: str, missed_start: bool = False) -> None:
+    def __init__(self, send: Send, settings: WriterSettings, model: str, missed_start: bool = False) -> None:
         self._emit = send
-        self._signer = signer
+        self._signer, self._browser_tools = settings.signer, settings.browser_tools
         self._model = model
         self._missed_start = missed_start
         self._forget()
@@ -213,7 +214,9 @@ class ResponseWriter:
     def _input(self, call: ToolCall | ProviderToolCall, shown: object, is_sealed: bool) -> None:
         shown = to_jsonable_python(shown, inf_nan_mode="null")
         seal = self._seal(call, call.type, call.id, call.name, shown) if is_sealed else None
-        fields: Json = {"providerExecuted": isinstance(call, ProviderToolCall) or None, "providerMetadata": seal}
+        # A browser's tool is the server's until it waits, or the client would run it before its approval.
+        is_servers = isinstance(call, ProviderToolCall) or call.name in self._browser_tools
+        fields: Json = {"providerExecuted": is_servers or None, "providerMetadata": seal}
         kind = "tool-input-available"
         if isinstance(call, ToolCall) and not call.offered:  # The client would hand an available call to its own tools.
             kind, fields = "tool-input-error", fields | {"errorText": not_offered(call).text}

@@ -11,7 +11,7 @@ from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
 
 from golato_rx.conversation.refusals import refused_prompts
 from golato_rx.integrations.ai_sdk.message_writer import MessageWriter
-from golato_rx.integrations.ai_sdk.nested_writer import as_names
+from golato_rx.integrations.ai_sdk.settings import WriterSettings, as_names
 from golato_rx.integrations.ai_sdk.signing import Signer
 from golato_rx.readers.accumulate import with_result
 from golato_rx.state.one_run import is_overlap
@@ -38,11 +38,11 @@ def ui_stream(
     Inner runs are sent only if their name is in `nested`. The raw events of overlapping runs are an `OptionsError`.
     `secret` signs approvals and continuity for `from_ui`; by default it is random, and lasts as long as the process.
     """
-    signer, names = Signer(secret), as_names("nested", nested)
+    settings = WriterSettings(Signer(secret), as_names("nested", nested))
 
     def operator(run: Observable[ev.Event]) -> Observable[str]:
         def subscribe(observer: ObserverBase[str], scheduler: SchedulerBase | None) -> DisposableBase:
-            stream = _Stream(observer, signer, names)
+            stream = _Stream(observer, settings)
             # `with_result` mends the grammar: a source that just stops gets the `Failed` that it left out.
             return with_result()(run).subscribe(stream.add, stream.end, stream.end, scheduler=scheduler)
 
@@ -54,10 +54,10 @@ def ui_stream(
 class _Stream:
     """The state of one subscription to `ui_stream`."""
 
-    def __init__(self, observer: ObserverBase[str], signer: Signer, nested: Collection[str]) -> None:
+    def __init__(self, observer: ObserverBase[str], settings: WriterSettings) -> None:
         self._observer = observer
         self._frames: list[str] = []
-        self._writer = MessageWriter(self._frames.append, signer, nested)
+        self._writer = MessageWriter(self._frames.append, settings)
         self._has_started = self._has_joined_late = False
         self._prompt: Message | None = None
         self._kinds: set[type] = set()  # It has the class of each event so far.

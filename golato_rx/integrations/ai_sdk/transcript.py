@@ -1,14 +1,16 @@
 """Turns our messages into the client's."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from golato_rx.conversation.logged import History
 from golato_rx.integrations.ai_sdk.content import ui_parts
 from golato_rx.integrations.ai_sdk.message_writer import MessageWriter
 from golato_rx.integrations.ai_sdk.parts import message_of
+from golato_rx.integrations.ai_sdk.settings import WriterSettings
 from golato_rx.integrations.ai_sdk.signing import Signer
 from golato_rx.values.jsontext import Json
-from golato_rx.values.messages import Message, UserMessage, as_messages, unanswered
+from golato_rx.values.messages import Message, UserMessage, as_messages
+from golato_rx.values.waiting import waiting_in
 
 
 def to_ui(history: Iterable[Message], secret: str | bytes | None = None) -> list[Json]:
@@ -18,10 +20,11 @@ def to_ui(history: Iterable[Message], secret: str | bytes | None = None) -> list
     Of a conversation's `History`, it leaves out the notes of stages, and marks steering and refused prompts.
     `secret` is as for `ui_stream`, so `from_ui` reads them back.
     """
-    messages, transcript = as_messages(history), Transcript(Signer(secret))
+    messages = as_messages(history)
+    transcript = Transcript(WriterSettings(Signer(secret), is_stored=isinstance(history, History)))
     transcript.replay(history if isinstance(history, History) else History(messages))
-    if (response := unanswered(messages[-1:])) and response.is_whole:
-        transcript.writer.ask(response.tool_calls)
+    if messages and not isinstance(messages[-1], UserMessage) and (waiting := waiting_in(messages)):
+        transcript.writer.pause([each.call for each in waiting])
     return transcript.messages()
 
 
@@ -45,8 +48,8 @@ class Transcript:
     messages to mark as refused.
     """
 
-    def __init__(self, signer: Signer, nested: Collection[str] = ()) -> None:
-        self._signer, self._nested = signer, nested
+    def __init__(self, settings: WriterSettings) -> None:
+        self._settings = settings
         self.refused: set[str] = set()
         self._earlier: list[Json] = []
         self._begin_answer(answer_id(()))
@@ -92,7 +95,7 @@ class Transcript:
 
     def _begin_answer(self, id: str) -> None:
         self.frames: list[str] = []
-        self.writer = MessageWriter(self.frames.append, self._signer, self._nested)
+        self.writer = MessageWriter(self.frames.append, self._settings)
         self.writer.start(id)
 
     def _answer(self) -> list[Json]:

@@ -1,6 +1,6 @@
 """Follows a stored chat for a page: its state whenever that changes, and the chunks of its last answer in between."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Collection
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 
 import reactivex as rx
@@ -12,6 +12,7 @@ from golato_rx.integrations.ai_sdk.chat_view import ChatView
 from golato_rx.integrations.ai_sdk.frames import DONE, frame
 from golato_rx.integrations.ai_sdk.log_entries import begins_run, read_log
 from golato_rx.integrations.ai_sdk.parts import message_of
+from golato_rx.integrations.ai_sdk.settings import WriterSettings
 from golato_rx.integrations.ai_sdk.stream import log_failure
 from golato_rx.reactive.bridge import from_async
 from golato_rx.values.errors import GolatoError
@@ -22,12 +23,12 @@ from golato_rx.values.results import Err, Ok
 _KEEP_ALIVE, _KEEP_ALIVE_SECONDS = ": \n\n", 15
 
 
-def watch_frames(chat: Conversation, nested: Collection[str]) -> Observable[str]:
+def watch_frames(chat: Conversation, settings: WriterSettings) -> Observable[str]:
     """Give the frames of `UIChat.watch`."""
 
     async def frames() -> AsyncIterator[str]:
         try:
-            async with aclosing(_Watch(chat, nested).frames()) as source:
+            async with aclosing(_Watch(chat, settings).frames()) as source:
                 async for each in source:
                     yield each
         except GolatoError as error:
@@ -42,12 +43,12 @@ def watch_frames(chat: Conversation, nested: Collection[str]) -> Observable[str]
 class _Watch:
     """The state of one subscription, which is what its page has been sent."""
 
-    def __init__(self, chat: Conversation, nested: Collection[str]) -> None:
-        self._chat, self._nested = chat, nested
+    def __init__(self, chat: Conversation, settings: WriterSettings) -> None:
+        self._chat, self._settings = chat, settings
         self._messages: list[Json] = []
 
     async def frames(self) -> AsyncGenerator[str, None]:
-        status, view = await self._chat.status(), ChatView(await self._chat.history(until=0), self._nested)
+        status, view = await self._chat.status(), ChatView(await self._chat.history(until=0), self._settings)
         if status.position == 0:
             yield await self._state(view, status)
         async with aclosing(read_log(self._chat, 0)) as entries:
@@ -75,7 +76,7 @@ class _Watch:
         kept = next((at for at, each in enumerate(before[:-1]) if now[at : at + 1] != [each]), len(before[:-1]))
         self._messages = now
         # The log has no entry for the moment at which a worker lets go of the chat, so `is_busy` could stay true.
-        busy = view.phase == "running" or (view.phase == "idle" and bool(status.queued))
+        busy = {"running": True, "paused": not status.pending, "idle": bool(status.queued)}[view.phase]
         data = {"kept": kept, "messages": now[kept:], "queued": state["queued"], "busy": busy}
         return frame("data-chat", data=data, transient=True)
 

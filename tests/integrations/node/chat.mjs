@@ -6,6 +6,7 @@ import {
   DefaultChatTransport,
   UI_MESSAGE_STREAM_HEADERS,
   lastAssistantMessageIsCompleteWithApprovalResponses,
+  lastAssistantMessageIsCompleteWithToolCalls,
   validateUIMessages,
 } from "ai";
 
@@ -26,29 +27,33 @@ const state = {
   replaceMessage: (index, message) => (state.messages[index] = structuredClone(message)),
   snapshot: structuredClone,
 };
-let finishReason, onFinish;
-const data = [];
+let finishReason, outputs; // With `outputs`, by tool name, the client runs tools of its own.
+const [data, called] = [[], []];
 const chat = new (class extends AbstractChat {})({
   state,
   transport: new DefaultChatTransport({ fetch }),
-  sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
-  onData: (part) => data.push(part),
-  onFinish: (end) => {
-    finishReason = end.finishReason;
-    onFinish?.();
+  sendAutomaticallyWhen: (options) =>
+    lastAssistantMessageIsCompleteWithApprovalResponses(options) ||
+    (outputs !== undefined && lastAssistantMessageIsCompleteWithToolCalls(options)),
+  onToolCall: ({ toolCall: { toolName, toolCallId } }) => {
+    called.push(toolName);
+    if (outputs?.[toolName]) chat.addToolOutput({ toolCallId, ...outputs[toolName] });
   },
+  onData: (part) => data.push(part),
+  onFinish: (end) => (finishReason = end.finishReason),
 });
 
 for (let action; (action = await read()); ) {
+  outputs = action.outputs ?? outputs;
   if (action.load) chat.messages = action.load;
   if (action.send) await chat.sendMessage(action.send);
-  if (action.decide) {
-    const resumed = new Promise((resolve) => (onFinish = resolve));
-    for (const decision of action.decide) await chat.addToolApprovalResponse(decision);
-    await resumed;
-  }
+  for (const decision of action.decide ?? []) await chat.addToolApprovalResponse(decision);
+  if (action.output) await chat.addToolOutput(action.output);
+  // A post that the client makes by itself begins within the same turn of the event loop.
+  do await new Promise((resolve) => setTimeout(resolve, 1));
+  while (["submitted", "streaming"].includes(chat.status));
   const { messages, status, error } = chat;
   const whole = messages.filter((message) => message.parts.length);
   if (whole.length) await validateUIMessages({ messages: whole });
-  write({ messages, status, error: error?.message, finishReason, data, headers: UI_MESSAGE_STREAM_HEADERS });
+  write({ messages, status, error: error?.message, finishReason, data, called, headers: UI_MESSAGE_STREAM_HEADERS });
 }
