@@ -51,11 +51,18 @@ async def _weather(asked: str, reply: gx.Reply) -> None:
 
 
 def _cities(asked: str) -> list[str]:
-    """The capitalised names that are listed after "in" or "for". None at all, if any of them is unclear."""
-    listed = re.search(r"\b(?:in|for) ([^?!]+)", asked)
-    items = re.split(r",? and (?:in )?|, ", listed[1].rstrip(". ")) if listed else []
-    names = [" ".join(takewhile(lambda word: word[0].isupper(), each.split())) for each in items]
-    return names if all(names) else []
+    """Find the first list of names after "in", "for" or a colon in which every name is clear."""
+    for listed in re.findall(r"(?=(?:\b(?:in|for) |: )([^?!:\uff1f。]{1,500}))", asked):
+        items = re.split(r",? and (?:in )?|, |、", listed.rstrip(". "))
+        names = [" ".join(takewhile(_is_name, each.split())) for each in items]
+        if all(names):
+            return names
+    return []
+
+
+def _is_name(word: str) -> bool:
+    """A name begins with a capital, or is in a script that has none."""
+    return word[0].isalpha() and not word[0].islower()
 
 
 def _summary(calling: gx.Message, answers: gx.ToolMessage) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import shutil
+import signal
 import uuid
 
 import httpx
@@ -12,7 +13,7 @@ import pytest
 import golato_rx as gx
 from golato_rx.testing import serve
 from tests.integrations.node import node
-from tests.integrations.workers import Workers
+from tests.integrations.workers import APP, Workers
 from tests.loopback import eventually_sync
 
 pytest.importorskip("fastapi")
@@ -47,6 +48,13 @@ class Provider:
         elif last.text.startswith("Email"):
             for address in last.text.split()[1:]:
                 reply.tool_call(None, "send_email", json.dumps({"to": address, "subject": "S", "body": "B"}))
+        elif last.text.startswith("Weather"):
+            for city in last.text.split()[1:]:
+                reply.tool_call(None, "weather", json.dumps({"city": city}))
+        elif last.text == "Refuse":
+            raise gx.BadRequest("no", status=400)
+        elif last.text == "Count":
+            reply.text(f"Answer {len(self.requests)}")
         elif last.text in ("Long", "Tall"):
             await self._long(reply, "Once" if last.text == "Long" else "Once" + "\nline" * 80)
         elif last.text == "Fail":
@@ -91,7 +99,7 @@ def provider(_connected):
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    with Workers(tmp_path_factory.mktemp("demo"), count=1) as workers:
+    with Workers(tmp_path_factory.mktemp("demo"), count=1, app=APP) as workers:
         yield workers
 
 
@@ -193,11 +201,37 @@ def test_two_npm_clients_approve_a_stored_call_which_runs_once(client, workers, 
     assert workers.output.count(address) == 1
 
 
+def test_the_npm_client_edits_and_regenerates(client, provider):
+    def act(code):
+        live = client.run(f"{code}; if (chat.error) throw chat.error; return chat.messages")
+        assert client.run("return (await open(id)).messages") == live
+        return [each for [each] in outline(live)]
+
+    act("for (const text of ['One', 'Two', 'Three']) await chat.sendMessage({ text })")
+    edit = "await chat.sendMessage({ text: 'Count', messageId: chat.messages[2].id })"
+    assert act(edit) == ["One", "Re: One", "Count", "Answer 4"]
+    assert provider.asked == ["One", "Count"]
+    assert act("await chat.regenerate(); await chat.regenerate()")[2:] == ["Count", "Answer 6"]
+    assert act("await chat.regenerate({ messageId: chat.messages[1].id })") == ["One", "Re: One"]
+    assert (provider.asked, len(provider.requests)) == (["One"], 7)
+
+
 class Page(Script):
-    def open(self, workers):
+    def __init__(self, peer, tab=0):
+        super().__init__(peer)
+        self._tab = tab
+
+    def run(self, code, *values):
+        return super().run(f"page = tabs[{self._tab}]; {code}", *values)
+
+    def open(self, workers, **options):
         # Without the page's own policy, which would hide an injection.
-        self.run("await open(%s, { bypassCSP: true })", workers.url)
+        self.run("await open(%s, %s)", workers.url, {"bypassCSP": True} | options)
         return self
+
+    def second_tab(self):
+        """The same chat, which the proxy gives to either worker."""
+        return Page(self._peer, self.run("return openTab(page.url())"))
 
     def reload(self):
         self.run("await page.reload(); await page.waitForSelector('article')")
@@ -270,7 +304,14 @@ def test_the_demo_calls_tools_and_asks_for_approval(browser, demo):
 
 @pytest.mark.parametrize(
     ("asked", "cities"),
-    [("weather in Århus, São Paulo and Rome today?", 3), ("weather in paris", 0), ("weather in Rome and bonn", 0)],
+    [
+        ("weather in Århus, São Paulo and Rome today?", 3),
+        ("the weather in three cities: Oslo, Rome and Lima", 3),
+        ("weather in 東京", 1),
+        ("weather for tomorrow in 서울 and תל אביב: is it warm?", 2),
+        ("weather in paris", 0),
+        ("weather in Rome and bonn", 0),
+    ],
 )
 def test_the_demo_says_when_it_cannot_make_out_the_cities(demo, asked, cities):
     stream = post(demo, {"id": asked, "message": {"role": "user", "parts": [{"type": "text", "text": asked}]}}).text
@@ -316,7 +357,8 @@ def test_with_the_response_to_approve_lost_the_card_shows_what_happened(page, wo
 def test_a_double_click_decides_one_call_of_two(page, workers, address):
     page.say(f"Email a{address} b{address}")
     page.click("Deny", count=2)
-    assert page.texts(".status") == ["Denying", "Needs approval"]
+    page.wait_for(".status:text('Denied')")
+    assert page.texts(".status") == ["Denied", "Needs approval"]
     page.click("Approve")
     assert page.texts(".status") == ["Denied", "Done"]
     assert [workers.output.count(f"'{each}{address}") for each in "ab"] == [0, 1]
@@ -347,7 +389,7 @@ def test_a_double_click_on_send_or_stop_is_one_action(page, provider):
 
 def test_an_outage_keeps_the_text_and_the_answer_goes_on_after_it(page, workers, provider):
     begin_long_answer(page)
-    with workers.down(gently=True):
+    with workers.down(signal.SIGTERM):
         page.enter("Hi")
         page.wait_for("#notice:has-text('The server could not be reached. Your message is kept')")
         assert page.draft == "Hi"
@@ -407,3 +449,126 @@ def test_a_failure_is_shown_without_the_providers_words(page):
     page.say("Fail")
     assert page.texts(".error") == ["The response failed (AuthenticationFailed)."]
     assert "4711" not in page.texts("body")[0]
+
+
+def test_a_refused_prompt_is_marked_and_the_chat_goes_on(page, provider):
+    page.say("Refuse")
+    assert page.texts(".from-user .note") == ["Refused. The model will not see this message again."]
+    page.say("Hi")
+    assert page.texts(".assistant .text") == ["Re: Hi"]
+    assert provider.asked == ["Hi"]
+
+
+def test_each_decision_is_stored_when_it_is_made(page, workers, address):
+    page.say(f"Email a{address} b{address}")
+    other = page.second_tab()
+    other.wait_for(".asking")
+    page.click("Deny")
+    other.wait_for(".status:text('Denied')")
+    page.reload()
+    for tab in (page, other):
+        assert tab.texts(".status") == ["Denied", "Needs approval"]
+    other.click("Approve")
+    page.wait_for("text=Noted.")
+    assert page.texts(".status") == ["Denied", "Done"]
+    assert [workers.output.count(f"'{each}{address}") for each in "ab"] == [0, 1]
+
+
+def test_every_tab_follows_a_message_steering_and_a_stop(page, provider):
+    others = [page.second_tab() for _ in range(2)]
+    begin_long_answer(page)
+    for other in others:
+        other.wait_for(".assistant :text('Once')")
+    others[0].enter("Shorter")
+    page.wait_for(".turn:has(.queued:has-text('Shorter')) .note:text('Waiting')")  # The answer still hangs.
+    page.click("Stop")
+    for tab in (page, *others):
+        tab.wait_for("text=Re: Shorter")
+        assert tab.texts("article p") == ["Long", "Once", "Stopped.", "Shorter", "Re: Shorter"]
+
+
+def test_after_two_steering_messages_and_a_stop_each_shows_once(page, provider):
+    begin_long_answer(page)
+    page.enter("Tall")
+    page.enter("Second")
+    page.second_tab().wait_for(".queued:has-text('Second')")
+    page.click("Stop")
+    page.wait_for(".assistant :text('line')")
+    sent = "return page.locator('.user').allTextContents()"
+    assert page.run(sent) == ["Long", "Tall", "Second"]
+    provider.go_on()
+    page.wait_for("text=Re: Second")
+    assert page.texts(".user") == ["Long", "Tall", "Second"]
+
+
+def test_ctrl_c_is_clean_the_answer_says_that_it_starts_over_and_a_failed_stop_is_forgotten(page, workers, provider):
+    begin_long_answer(page)
+    other, before = page.second_tab(), len(workers.output)
+    with workers.down(signal.SIGINT) as statuses:
+        assert (statuses, workers.output[before:]) == ([0, 0], "")
+        page.click("Stop")
+        page.wait_for("#notice:has-text('may not have stopped')")
+    for tab in (page, other):
+        tab.wait_for(".note:has-text('starts over')")
+    assert page.get("document.querySelector('#notice').textContent") == ""
+    provider.go_on()
+    assert page.texts("article") == ["Long", "Once upon a time."]
+
+
+def test_lookups_that_a_kill_cut_off_run_again(page, workers):
+    begun = workers.output.count("A lookup began.")
+    workers.hold.touch()
+    page.say("Weather Oslo Rome Lima")
+    eventually_sync(lambda: workers.output.count("A lookup began.") == begun + 3)
+    with workers.down():
+        workers.hold.unlink()
+    page.wait_for("text=Noted.")
+    assert page.texts(".status") == ["Done"] * 3
+
+
+def test_editing_and_regenerating_show_in_every_tab(page, provider):
+    for text in ("One", "Two", "Three"):
+        page.say(text)
+    other = page.second_tab()
+    page.type("Half a thought")
+    page.run("await page.getByRole('button', { name: 'Edit' }).nth(1).click()")
+    assert page.draft == "Two"
+    page.enter("Count")
+    other.wait_for("text=Answer 4")
+    assert (provider.asked, page.draft) == (["One", "Count"], "Half a thought")
+    other.click("Regenerate", count=2)
+    page.wait_for("text=Answer 5")
+    page.reload()
+    for tab in (page, other):
+        assert tab.texts("article") == ["One", "Re: One", "Count", "Answer 5"]
+
+
+def test_the_list_has_each_chat_under_its_title(page, provider):
+    page.say(HTML)
+    page.wait_for("#chats a[aria-current]")
+    page.run("await page.click('#new'); await page.waitForSelector('#welcome')")
+    page.say("Second chat")
+    page.wait_for("#chats a[aria-current]:text('Second chat')")
+    newest, older = page.texts("#chats a")[:2]
+    assert (newest, older[:20], page.texts("#chats img")) == ("Second chat", HTML[:20], [])
+    page.run("await page.locator('#chats a').nth(1).click(); await page.waitForSelector('.reasoning')")
+    page.click("Edit")
+    page.enter("Renamed")
+    page.wait_for("#chats a:first-child:text('Renamed')")
+
+
+def test_on_a_phone_all_fits_and_buttons_are_large_enough(browser, workers, provider, address):
+    page = browser.open(workers, viewport={"width": 360, "height": 640}, isMobile=True, hasTouch=True)
+    page.say(f"Email {address}")
+    page.wait_for(".asking")
+    page.click("Chats")
+    page.wait_for("#chats a")
+    boxes = page.get("[...document.querySelectorAll('button, a')].map((each) => each.getBoundingClientRect().toJSON())")
+    shown = [each for each in boxes if each["width"]]
+    assert len(shown) > 6
+    assert all(min(each["width"], each["height"]) >= 44 and each["right"] <= 360 for each in shown)
+
+
+def test_the_models_name_is_asked_for_again(page):
+    page.run("await page.route('**/api/model', (route) => route.abort(), { times: 1 }); await page.reload()")
+    page.wait_for("#model:text('vllm:m')")

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -11,15 +12,18 @@ import threading
 from pathlib import Path
 
 APP = Path(__file__).parents[2] / "examples" / "chat_server" / "app.py"
+TEST_APP = Path(__file__).with_name("chat_worker.py")
 
 
 class Workers:
     """A request that begins with `lose_response_to` is carried out, but its client hears nothing."""
 
-    def __init__(self, folder, count=2, **environment):
+    def __init__(self, folder, count=2, app=TEST_APP, **environment):
+        self._app, self.hold = app, folder / "hold"
         self._log = folder / "output.txt"
         self._log.touch()
         self._environment = os.environ | {"CHAT_STORE": str(folder / "chats.db"), "GOLATO_MODEL": ""} | environment
+        self._environment["HOLD"] = str(self.hold)
         self._count, self._turns, self._processes, self._ports = count, itertools.count(), [], []
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -32,25 +36,27 @@ class Workers:
     def start(self):
         before = len(self.output)
         with self._log.open("a") as log:
-            command = [sys.executable, APP, "--port", "0"]
-            self._processes = [subprocess.Popen(command, env=self._environment, stdout=log) for _ in range(self._count)]
+            command = [sys.executable, self._app, "--port", "0"]
+            streams = {"stdout": log, "stderr": log}
+            self._processes = [subprocess.Popen(command, env=self._environment, **streams) for _ in range(self._count)]
         while (said := self.output[before:]).count("Open ") < self._count or not said.endswith("\n"):
-            assert all(each.poll() is None for each in self._processes), "a server exited"
+            assert all(each.poll() is None for each in self._processes), f"a server exited: {said}"
             threading.Event().wait(0.02)
         self._ports = [int(each.partition("\n")[0][:5]) for each in said.split("Open http://127.0.0.1:")[1:]]
 
-    def stop(self, gently=False):
+    def stop(self, how=signal.SIGKILL):
+        """Give the exit status of each worker."""
         for process in self._processes:
-            process.terminate() if gently else process.kill()
-        for process in self._processes:
-            process.wait()
+            process.send_signal(how)
+        statuses = [process.wait() for process in self._processes]
         self._processes, self._ports = [], []
+        return statuses
 
     @contextlib.contextmanager
-    def down(self, gently=False):
-        self.stop(gently)
+    def down(self, how=signal.SIGKILL):
+        statuses = self.stop(how)
         try:
-            yield
+            yield statuses
         finally:
             self.start()
 

@@ -1,71 +1,29 @@
-// The server has the chat. Each action here is one request that is safe to repeat, and the page then follows the server.
+// The server has the chat. The page watches it over one stream, and each action here is one request to change it.
 import { apply, chunks, request } from "./protocol.js";
-import { $, draw } from "./view.js";
+import { showList } from "./sidebar.js";
+import { $, draw, textOf } from "./view.js";
 
-if (!/^#[\w-]+$/.test(location.hash)) history.replaceState(null, "", `#${crypto.randomUUID()}`);
-const id = location.hash.slice(1);
+if (location.hash.length < 2) history.replaceState(null, "", `#${crypto.randomUUID()}`);
+const id = decodeURIComponent(location.hash.slice(1));
+const route = `chat/${encodeURIComponent(id)}`;
 const prompt = $("#prompt");
 
 let chat = { messages: [], queued: [], busy: false };
-let following = null; // The AbortController of `follow`, while it runs.
-let unconfirmed = []; // Messages on their way to the server.
-let failed = null; // The last message or decision that may not have arrived. A message that is sent again keeps its id.
+let watching = null; // This is the AbortController of `watch`.
+let unconfirmed = []; // These messages were sent, and the server's chat does not show them yet.
+let isRewinding = false; // An edit or a regeneration was sent, and the server's chat does not show it yet.
+let editing = null; // This is the message that the form holds in place of the draft.
+let isNoticeOutdated = () => false;
+let unsent = null; // This message may not have arrived. If it is sent again, it keeps its id and so arrives once.
 let sending = Promise.resolve();
-const decisions = new Map();
+const decisions = new Map(); // These were sent, by approval id.
 
 function redraw() {
-  const known = ids();
-  const waiting = [...chat.queued, ...unconfirmed].filter((each) => !known.has(each.id) && known.add(each.id));
-  draw({ messages: chat.messages, queued: waiting, busy: chat.busy || unconfirmed.length > 0 }, decisions, decide);
-}
-
-/** Those of the messages that a run has taken. */
-function ids() {
-  return new Set(chat.messages.flatMap((message) => [message, ...message.parts]).map((each) => each.id));
-}
-
-function notify(text) {
-  $("#notice").textContent = text;
-}
-
-/** Show the chat as the server has it, and then its answers as they come, until it is idle. Outlasts an outage. */
-async function follow() {
-  following?.abort();
-  const { signal } = (following = new AbortController());
-  while (!signal.aborted) {
-    try {
-      await load(signal);
-      if (!chat.busy) break;
-      const response = await request(`chat/${id}/stream`, { signal });
-      if (response.status !== 204) await showAnswer(response, signal);
-    } catch {
-      if (signal.aborted) return;
-      $("#offline").hidden = false;
-      await new Promise((resolve) => setTimeout(resolve, 1000));
-    }
-  }
-  if (!signal.aborted) following = null;
-}
-
-async function load(signal) {
-  chat = await (await request(`chat/${id}`, { signal })).json();
-  $("#offline").hidden = true;
-  forgetWhatArrived();
-  redraw();
-}
-
-/** The stream starts from the answer's beginning, so it takes the place of what is shown once it has caught up. */
-async function showAnswer(response, signal) {
-  const size = ({ parts }) => parts.reduce((sum, part) => sum + 1 + (part.text?.length ?? 0), 0);
-  const answer = { role: "assistant", parts: [] };
-  for await (const chunk of chunks(response)) {
-    apply(answer, chunk);
-    if (chunk.type === "start" && !ids().has(answer.id)) await load(signal); // Its prompt may be new to this page.
-    const at = chat.messages.findLastIndex((each) => each.id === answer.id);
-    if (at < 0) chat.messages.push(answer);
-    else if (size(answer) >= size(chat.messages[at])) chat.messages[at] = answer;
-    redrawSoon();
-  }
+  const { messages } = chat;
+  const queued = [...chat.queued, ...unconfirmed.filter((each) => !has(each))];
+  const isDecided = asking().length > 0 && asking().every((part) => decisions.has(part.approval.id));
+  const busy = chat.busy || unconfirmed.length > 0 || isRewinding || isDecided;
+  draw({ messages, queued, busy }, { decisions, editing, decide, edit, regenerate });
 }
 
 let frame = 0;
@@ -74,78 +32,144 @@ function redrawSoon() {
   frame = requestAnimationFrame(redraw);
 }
 
-/** A request that seemed to fail may have lost only its response. */
+function has({ id }) {
+  return [...chat.messages, ...chat.queued].some((message) => [message, ...message.parts].some((each) => each.id === id));
+}
+
+function asking() {
+  const answer = chat.messages.findLast((message) => message.role === "assistant");
+  return answer?.parts.filter((part) => part.state === "approval-requested") ?? [];
+}
+
+/** Show a notice until the next one, or until `isOutdated()` is true of a state from the server. */
+function notify(text, isOutdated = () => true) {
+  $("#notice").textContent = text;
+  isNoticeOutdated = isOutdated;
+}
+
+/** Follow the chat, through any outage. A hidden tab lets go, since a browser has only six connections to a host. */
+async function watch() {
+  watching?.abort();
+  const { signal } = (watching = new AbortController());
+  while (!signal.aborted && !document.hidden) {
+    try {
+      for await (const chunk of chunks(await request(`${route}/watch`, { signal }))) {
+        if (chunk.type === "data-chat") showState(chunk.data);
+        else apply(chat.messages.at(-1), chunk), redrawSoon();
+      }
+    } catch {
+      if (signal.aborted) return;
+      $("#offline").hidden = false;
+    }
+    await new Promise((resolve) => setTimeout(resolve, 1000));
+  }
+}
+
+function showState({ kept, messages, queued, busy }) {
+  if (busy !== chat.busy) showList(id);
+  chat = { messages: [...chat.messages.slice(0, kept), ...messages], queued, busy };
+  unconfirmed = unconfirmed.filter((each) => !has(each));
+  isRewinding = false;
+  $("#offline").hidden = true;
+  forgetWhatArrived();
+  if (isNoticeOutdated()) notify("");
+  redraw();
+}
+
+/** A message that seemed to fail may have lost only its response. */
 function forgetWhatArrived() {
-  if (!failed) return;
-  const { text, message, approvalId } = failed;
-  const hasArrived = message
-    ? ids().has(message.id) || chat.queued.some((each) => each.id === message.id)
-    : !asking().some((part) => part.approval.id === approvalId);
-  if (!hasArrived) return;
-  if (prompt.value === text) setDraft("");
-  failed = null;
+  if (!unsent || !has(unsent)) return;
+  if (prompt.value === textOf(unsent)) setDraft("");
+  unsent = null;
   notify("");
 }
 
 function send(text) {
-  if (!text.trim()) return;
   const parts = [{ type: "text", text }];
-  const message = failed?.text === text ? failed.message : { id: crypto.randomUUID(), role: "user", parts };
+  const message = unsent && textOf(unsent) === text ? unsent : { id: crypto.randomUUID(), role: "user", parts };
   unconfirmed.push(message);
   notify("");
   redraw();
   $("main").scrollTop = $("main").scrollHeight;
   sending = sending.then(async () => {
     try {
-      await request(`chat/${id}/steer`, { body: { message } }); // With no answer under way, this starts one.
-      failed = null;
-      chat.queued.push(message);
-      chat.busy = true;
+      await request(`${route}/steer`, { body: { message } }); // With no answer under way, this starts one.
+      unsent = null;
+      showList(id);
     } catch (error) {
-      failed = { text, message };
+      unsent = message;
+      unconfirmed = unconfirmed.filter((each) => each !== message);
       setDraft([text, prompt.value].filter(Boolean).join("\n"));
-      notify(`${error.message} Your message is kept below, so you can send it again.`);
+      notify(`${error.message} Your message is kept below, so you can send it again.`, () => false);
+      forgetWhatArrived();
+      redraw();
     }
-    unconfirmed = unconfirmed.filter((each) => each !== message);
-    redraw();
-    follow();
   });
 }
 
-function asking() {
-  return chat.messages.at(-1)?.parts.filter((part) => part.state === "approval-requested") ?? [];
-}
-
-async function decide({ approval }, approved) {
-  const asked = asking();
-  decisions.set(approval.id, approved);
-  const isLast = asked.every((part) => decisions.has(part.approval.id));
-  chat.busy ||= isLast;
+/** Post as `useChat` does. The answer comes over the stream of `watch`, so this one is closed unread. */
+async function post(body) {
   notify("");
   redraw();
-  (isLast ? prompt : $(".asking")).focus();
-  if (!isLast) return;
-  const parts = asked.map(({ approval: { id }, ...part }) => {
-    return { ...part, state: "approval-responded", approval: { id, approved: decisions.get(id) } };
+  const response = await request("chat", { body: { id, ...body } });
+  response.body.cancel().catch(() => {});
+}
+
+async function decide(part, approved) {
+  const approval = { id: part.approval.id, approved };
+  const isDecided = () => !asking().some((each) => each.approval.id === approval.id);
+  decisions.set(approval.id, approved);
+  const posted = post({ message: { role: "assistant", parts: [{ ...part, state: "approval-responded", approval }] } });
+  ($(".asking") ?? prompt).focus();
+  await posted.catch((error) => {
+    decisions.delete(approval.id);
+    if (!isDecided()) notify(`${error.message} Try again.`, isDecided);
+    redraw();
   });
+}
+
+/** Take back a message and all after it, and have it answered anew. It gives whether the server took that. */
+async function rewind(body) {
+  isRewinding = true;
   try {
-    const response = await request("chat", { body: { id, message: { role: "assistant", parts } } });
-    response.body.cancel().catch(() => {}); // `follow` shows the same.
+    await post(body);
+    return true;
   } catch (error) {
-    failed = { approvalId: approval.id };
-    decisions.clear();
-    chat.busy = false;
+    isRewinding = false;
     notify(`${error.message} Try again.`);
     redraw();
+    return false;
   }
-  follow();
+}
+
+function regenerate() {
+  prompt.focus();
+  rewind({ trigger: "regenerate-message", message: chat.messages.findLast((each) => each.role === "user") });
+}
+
+/** Put a message in the form. With `null`, put the draft back. */
+function edit(message) {
+  editing = message;
+  prompt.value = message ? textOf(message) : (sessionStorage.getItem(id) ?? "");
+  prompt.focus();
+  redraw();
+}
+
+async function save(text) {
+  const parts = [...editing.parts.filter((each) => each.type !== "text"), { type: "text", text }];
+  const [isChanged, message] = [text !== textOf(editing), { id: editing.id, role: "user", parts }];
+  const original = editing;
+  edit(null);
+  if (!isChanged || (await rewind({ messageId: message.id, message }))) return showList(id);
+  edit(original);
+  prompt.value = text;
 }
 
 async function stop() {
   prompt.focus();
   try {
     await sending;
-    await request(`chat/${id}/stop`, { body: {} });
+    await request(`${route}/stop`, { body: {} });
     notify("");
   } catch (error) {
     notify(`${error.message} The answer may not have stopped.`);
@@ -160,17 +184,21 @@ function setDraft(text) {
 $("form").onsubmit = (event) => {
   event.preventDefault();
   const text = prompt.value;
-  setDraft("");
   prompt.focus();
+  if (!text.trim()) return;
+  if (editing) return save(text);
+  setDraft("");
   send(text);
 };
 prompt.onkeydown = (event) => {
+  if (event.key === "Escape" && editing) edit(null);
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
   event.preventDefault();
   $("form").requestSubmit();
 };
-prompt.oninput = () => sessionStorage.setItem(id, prompt.value);
+prompt.oninput = () => editing || sessionStorage.setItem(id, prompt.value);
 $("#stop").onclick = stop;
+$("#cancel").onclick = () => edit(null);
 for (const button of $("#welcome").querySelectorAll("button")) {
   button.onclick = () => {
     prompt.focus();
@@ -188,10 +216,9 @@ function ignoreSecondClick(event) {
 }
 for (const type of ["mousedown", "click"]) addEventListener(type, ignoreSecondClick, { capture: true });
 addEventListener("hashchange", () => location.reload());
-addEventListener("focus", () => following || follow()); // Another tab may have gone on with the chat.
+document.addEventListener("visibilitychange", watch);
 
 prompt.value = sessionStorage.getItem(id) ?? "";
-follow();
-const { name, scripted } = await (await request("model")).json();
-$("#model").textContent = scripted ? "Replies are scripted. Set GOLATO_MODEL for a real model." : name;
-$("#model").classList.toggle("scripted", scripted);
+watch();
+showList(id);
+setInterval(() => document.hidden || showList(id), 5000); // Another tab may have begun a chat.

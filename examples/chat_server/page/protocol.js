@@ -1,6 +1,6 @@
 // A small client of the server's routes, and of the AI SDK's UI message stream.
 
-/** Its errors are plain sentences. */
+/** Send a request. An error's message is a sentence for the user. */
 export async function request(path, { body, signal = AbortSignal.timeout(20_000) } = {}) {
   const post = body && { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
   const response = await fetch(`api/${path}`, { cache: "no-store", signal, ...post }).catch(() => null);
@@ -9,6 +9,7 @@ export async function request(path, { body, signal = AbortSignal.timeout(20_000)
   return response;
 }
 
+/** Give the chunks of a stream. It throws if the stream is cut off before its end. */
 export async function* chunks(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   for (let rest = ""; ; ) {
@@ -16,7 +17,7 @@ export async function* chunks(response) {
     if (done) throw new Error("The connection was lost.");
     const frames = (rest + value).split("\n\n");
     rest = frames.pop();
-    for (const frame of frames) {
+    for (const frame of frames.filter((each) => each.startsWith("data: "))) {
       const data = frame.slice("data: ".length);
       if (data === "[DONE]") return;
       yield JSON.parse(data);
@@ -27,7 +28,7 @@ export async function* chunks(response) {
 /** Add one chunk to an assistant's message. */
 export function apply(message, chunk) {
   const { parts } = message;
-  const { type, id, toolCallId } = chunk;
+  const { type, toolCallId } = chunk;
   const updateTool = (fields) => {
     const step = parts.slice(parts.findLastIndex((each) => each.type === "step-start"));
     let part = step.find((each) => each.toolCallId === toolCallId);
@@ -35,18 +36,18 @@ export function apply(message, chunk) {
     Object.assign(part, fields);
   };
   switch (type) {
-    case "start":
-      return (message.id = chunk.messageId);
+    case "message-metadata":
+      return (message.metadata = { ...message.metadata, ...chunk.messageMetadata });
     case "start-step":
       return parts.push({ type: "step-start" });
     case "reset-step":
       return parts.splice(parts.findLastIndex((part) => part.type === "step-start") + 1);
     case "text-start":
     case "reasoning-start":
-      return parts.push({ type: type.replace("-start", ""), id, text: "" });
+      return parts.push({ type: type.replace("-start", ""), text: "" });
     case "text-delta":
     case "reasoning-delta":
-      return (parts.findLast((part) => part.id === id).text += chunk.delta);
+      return (parts.findLast((part) => `${part.type}-delta` === type).text += chunk.delta);
     case "tool-input-start":
       return updateTool({ state: "input-streaming" });
     case "tool-input-available":
@@ -56,7 +57,10 @@ export function apply(message, chunk) {
     case "tool-approval-request":
       return updateTool({ state: "approval-requested", approval: { id: chunk.approvalId } });
     case "tool-approval-response":
-      return (parts.findLast((part) => part.approval?.id === chunk.approvalId).state = "approval-responded");
+      return Object.assign(
+        parts.findLast((part) => part.approval?.id === chunk.approvalId),
+        { state: "approval-responded", approval: { id: chunk.approvalId, approved: chunk.approved } },
+      );
     case "tool-output-available":
     case "tool-output-error":
     case "tool-output-denied":

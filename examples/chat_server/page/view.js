@@ -5,37 +5,62 @@ export const $ = (selector) => document.querySelector(selector);
 const keys = new WeakMap(); // From an element to what it was made for.
 let endScrolledTo = 0;
 
-/** `decisions` are those not yet confirmed by the server, by approval id. `decide(part, approved)` makes one. */
-export function draw({ messages, queued, busy }, decisions, decide) {
+/**
+ * `page.decisions` has those that the server has not confirmed yet, by approval id. `page.editing` is the message that
+ * the form holds. `page.decide(part, approved)`, `page.edit(message)` and `page.regenerate()` are the buttons' actions.
+ */
+export function draw({ messages, queued, busy }, page) {
   const main = $("main");
   const isAtEnd = main.scrollTop === endScrolledTo || main.scrollHeight - main.scrollTop - main.clientHeight < 8;
   const isAnswering = busy && messages.at(-1)?.role === "assistant";
-  const articles = [...messages, ...queued].map((message) => {
-    const isLast = message === messages.at(-1);
+  const turns = [...messages, ...queued].map((message) => {
+    const { parts, metadata = {} } = message;
+    const [isLast, isQueued] = [message === messages.at(-1), queued.includes(message)];
+    const isAsking = parts.some((part) => part.state === "approval-requested");
+    const context = { ...page, isRunning: isLast && busy && !isAsking };
     const update = (node) => {
-      const { parts, metadata = {} } = message;
-      const isAsking = parts.some((part) => part.state === "approval-requested");
-      const context = { isRunning: isLast && busy && !isAsking, decisions, decide };
-      place(node, [...parts.map((part) => partView(part, context)), endView(metadata)].filter(Boolean));
-      node.className = queued.includes(message) ? "user queued" : message.role;
-      node.ariaBusy = String(isLast && isAnswering);
+      const [above, article, below] = node.children;
+      place(above, [metadata.restarted && textView("note", "The answer was cut off, so it starts over.")]);
+      place(article, [...parts.map((part) => partView(part, context)), endView(metadata)]);
+      place(below, [
+        isQueued && textView("note", "Waiting"),
+        metadata.refused && textView("note error", "Refused. The model will not see this message again."),
+        message.role === "user" && !isQueued && buttonView("Edit", () => page.edit(message)),
+        isLast && !busy && buttonView("Regenerate", page.regenerate),
+      ]);
+      node.className = `turn from-${message.role}`;
+      node.classList.toggle("editing", message.id === page.editing?.id);
+      article.className = isQueued ? "user queued" : message.role;
+      article.ariaBusy = String(isLast && isAnswering);
     };
-    return { key: message.id, make: () => element("article"), update };
+    const make = () => element("div", "", element("div", "beside"), element("article"), element("div", "beside"));
+    return { key: message.id, make, update };
   });
-  place($("#log"), articles);
+  place($("#log"), turns);
   $("#log").classList.toggle("waiting", busy && !isAnswering);
-  $("#welcome").hidden = articles.length > 0;
-  $("#send").hidden = busy;
-  $("#stop").hidden = $("#steer").hidden = !busy;
-  $("#prompt").placeholder = busy ? "Add to your request" : "Send a message";
+  $("#welcome").hidden = turns.length > 0;
+  $("#editing").hidden = $("#save").hidden = !page.editing;
+  $("#send").hidden = busy || Boolean(page.editing);
+  $("#steer").hidden = !busy || Boolean(page.editing);
+  $("#stop").hidden = !busy;
+  $("#prompt").placeholder = busy ? "Add to it" : "Send a message";
   if (isAtEnd) main.scrollTop = main.scrollHeight;
   endScrolledTo = isAtEnd ? main.scrollTop : null;
 }
 
-/** Give `parent` a child for each view, keeping those whose key is unchanged. */
+export function drawList(chats, currentId) {
+  const link = ({ id, title }) => ({
+    key: id,
+    make: () => Object.assign(element("a"), { href: `#${encodeURIComponent(id)}`, dir: "auto" }),
+    update: (node) => Object.assign(node, { ariaCurrent: id === currentId ? "page" : null, title, text: title }),
+  });
+  place($("#chats"), chats.map(link));
+}
+
+/** Give `parent` a child for each view that is not falsy, keeping those whose key is unchanged. */
 function place(parent, views) {
   const old = Map.groupBy(parent.children, (node) => keys.get(node));
-  const nodes = views.map(({ key, make, update }) => {
+  const nodes = views.filter(Boolean).map(({ key, make, update }) => {
     const node = old.get(key)?.shift() ?? make();
     keys.set(node, key);
     update?.(node);
@@ -71,8 +96,17 @@ function textView(className, text) {
   return { key: className, make: () => Object.assign(element("p", className, ""), { dir: "auto" }), update };
 }
 
-function steeringView({ id, parts }) {
-  const update = (node) => place(node, [textView("user", parts.map((each) => each.text ?? "").join("\n"))]);
+function buttonView(text, onclick) {
+  return { key: text, make: () => element("button", "quiet", text), update: (node) => (node.onclick = onclick) };
+}
+
+export function textOf({ parts }) {
+  return parts.flatMap((each) => each.text ?? []).join("\n");
+}
+
+function steeringView(part) {
+  const { id, metadata } = part;
+  const update = (node) => place(node, [textView("user", textOf(part)), metadata?.refused && textView("note error", "Refused.")]);
   return { key: id, make: () => element("div", "steering"), update };
 }
 
@@ -105,6 +139,8 @@ function status({ state, errorText, approval }, { isRunning, decisions }) {
   if (state === "output-denied") return ["", "Denied"];
   if (errorText === "This call was not run.") return ["", "Not run"];
   if (state === "output-error") return ["failed", "Failed"];
+  if (state === "approval-responded" && !approval.approved) return ["", "Denied"];
+  if (state === "approval-responded" && !isRunning) return ["", "Approved"];
   if (state !== "approval-requested") return ["", isRunning ? "Running" : "Waiting"];
   if (!decisions.has(approval.id)) return ["asking", "Needs approval"];
   return ["", decisions.get(approval.id) ? "Approving" : "Denying"];
