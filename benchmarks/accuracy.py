@@ -1,4 +1,4 @@
-"""How right models are on a labelled file, with and without examples, and whether confidence ranks their answers.
+"""How right models are on a labelled file, with examples or in packs, and whether confidence ranks their answers.
 
     python benchmarks/accuracy.py rows.csv http://127.0.0.1:8080/v1 openai:gpt-5-nano
 
@@ -68,12 +68,17 @@ def main(given: argparse.Namespace) -> None:
 
     def score(name: str, model: gx.Model, instruct: gx.Instruct[Any], **more: Any) -> None:
         began = time.monotonic()
-        scores[name] = gx.evaluate(model, instruct, rows[: given.rows], checkpoint=given.keep, **keywords, **more)
+        if given.keep:  # A packed job would replay the plain one's answers, so it gets a version of its own.
+            more |= {"checkpoint": given.keep, "version": more.get("pack")}
+        scores[name] = gx.evaluate(model, instruct, rows[: given.rows], **keywords, **more)
         report(name, scores[name], time.monotonic() - began)
 
     for name in given.models:
         score(f"{name}, plain", model_named(name), plain)
         score(f"{name}, {len(examples)} examples", model_named(name), taught)
+        if given.pack:
+            score(f"{name}, pack={given.pack}", model_named(name), plain, pack=given.pack)
+            score(f"{name}, {len(examples)} examples, pack={given.pack}", model_named(name), taught, pack=given.pack)
     for (first, a), (second, b) in itertools.combinations(scores.items(), 2):
         print(f"[{second}] minus [{first}]: {b.compare(a)['answer']}")
 
@@ -84,6 +89,7 @@ if __name__ == "__main__":
     parser.add_argument("models", nargs="+", help="preset:name, URL or NAME=URL")
     parser.add_argument("--prompt", help="with the slot {{text}}")
     parser.add_argument("--rows", type=int, help="score only the first so many")
+    parser.add_argument("--pack", type=int, help="also score with so many rows in each request")
     parser.add_argument("--examples", type=int, default=4)
     parser.add_argument("--concurrency", type=int, default=2)
     parser.add_argument("--logprobs", action=argparse.BooleanOptionalAction, default=True)

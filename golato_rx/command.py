@@ -56,6 +56,7 @@ def _parser() -> _Parser:
     add("--schema", metavar="FILE", help="a JSON Schema for the answer, in place of --field")
     add("--sample", metavar="N", type=int, help="run only N rows, and say what all would cost")
     add("--budget", metavar="DOLLARS", type=float, help="stop before this run spends more")
+    add("--pack", metavar="N", type=int, help="put N rows in each request, which costs less but can sway answers")
     add("--details", action="store_true", help="add the columns _model, _cost and _confidence")
     add("--prefix", metavar="TEXT", default="", help="goes before the name of each new column")
     add("--encoding", metavar="NAME", help="that of a text source, such as cp1252 (default: UTF-8)")
@@ -88,7 +89,7 @@ def _enrich(given: argparse.Namespace) -> gx.FileSummary:
     if given.budget is not None:
         model = gx.metered(model, gx.Budget(dollars=given.budget))
     instruct = gx.Instruct(given.prompt, _output(given.field, given.schema))
-    names = ("sample", "details", "prefix", "encoding", "sheet", "concurrency")
+    names = ("sample", "pack", "details", "prefix", "encoding", "sheet", "concurrency")
     keywords = {name: getattr(given, name) for name in names}
     return gx.enrich_file(model, instruct, given.source, given.target, **keywords)
 

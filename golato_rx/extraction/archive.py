@@ -79,8 +79,8 @@ class Archive:
             self._add(question, found.result, found.made_with)
             self._checkpoint.remove_version_1(found.old_digest, question.key)
 
-    def keep(self, question: Question, result: Ok[Any], attempts: Mapping[str, ModelInfo]) -> None:
-        self._add(question, result, self.rule.made_with(result, attempts) if self.rule else {})
+    def keep(self, question: Question, result: Ok[Any], attempts: Mapping[str, ModelInfo], pack: int) -> None:
+        self._add(question, result, self.rule.made_with(result, attempts, pack) if self.rule else {})
 
     def _add(self, question: Question, result: Ok[Any], made_with: Json) -> None:
         usage = {model: _counts(each) for model, each in result.usage_by_model.items()}

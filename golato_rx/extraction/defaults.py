@@ -1,10 +1,9 @@
 """What a job chooses by looking at its model."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 
-from golato_rx.flows.flow import TRANSPARENT, Flow
+from golato_rx.flows.flow import TRANSPARENT, Flow, flows_in, models_in
 from golato_rx.models.model import Model, NamedModel
 from golato_rx.values.request import NO_OPTIONS, Options
 
@@ -14,19 +13,20 @@ _LONGEST_BODY_SECONDS, _LONGEST_BODY_TOKENS = 600, 21_333
 
 
 def concurrency_for(model: Model) -> int:
-    return max([_CONCURRENCY, *[each.concurrency or 0 for each in _nest(model) if isinstance(each, Flow)]])
+    return max([_CONCURRENCY, *[each.concurrency or 0 for each in flows_in(model)]])
 
 
 def wants_variety(model: Model, options: Options | None) -> bool:
     """Whether a `temperature` is set above 0, for the job or for any of its models. Equal rows should then differ."""
-    own = [each.info.options for each in _nest(model) if isinstance(each, NamedModel)]
+    own = [each.info.options for each in models_in(model) if isinstance(each, NamedModel)]
     return any((options or NO_OPTIONS).over(each).temperature for each in own or [NO_OPTIONS])
 
 
 def options_for(model: Model, options: Options | None) -> Options:
     """Turn streaming off for a job where that is safe, since one JSON body costs much less to read."""
     options = options or NO_OPTIONS
-    if options.stream is not None or any(_needs_stream(each, options) for each in _nest(model)):
+    within: list[Model] = [*flows_in(model), *models_in(model)]
+    if options.stream is not None or any(_needs_stream(each, options) for each in within):
         return options
     return replace(options, stream=False)
 
@@ -42,9 +42,3 @@ def _needs_stream(model: Model, options: Options) -> bool:
         is_long = options.max_output_tokens > _LONGEST_BODY_TOKENS
     times_silence = (getattr(model, "idle_timeout", None) or math.inf) < _LONGEST_BODY_SECONDS
     return is_asked or is_long or times_silence
-
-
-def _nest(model: Model) -> Iterator[Model]:
-    yield model
-    for inner in model.models if isinstance(model, Flow) else ():
-        yield from _nest(inner)

@@ -9,6 +9,7 @@ from golato_rx.extraction.archive import Archive
 from golato_rx.extraction.checkpoint import Checkpoint
 from golato_rx.extraction.defaults import concurrency_for, options_for, wants_variety
 from golato_rx.extraction.job import Extracted, Job
+from golato_rx.extraction.packing.prompt import PackPrompt
 from golato_rx.extraction.patience import patience_for
 from golato_rx.extraction.plan import Plan
 from golato_rx.extraction.replay import Rule
@@ -35,6 +36,7 @@ def extract(
     rows: Iterable[R] | AsyncIterable[R],
     *,
     concurrency: int | None = None,
+    pack: int | None = None,
     ordered: bool = False,
     key: str | Callable[[R], object] | None = None,
     share: bool | Literal["auto"] = False,
@@ -51,6 +53,9 @@ def extract(
     default the position. With `share`, rows with equal requests share one response. With `"auto"` they do
     unless a `temperature` is set above 0. `progress` shows a bar, by default on a terminal and in a notebook.
 
+    `pack` puts up to so many rows in each request, so that the instructions are paid for once, and `concurrency` then
+    counts requests. Rows in a pack can sway each other: check with `evaluate`.
+
     A row's failure is its own `Err`. The job waits out rate limits and outages, until `patience` seconds pass with no
     success. It raises at a bad API key or a spent quota, and once `give_up_after` rows in a row have failed.
 
@@ -65,8 +70,9 @@ def extract(
     require(key is None or isinstance(key, str) or callable(key), "key", "a field's name or a function", key)
     require(isinstance(version, str | int | None), "version", "text or a number", version)
     require(share in (True, False, "auto"), "share", 'True, False or "auto"', share)
-    if concurrency is not None:
-        check_count("concurrency", concurrency)
+    for name, count in (("concurrency", concurrency), ("pack", pack)):
+        if count is not None:
+            check_count(name, count)
     check_params(model, params)
     if checkpoint is not None and key is None and not share:
         raise OptionsError(
@@ -83,20 +89,25 @@ def extract(
         concurrency or concurrency_for(model),
         ordered,
         share,
-        _archive(model, checkpoint, version, params) if share or checkpoint is not None else None,
+        _archive(model, checkpoint, version, params, pack or 1) if share or checkpoint is not None else None,
         progress,
+        PackPrompt(pack, model, instruct, params) if pack and pack > 1 else None,
     )
     return Extraction(plan)
 
 
 def _archive(
-    model: Model, checkpoint: str | os.PathLike[str] | Checkpoint | None, version: str | int | None, params: Params
+    model: Model,
+    checkpoint: str | os.PathLike[str] | Checkpoint | None,
+    version: str | int | None,
+    params: Params,
+    pack: int,
 ) -> Callable[[], Archive]:
     if checkpoint is None:
         return lambda: Archive(Checkpoint(None), None, params, None)
     require(isinstance(checkpoint, str | os.PathLike | Checkpoint) and checkpoint, "checkpoint", "a path", checkpoint)
     text = None if version is None else str(version)
-    rule = Rule(model, params, text)
+    rule = Rule(model, params, text, pack)
     return lambda: Archive(
         checkpoint if isinstance(checkpoint, Checkpoint) else Checkpoint(checkpoint), rule, params, text
     )

@@ -11,10 +11,12 @@ from decimal import Decimal
 from typing import Any, Generic, TypeVar
 
 from golato_rx.extraction import rows as reading
-from golato_rx.extraction.answering import Answering, Row
+from golato_rx.extraction.answering import Answering
 from golato_rx.extraction.checkpoint import SeenKeys
 from golato_rx.extraction.plan import Plan
 from golato_rx.extraction.progress import ProgressBar
+from golato_rx.extraction.row import Row
+from golato_rx.extraction.runner import Runner
 from golato_rx.extraction.tally import JobTally
 from golato_rx.reactive.bridge import from_async
 from golato_rx.reactive.link import ignore, link_to
@@ -29,6 +31,7 @@ T_co = TypeVar("T_co", covariant=True)
 
 _ROWS_PER_TURN = 32
 _MOST_EXTRA_ROWS = 8
+_MOST_BEHIND_A_PACK = 20_000  # Memory stays flat, though so many stored rows stand between two that need sending.
 _MOST_SHARING = 1_000  # So many rows that wait for another's response take no place in the window.
 
 
@@ -68,12 +71,15 @@ class Job(Inbox[Extracted[Any, Any]]):
         self._extra_row = -1  # The position of a row that may begin though the window is full.
         self._first_position = plan.patience.give_up.last_success + 1  # The rule may have counted an earlier block.
         self._rows = None if isinstance(plan.rows, AsyncIterable) else iter(plan.rows)
-        self._answering = Answering(plan, loop, tally, self._finish, self._cut_short)
+        self._window = plan.concurrency * (plan.pack.size if plan.pack else 1)
+        self._runner = Runner(loop, tally, self._cut_short)
+        self._answering = Answering(plan, self._runner, self._finish)
+        self._packer = self._answering.packer
         self._seen = None if plan.key is None else SeenKeys()
         self._bar = ProgressBar(plan.progress, len(plan.rows) if isinstance(plan.rows, Sized) else None, tally)
         plan.patience.request_sources.append(self._let_an_extra_row_in)
         if isinstance(rows := plan.rows, AsyncIterable):
-            self._answering.run(link_to(from_async(lambda: self._feed(rows))), ignore)
+            self._runner.run(link_to(from_async(lambda: self._feed(rows))), ignore)
 
     def has_news(self) -> bool:
         return bool(self._finished) or self._is_over or self._can_pull
@@ -87,6 +93,8 @@ class Job(Inbox[Extracted[Any, Any]]):
         return self._rows is not None and self._has_more and self._has_room()
 
     def _has_room(self) -> bool:
+        if self._packer is not None and self._packer.needs_rows and not self._can_give:
+            return True  # The window is full of rows that wait for the open pack, or stand behind one that does.
         if self._plan.patience.give_up.is_reached and self._answered < self._pulled:
             return False
         return self._rows_over_window < (_MOST_EXTRA_ROWS if self._pulled == self._extra_row else 0)
@@ -94,7 +102,12 @@ class Job(Inbox[Extracted[Any, Any]]):
     @property
     def _rows_over_window(self) -> int:
         """How many more rows are pulled and not yet taken than the window holds. With room, it is negative."""
-        return self._pulled - self._taken - self._plan.concurrency - min(self._answering.sharing, _MOST_SHARING)
+        return self._pulled - self._taken - self._window - min(self._answering.sharing, _MOST_SHARING)
+
+    @property
+    def _can_give(self) -> bool:
+        """Whether the consumer may find a result to take now."""
+        return bool(self._finished) or (self._taken in self._ready if self._plan.ordered else bool(self._ready))
 
     def poll(self) -> Extracted[Any, Any] | NoItem:
         is_over = self._is_over  # Read first, since a last row may finish in between.
@@ -117,6 +130,7 @@ class Job(Inbox[Extracted[Any, Any]]):
             self._bar.count_row()
             return ready
         if not is_over:
+            self._room.wake_all()  # An open pack may need more rows, now that there is nothing to give.
             return NOT_YET
         ending, self._error = self._error, None
         if ending is None or self._is_stopped:
@@ -141,7 +155,11 @@ class Job(Inbox[Extracted[Any, Any]]):
                     return
                 self._begin(row)
                 while not self._has_room():
+                    if self._packer is not None:
+                        self._packer.keep_open()
                     await self._room.wait(self._has_room)
+                if self._packer is not None:
+                    self._packer.flush_soon()
         except Exception as error:
             self._end_input(error)
         else:
@@ -157,13 +175,15 @@ class Job(Inbox[Extracted[Any, Any]]):
             instruct = reading.instruct_for(data, plan.instruct)
         except OptionsError as error:
             self._pulled += 1
-            return self._finish(row, Err(error))
-        self._pulled += 1
-        try:
-            self._answering.answer(row, key_text, instruct)
-        except Exception as error:
-            self._cut_short(error)
-        return None
+            self._finish(row, Err(error))
+        else:
+            self._pulled += 1
+            try:
+                self._answering.answer(row, key_text, instruct)
+            except Exception as error:
+                self._cut_short(error)
+        if self._packer is not None and self._rows_over_window >= _MOST_BEHIND_A_PACK:
+            self._packer.flush()
 
     def _finish(self, row: Row, result: Result[Any]) -> None:
         self._finished.append((row, result))
@@ -172,6 +192,8 @@ class Job(Inbox[Extracted[Any, Any]]):
     def _end_input(self, error: BaseException | None) -> None:
         error = visible_to_a_loop(error, "a function of the job raised")
         self._error, self._has_more = self._error or error, False
+        if self._packer is not None:
+            self._packer.flush()
         self.wake_all()
 
     def _cut_short(self, error: BaseException) -> None:
@@ -215,4 +237,4 @@ class Job(Inbox[Extracted[Any, Any]]):
 
     async def aclose(self) -> None:
         self.stop()
-        await wait_for_tasks(self._answering.cleaning_up)
+        await wait_for_tasks(self._runner.cleaning_up)

@@ -10,6 +10,7 @@ class JobKeywords(Params, total=False):
     """The keywords of `extract`, but for `key`, whose type depends on the rows."""
 
     concurrency: int | None
+    pack: int | None
     ordered: bool
     share: bool | Literal["auto"]
     checkpoint: str | os.PathLike[str] | None

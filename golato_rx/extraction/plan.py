@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from golato_rx.extraction.archive import Archive
+from golato_rx.extraction.packing.prompt import PackPrompt
 from golato_rx.extraction.patience import JobPatience
 from golato_rx.runs.params import Params
 from golato_rx.structured.instruct import Instruct
@@ -24,3 +25,4 @@ class Plan:
     share: bool
     open_archive: Callable[[], Archive] | None
     progress: bool | None
+    pack: PackPrompt | None

@@ -18,6 +18,7 @@ from golato_rx.values.checks import check_count
 from golato_rx.values.errors import ParseError
 from golato_rx.values.events import Event, Feedback, StepComplete, StepRequest
 from golato_rx.values.messages import Message, user
+from golato_rx.values.verdicts import reask_text
 
 
 def reask(output: TypeForm[Any] | dict[str, Any] | Instruct[Any], times: int = 1) -> Stage:
@@ -42,7 +43,7 @@ def reask(output: TypeForm[Any] | dict[str, Any] | Instruct[Any], times: int = 1
                 read_answer(last.message, Checker(wanted, output, messages))
             except ParseError as error:
                 left -= 1
-                return just(Feedback(user(f"Your answer could not be used: {error}\nSend the whole answer again.")))
+                return just(Feedback(user(reask_text(error))))
             return None
 
         # Without an `Instruct`, only the request shows what the answer may quote.

@@ -72,3 +72,8 @@ def _only_raises(check: Callable[..., Any]) -> bool:
         return inspect.signature(check).return_annotation in (None, "None", type(None))
     except (TypeError, ValueError):  # Some built-in functions have no signature.
         return False
+
+
+def reask_text(error: Exception) -> str:
+    """Tell a model why its answer did not parse. The keys of stored re-asks depend on these words."""
+    return f"Your answer could not be used: {error}\nSend the whole answer again."

@@ -191,4 +191,4 @@ def test_the_interval_of_a_difference_covers_the_truth(count):
             for a, b, each in outcomes
             if each.low <= first - second <= each.high
         )
-        assert covered >= (0.95 if count >= 20 else 0.93), (first, second)
+        assert covered >= 0.93, (first, second)

@@ -242,3 +242,25 @@ def test_a_row_that_came_from_a_cache_belongs_to_the_model_that_first_answered(t
     list(gx.extract(cached, ASK, rows))
     list(gx.extract(cached, ASK, rows, **stored))
     assert [item.replayed for model in (A, B) for item in gx.extract(model, ASK, rows, **stored)] == [True, False]
+
+
+def test_a_guardrail_is_asked_again_before_a_replay(tmp_path):
+    def outcomes(check):
+        model, rows = gx.guardrail(scripted("a", "b"), check), [{"text": "kind"}, {"text": "rude"}]
+        job = gx.extract(model, gx.Instruct("{{text}}"), rows, key="text", checkpoint=tmp_path / "db", ordered=True)
+        return [(each.replayed, each.result.ok) for each in job]
+
+    assert outcomes(lambda request: True) == [(False, True)] * 2
+    assert outcomes(lambda request: request.messages[-1].text != "rude") == [(True, True), (False, False)]
+
+
+def test_a_header_that_routes_counts_and_a_secret_does_not(tmp_path):
+    with gx.testing.serve(scripted("a", "b", "c")) as url:
+
+        def is_replayed(**headers):
+            model = gx.chat("m", base_url=url, headers=headers)
+            [done] = gx.extract(model, gx.Instruct("{{n}}"), [{"n": 1}], key="n", checkpoint=tmp_path / "db")
+            return done.replayed
+
+        tried = [{}, {"x-route": "a"}, {"x-route": "b"}, {"x-route": "a", "authorization": "Bearer new"}]
+        assert [is_replayed(**each) for each in tried] == [False, False, False, True]

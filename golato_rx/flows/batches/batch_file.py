@@ -47,6 +47,12 @@ class BatchFile:
         with self._file.connected() as db:
             return next((bytes(body) for (body,) in db.execute("SELECT body FROM answers WHERE key = ?", (key,))), None)
 
+    def given_answer(self, key: str) -> bytes | None:
+        """Give a request's answer only if some run has had it already."""
+        query = "SELECT body FROM answers WHERE key = :key AND NOT EXISTS (SELECT 1 FROM uncounted WHERE key = :key)"
+        with self._file.connected() as db:
+            return next((bytes(body) for (body,) in db.execute(query, {"key": key})), None)
+
     def tag_of(self, key: str) -> str | None:
         """Give the tag of the submission in which a request is pending, if it is."""
         with self._file.connected() as db:

@@ -16,6 +16,7 @@ from golato_rx.flows.batches.gemini import GeminiBatches
 from golato_rx.flows.batches.keys import key_for
 from golato_rx.flows.batches.openai import OpenAiBatches
 from golato_rx.flows.batches.submission import Submissions
+from golato_rx.flows.batches.unusable import is_unusable
 from golato_rx.flows.flow import TRANSPARENT, Flow
 from golato_rx.models.model import Model, response
 from golato_rx.services.wire_model import WireModel
@@ -23,10 +24,13 @@ from golato_rx.state.reply import Reply
 from golato_rx.values.checks import check_count, check_number, require
 from golato_rx.values.errors import ModelError, OptionsError
 from golato_rx.values.events import Failed, StepComplete, StepEvent, UsageReported
+from golato_rx.values.lru import LruCache
+from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.price import ListPrice
 from golato_rx.values.request import Request
 from golato_rx.values.usage import Usage
 
+_REMEMBERED_ANSWERS = 100_000  # The largest batch.
 _APIS: dict[tuple[str | None, str | None], type[BatchApi]] = {
     ("openai", "responses"): OpenAiBatches,
     ("openai", "chat"): OpenAiBatches,
@@ -56,7 +60,7 @@ def batched(
     if isinstance(price := model.info.price, ListPrice):  # On the model, where a budget looks before it reserves.
         model = replace(model, info=replace(model.info, price=replace(price, batch=True)))
     function = _Batching(Submissions(api(model), BatchFile(path), poll), size, wait)
-    return Batched(function, (model,), TRANSPARENT, concurrency=size)
+    return Batched(function, (model,), TRANSPARENT, concurrency=size, on_refused=function.forget_answer)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,21 +75,26 @@ class Batched(Flow):
 
 
 class _Batching:
+    """The function of the flow. It plays each request's answer from the file, once a batch has brought it."""
+
     def __init__(self, submissions: Submissions, size: int, wait: float) -> None:
         self.submissions, self._size, self._wait = submissions, size, wait
         self._model = submissions.api.model
+        self._keys: LruCache[str, str] = LruCache(_REMEMBERED_ANSWERS)  # By the id of the message that was played.
         self._gatherers: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, Gatherer] = weakref.WeakKeyDictionary()
 
     def __reduce__(self) -> tuple[object, ...]:
         return _Batching, (self.submissions, self._size, self._wait)
 
     def __call__(self, request: Request) -> Observable[StepEvent]:
-        file, is_counted = self.submissions.file, True
+        file, key, is_counted = self.submissions.file, "", True
 
         async def respond(request: Request, reply: Reply) -> None:
-            nonlocal is_counted
+            nonlocal key, is_counted
             request = replace(request, options=replace(request.options, stream=False))
             http, key = self._model.encode(request), key_for(request, self._model, file)
+            if (given := file.given_answer(key)) and is_unusable(given, request, self._model, file):
+                file.discard(key)
             try:
                 body = await self._gatherer().answer(key, http)
                 is_counted = file.claim_usage(key)
@@ -94,8 +103,17 @@ class _Batching:
                 error.retryable = False  # Another try would take another day.
                 raise
 
-        events = response(request, respond, self._model.info, self._model.provider)
-        return events.map(lambda event: event if is_counted else _free(event))
+        def passed_on(event: StepEvent) -> StepEvent:
+            if isinstance(event, StepComplete):
+                self._keys.put(event.message.id, key)
+            return event if is_counted else _free(event)
+
+        return response(request, respond, self._model.info, self._model.provider).map(passed_on)
+
+    def forget_answer(self, message: AssistantMessage) -> None:
+        """Drop an answer that a `validate` has refused, so that a rerun asks for another."""
+        if key := self._keys.get(message.id):
+            self.submissions.file.discard(key)
 
     def _gatherer(self) -> Gatherer:
         if (loop := asyncio.get_running_loop()) not in self._gatherers:

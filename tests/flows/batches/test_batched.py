@@ -370,3 +370,17 @@ async def test_a_file_of_version_1_still_has_its_answer_and_its_running_batch(tm
         gx.BadRequest,
     ]
     assert calls == [("GET", "/v1beta/batches/waiting")]
+
+
+async def test_a_rerun_submits_again_only_what_did_not_parse_or_was_refused(provider, batched):
+    for _ in range(2):
+        parsed = await ask(batched(), gx.Instruct("1", int), gx.Instruct("one", int))
+        checked = await ask(gx.validate(batched(), lambda message: message.text == "A"), "a", "b")
+        assert [each.ok for each in parsed + checked] == [True, False, True, False]
+    assert provider.submitted == [["1", "one"], ["a", "b"], ["one"], ["b"]]
+
+
+async def test_an_answer_that_was_re_asked_is_kept_to_lead_to_the_re_ask(provider, batched):
+    for _ in range(2):
+        await ask(batched(), gx.Instruct("one", int), reasks=1)
+    assert [each == ["one"] for each in provider.submitted] == [True, False, False]

@@ -1,0 +1,146 @@
+"""Gathering a job's rows into packs, and asking again, alone, for each row that its pack did not answer."""
+
+import asyncio
+import functools
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from reactivex import Observable
+
+from golato_rx.extraction.packing.answers import RowAnswer, answers_in, row_message
+from golato_rx.extraction.packing.prompt import PackPrompt
+from golato_rx.extraction.packing.shares import shares_of, spending_of
+from golato_rx.extraction.plan import Plan
+from golato_rx.extraction.row import Response, Row
+from golato_rx.extraction.runner import Runner
+from golato_rx.extraction.shared_start import SharedStart
+from golato_rx.reactive.loops import call_soon
+from golato_rx.runs.observe import pipeline
+from golato_rx.structured.answer import read_answer
+from golato_rx.structured.checker import Checker
+from golato_rx.structured.instruct import Instruct
+from golato_rx.structured.output import output_for
+from golato_rx.values.errors import ParseError
+from golato_rx.values.events import Event, Spent
+from golato_rx.values.files import File
+from golato_rx.values.messages import AssistantMessage, UserMessage, as_messages
+from golato_rx.values.results import Ok, Result
+
+_SECONDS_FOR_MORE_ROWS = 0.1
+
+Settle = Callable[[Row, Response, Result[Any] | None], None]  # The last is the parsed result, if there is one yet.
+_Request = tuple[Observable[Event], Callable[[Response], None]]
+
+
+class Packer:
+    """Sends the rows that a job with `pack` has to pay for, with at most `concurrency` requests in flight.
+
+    The open pack goes when it is full, or at `flush`. `settle` gets each row's own response.
+    """
+
+    def __init__(self, plan: Plan, prompt: PackPrompt, runner: Runner, models: SharedStart, settle: Settle) -> None:
+        assert isinstance(plan.instruct, Instruct)
+        self._plan, self._prompt, self._runner, self._models, self._settle = plan, prompt, runner, models, settle
+        self._output = output_for(plan.instruct.output)
+        self._earlier = plan.instruct.after_examples(as_messages(plan.params.get("messages") or ()))
+        self._own_files = _count_files(prompt.task)
+        self._open: list[tuple[Row, UserMessage]] = []  # Each row with the prompt that it would have alone.
+        self._timer: asyncio.TimerHandle | None = None
+        self._queued: deque[_Request] = deque()
+        self._in_flight = 0
+
+    @property
+    def needs_rows(self) -> bool:
+        """Whether a pack is open and no request is under way, so that only more rows can move the job on."""
+        return bool(self._open) and not (self._in_flight or self._queued)
+
+    def add(self, row: Row) -> None:
+        """Put a row in the open pack. One with a file in a slot goes alone, since a line cannot hold that."""
+        assert row.instruct is not None
+        alone = row.question.prompt if row.question else row.instruct.render()
+        if len(alone.parts) > 1 and _count_files(alone) > self._own_files:
+            return self.send_alone(row)
+        self._open.append((row, alone))
+        return self.flush() if len(self._open) == self._prompt.size else None
+
+    def flush_soon(self) -> None:
+        """Send the open pack after a moment, unless it fills first. An async source calls this before it waits."""
+        if self._open and self._timer is None:
+            self._timer = self._runner.loop.call_later(_SECONDS_FOR_MORE_ROWS, self.flush)
+
+    def keep_open(self) -> None:
+        """Take back `flush_soon`, since it is no longer the source that keeps the pack waiting."""
+        timer, self._timer = self._timer, None
+        if timer is not None:
+            timer.cancel()
+
+    def flush(self) -> None:
+        """Send the open pack, however few its rows are."""
+        self.keep_open()
+        rows, self._open = self._open, []
+        if len(rows) == 1:
+            self.send_alone(rows[0][0])
+        elif rows:
+            prompt, count = self._prompt, len(rows)
+            lines = [prompt.line_for(row.instruct.variables) for row, _ in rows if row.instruct]
+            model, params = self._models.model_starting_with(prompt.start), prompt.params(count, self._plan.params)
+            events = pipeline(model, prompt.message(lines), params, prompt.output(count))
+            self._queue(events, functools.partial(self._divide, rows, lines))
+
+    def send_alone(self, row: Row, spent: tuple[Spent, ...] = ()) -> None:
+        """Send a row as a job with no `pack` would. `spent` is its share of a pack that did not answer it."""
+
+        def on_response(response: Response) -> None:
+            if spent:
+                response = replace(
+                    response, result=replace(response.result, **spending_of(spent + response.result.spent))
+                )
+            self._settle(row, response, None)
+
+        self._queue(pipeline(self._models.model_for(row.instruct), row.instruct, self._plan.params), on_response)
+
+    def _divide(self, rows: list[tuple[Row, UserMessage]], lines: list[str], pack: Response) -> None:
+        answers = answers_in(pack.result, len(rows))
+        common = self._prompt.common_length // len(rows)
+        outputs = [len(each.text) for each in answers] if answers else [1] * len(rows)
+        shares = shares_of(pack.result.spent, [common + len(each) for each in lines], outputs)
+        final = pack.result.final
+        for at, (row, alone) in enumerate(rows):
+            if not (answers and final and (result := self._result(row, alone, final, answers[at], shares[at]))):
+                self.send_alone(row, shares[at])
+                continue
+            attempts = {result.final.id: pack.attempts[final.id]} if final.id in pack.attempts else {}
+            self._settle(row, Response(result, attempts, pack=self._prompt.size), result)
+
+    def _result(
+        self, row: Row, alone: UserMessage, pack: AssistantMessage, answer: RowAnswer, spent: tuple[Spent, ...]
+    ) -> Ok[Any] | None:
+        """Give a row the result that it would have had alone, or `None` if its answer is invalid."""
+        spending = spending_of(spent)
+        try:
+            final = row_message(pack, answer, self._output.type is str, spending["usage_by_model"].get(pack.model))
+            value = read_answer(final, Checker(self._output, row.instruct))
+        except ParseError:
+            return None
+        return Ok(value, final=final, messages=(alone, final), history=(*self._earlier, alone, final), **spending)
+
+    def _queue(self, events: Observable[Event], on_response: Callable[[Response], None]) -> None:
+        self._queued.append((events, on_response))
+        call_soon(self._runner.loop, self._send_queued)
+
+    def _send_queued(self) -> None:
+        while self._queued and self._in_flight < self._plan.concurrency:
+            self._in_flight += 1
+            events, on_response = self._queued.popleft()
+            self._runner.send(events, functools.partial(self._ended, on_response))
+
+    def _ended(self, on_response: Callable[[Response], None], response: Response) -> None:
+        self._in_flight -= 1
+        call_soon(self._runner.loop, self._send_queued)
+        on_response(response)
+
+
+def _count_files(message: UserMessage) -> int:
+    return sum(isinstance(part, File) for part in message.parts)
