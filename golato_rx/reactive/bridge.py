@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from reactivex import Observable
 from reactivex.scheduler import VirtualTimeScheduler
 
-from golato_rx.reactive.cleanup import still_cleaning_up
+from golato_rx.reactive.cleanup import note_cancelled, still_cleaning_up
 from golato_rx.reactive.enclosing import OnReport, enclose
 from golato_rx.reactive.lifetime import lifetime
 from golato_rx.reactive.link import Args, Link, link_to, linked
@@ -223,6 +223,8 @@ class _Producer(Link[None, T]):
     def release(self) -> None:
         if not self._is_unwinding and self._task is not None:
             still_cleaning_up(self._task)
+            if running_loop() is self._home:
+                note_cancelled(self._task, self._lifetime.tasks[self._task])
             for hook in self._lifetime.on_dispose.pop(self._task, {}).values():
                 hook()
             (call_soon if self._inside_task() else call_on)(self._home, self._cancel)

@@ -6,6 +6,7 @@ from typing import Any, TypeVar, overload
 from reactivex import Observable
 from typing_extensions import TypeForm
 
+from golato_rx.reactive.cleanup import CancelledTasks
 from golato_rx.reactive.link import ignore, linked
 from golato_rx.readers.parse import parser
 from golato_rx.state.guard import Guard
@@ -50,9 +51,17 @@ class Accumulation(Guard[Any]):
 
     def begin(self) -> None:
         self._give, self.emit = self.emit, self._on_event or self.emit
-        super().begin()
+        self._cancelled = CancelledTasks()
+        self._cancelled.watch(super().begin)
 
     def ended(self, error: Exception | None) -> None:
+        """Give the result once no task of the run is left."""
+        self._is_closing = True
+        if self.upstream is not None:
+            self.upstream.dispose()
+        self._cancelled.when_ended(lambda: self.run_safely(self._give_result, error))
+
+    def _give_result(self, error: Exception | None) -> None:
         failed = self.state.failed
         if error is not None and (failed is None or failed.error is not error):
             return self.fail(error)
@@ -63,4 +72,5 @@ class Accumulation(Guard[Any]):
 
     def release(self) -> None:
         super().release()
+        self._cancelled.stop_watching()
         self._give = self._on_event = ignore

@@ -129,13 +129,9 @@ async def check(seed):
     if manner == "turn":
         run.cancel()
     result = await run.result()
-    billed = tree.billed
-    assert (result.cost or 0) == billed
-    assert_inner_runs_end(events)
-    for _ in range(50):  # A flow does not wait for the clean-up of an attempt that it has given up.
-        await asyncio.sleep(0)
-    assert (tree.billed, tree.budget.cost or 0, tree.in_flight) == (billed, billed, 0)
+    assert (result.cost or 0, tree.budget.cost or 0, tree.in_flight) == (tree.billed, tree.billed, 0)
     assert asyncio.all_tasks() <= tasks
+    assert_inner_runs_end(events)
     return tree.deepest
 
 
