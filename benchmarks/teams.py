@@ -126,9 +126,23 @@ def nested_in_a_flow(model: gx.Model, workers: int = 1) -> gx.Model:
     return gx.flow(function)
 
 
-async def deltas_read(model: gx.Model) -> int:
+def delegating_tool(model: gx.Model) -> Callable[[str], Awaitable[None]]:
+    async def helper(prompt: str) -> None:
+        await gx.delegate(model, prompt, name="helper")
+
+    return helper
+
+
+@gx.custom_model("caller")
+async def calls_helper(request: gx.Request, reply: gx.Reply) -> None:
+    if len(request.messages) == 1:
+        reply.tool_call(None, "helper", '{"prompt": "Go."}')
+    reply.finish()
+
+
+async def deltas_read(model: gx.Model, **params: Any) -> int:
     count = 0
-    async with gx.stream(model, "Go.") as run:
+    async with gx.stream(model, "Go.", **params) as run:
         async for event in run:
             count += type(event.event if type(event) is gx.Nested else event) is gx.TextDelta
     return count
@@ -148,10 +162,16 @@ async def main(url: str) -> None:
             cpu = await least_cpu({name: each[case] for name, each in libraries.items()}, 30, ANSWER)
             print(case, *[f"{name} {each * 1e3:.2f} ms ({each / cpu['golato_rx']:.1f}x)" for name, each in cpu.items()])
     for source, model in {"over HTTP": gx.chat("inner", base_url=url), "in the process": in_process}.items():
-        models = {"plain": model, "inner": nested_in_a_flow(model)}
-        cpu = await least_cpu({name: functools.partial(deltas_read, each) for name, each in models.items()}, 3, DELTAS)
-        plain, inner = [each / DELTAS * 1e6 for each in cpu.values()]
-        print(f"a delta {source}: plain {plain:.2f} µs, inner {inner:.2f} µs ({inner / plain:.1f}x)")
+        helper = gx.as_tool(model, name="helper", description="Help.")
+        runs = {
+            "plain": functools.partial(deltas_read, model),
+            "delegated by a flow": functools.partial(deltas_read, nested_in_a_flow(model)),
+            "delegated by a tool": functools.partial(deltas_read, calls_helper, tools=[delegating_tool(model)]),
+            "of as_tool, with its progress event": functools.partial(deltas_read, calls_helper, tools=[helper]),
+        }
+        cpu = await least_cpu(dict(runs), 3, DELTAS)
+        for name, each in cpu.items():
+            print(f"a delta {source}, {name}: {each / DELTAS * 1e6:.2f} µs ({each / cpu['plain']:.1f}x)")
     for workers in (10, 100, 1_000):
         team = nested_in_a_flow(gx.testing.scripted(*[ANSWER] * workers), workers)
         dump = gx.observe(team, "A long brief. " * 1_000).pipe(gx.dump_events())

@@ -93,6 +93,10 @@ class Attempt(Guard[StepEvent]):
             self.start, self.is_shown, self.emit = None, False, self._hold
         self.emit(event)
 
+    def accept_inner(self, event: Any) -> None:
+        self.state.inner_runs.add(event)
+        self._pass_on(event)
+
     def ended(self, error: Exception | None) -> None:
         if error is None or (self._failed is not None and self._failed.error is error):
             self._on_outcome(self, self._failed)

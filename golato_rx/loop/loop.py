@@ -135,6 +135,8 @@ class Loop(Guard[ev.Event]):
                 check.deltas.append(event.delta)
                 if are_stages_built_in:  # The one shortcut: the built-in stages have no use for deltas.
                     return self.on_next(event)
+            elif type(event) is ev.Nested and are_stages_built_in:  # Nor have they for inner runs.
+                return self.accept_inner(event)
             try:
                 event = check.checked(event)
             except OptionsError as error:

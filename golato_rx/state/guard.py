@@ -18,7 +18,7 @@ Out = TypeVar("Out")
 
 
 class Guard(Link[Event, Out]):
-    """Folds its source into `state`. Subclasses see each event but repeated deltas in `accept`, and then `ended`.
+    """Folds its source into `state`. Subclasses see each event but deltas and `Nested` in `accept`.
 
     A source that fails or just stops, as a hand-written model may, gets the `Failed` that it left out. One that goes on
     after a `Failed`, as behind a stock `catch`, has it turned into an `AttemptDiscarded`.
@@ -39,6 +39,8 @@ class Guard(Link[Event, Out]):
         if kind is state.delta_type:
             state.deltas.append(event.delta)
             return self.emit(event)
+        if kind is Nested:
+            return self.accept_inner(event)
         if self._failure is not None and not _leaves_it_last(event, self._failure):
             self._go_on_after_failure(is_same_run=kind is not RunStart)
         if kind is not Failed:
@@ -49,6 +51,11 @@ class Guard(Link[Event, Out]):
 
     def accept(self, event: Any) -> None:
         self.state.add(event)
+        self.emit(event)
+
+    def accept_inner(self, event: Any) -> None:
+        """Take a `Nested`, which changes nothing of the run around it."""
+        self.state.inner_runs.add(event)
         self.emit(event)
 
     def on_error(self, error: Exception) -> None:

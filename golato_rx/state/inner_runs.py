@@ -1,5 +1,6 @@
 """The inner runs that have begun and not ended, so that each can be given its `Result` when a stream is cut."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,8 @@ from golato_rx.values.results import Err, Ok
 if TYPE_CHECKING:
     from golato_rx.state.run_state import RunState
 
+_RESULTS = frozenset({Ok, Err})
+
 
 class InnerRuns:
     """Keeps the events of each open inner run. They are folded only if it is cut, which is rare."""
@@ -17,15 +20,13 @@ class InnerRuns:
     __slots__ = ("_open",)
 
     def __init__(self) -> None:
-        self._open: dict[str, list[Nested]] = {}
+        self._open: defaultdict[str, list[Nested]] = defaultdict(list)
 
     def add(self, nested: Nested) -> None:
-        if type(nested.event) in (Ok, Err):
+        if type(nested.event) in _RESULTS:
             self._open.pop(nested.id, None)
-        elif nested.id in self._open:
-            self._open[nested.id].append(nested)
         else:
-            self._open[nested.id] = [nested]
+            self._open[nested.id].append(nested)
 
     def closing(self, error: GolatoError, new_state: Callable[[], "RunState"]) -> Iterator[Nested]:
         """The events that end each open run as cancelled, because the run around it ends with `error`."""

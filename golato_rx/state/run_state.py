@@ -44,7 +44,7 @@ class RunState:
         self.draft: Draft | None = None
         self.batch: Batch | None = None
         self.ledger = UsageLedger()
-        self._inner_runs = InnerRuns()
+        self.inner_runs = InnerRuns()
         self._is_asking = False  # A request is out, so feedback must wait for its response.
         self._early_feedback: tuple[Message, ...] = ()
         for event in events:
@@ -56,7 +56,7 @@ class RunState:
             self.deltas.append(event.delta)  # type: ignore[union-attr]
             return
         if kind is ev.Nested:
-            self._inner_runs.add(event)  # type: ignore[arg-type]
+            self.inner_runs.add(event)  # type: ignore[arg-type]
             return
         self.delta_type = None
         if kind in PART_EVENTS:
@@ -99,7 +99,7 @@ class RunState:
 
     def closing_inner_runs(self, error: GolatoError) -> Iterator[ev.Nested]:
         """The events that end each open inner run as cancelled, the last of them with its `Result`."""
-        return self._inner_runs.closing(error, RunState)
+        return self.inner_runs.closing(error, RunState)
 
     def closing(self, error: GolatoError) -> Iterator[ev.Event]:
         """The events that end the stream now with `error`, keeping what was shown and finished."""

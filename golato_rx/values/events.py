@@ -132,6 +132,20 @@ class Spent(ShortRepr):
         return dollars_for(self.usage, self.price, self.cost, self.model, self.response_model, self.time)
 
 
+def _nested(cls: type[T]) -> type[T]:
+    """Give `Nested` a faster `__init__`, as `_text_delta` does, since one is made for every token of an inner run."""
+    set_name, set_id, set_event = [vars(cls)[name].__set__ for name in ("name", "id", "event")]
+
+    def init(nested: T, name: str, id: str, event: Any) -> None:
+        set_name(nested, name)
+        set_id(nested, id)
+        set_event(nested, event)
+
+    type.__setattr__(cls, "__init__", init)
+    return cls
+
+
+@_nested
 @dataclass(frozen=True, slots=True, repr=False)
 class Nested(ShortRepr):
     """One event of an inner run, which `id` tells from the others. The last one of each run carries its `Result`.
