@@ -83,7 +83,7 @@ async def check(case: Case) -> list[str]:
     if not miss.ok:
         return ["failed response"]
     verdicts = []
-    if miss.final.is_whole:
+    if miss.final.is_whole and (miss.final.text.strip() or miss.final.tool_calls):  # A cache keeps nothing blank.
         is_same = len(sent) == 1 and hit.ok and without_ids(hit.final) == without_ids(miss.final) and hit.cost == 0
         verdicts.append("equal replay" if is_same else "WRONG replay")
     if miss.usage is None or miss.spent[0].cost is not None:

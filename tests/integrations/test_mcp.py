@@ -145,7 +145,7 @@ async def test_a_server_from_listing_to_death(how):
 
 
 async def test_a_blocking_run_on_the_sessions_own_loop_fails_and_calls_nothing(monkeypatch):
-    monkeypatch.setattr("golato_rx.integrations.mcp.home._BLOCKED_SECONDS", 0.05)
+    monkeypatch.setattr("golato_rx.integrations.mcp.session_loop._BLOCKED_SECONDS", 0.05)
     server, ran = MCPServer("test"), []
     server.tool(name="write")(lambda: ran.append(1))
     async with Client(server) as client:
@@ -156,7 +156,7 @@ async def test_a_blocking_run_on_the_sessions_own_loop_fails_and_calls_nothing(m
 
 
 async def test_a_call_waits_for_a_loop_that_is_only_busy(monkeypatch):
-    monkeypatch.setattr("golato_rx.integrations.mcp.home._BLOCKED_SECONDS", 0.05)
+    monkeypatch.setattr("golato_rx.integrations.mcp.session_loop._BLOCKED_SECONDS", 0.05)
     server = MCPServer("test")
     server.tool(name="write")(lambda: "written")
     async with Client(server) as client:
