@@ -139,3 +139,19 @@ async def conversations(model: gx.Model, store: gx.Store, prompts: Observable[st
     assert_type(await gx.Conversation(model, "one", store=store).result(), gx.Result[gx.AssistantMessage] | None)
     assert_type(prompts.pipe(gx.converse(model, output=Person)), Observable[gx.Event | gx.Result[Person]])
     assert_type(prompts.pipe(gx.converse(model)), Observable[gx.Event | gx.Result[gx.AssistantMessage]])
+
+
+async def calls_that_wait(model: gx.Model) -> None:
+    def ask(question: str, context: gx.ToolContext[None]) -> str:
+        raise gx.Pending({"ticket": context.call_id})
+
+    clerk = gx.as_tool(model, name="clerk", description="Asks people.", tools=[ask])
+    paused = await gx.generate(model, gx.Instruct("Who?", Person), tools=[clerk])
+    assert_type(paused.pending, tuple[gx.Waiting, ...])
+    assert_type(paused.pending[0].call, gx.ToolCall)
+    assert_type(paused.pending[0].kind, Literal["approval", "answer"])
+    answers = {each.call.id: gx.Answer("Ann") for each in gx.waiting_in(paused.history)}
+    mixed: dict[str, gx.Approval] = {"a": True, "b": gx.Deny("No."), "c": gx.Answer({"name": "Ann"})}
+    resumed = await gx.generate(model, messages=paused.history, tools=[clerk], approvals=answers, output=Person)
+    assert_type(resumed, gx.Result[Person])
+    await gx.generate(model, "Never mind.", messages=gx.give_up_waiting(paused.history, mixed))

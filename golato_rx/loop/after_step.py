@@ -1,4 +1,4 @@
-"""The shape of every stage that acts once its step has ended."""
+"""The base of every stage that acts once its step has ended."""
 
 from collections.abc import Callable
 
@@ -15,9 +15,10 @@ Then = Callable[[ev.Event], Observable[ev.Event] | None]
 
 
 def after_step(step: Observable[ev.Event], then: Then) -> Observable[ev.Event]:
-    """The step's events, then those of `then(last)`, where `last` ended its response or began or ended its batch.
+    """Pass a step's events on, and then those of `then(last)`, if it gives any.
 
-    `Feedback` from an earlier stage comes after those, so the order of the two stages does not matter.
+    `last` is the event that ended the response, or that began or ended the batch. A step that failed or was stopped has
+    none. `Feedback` from an earlier stage comes last, so the order of the two stages does not matter.
     """
     return staged(step, _AfterStep, then)
 

@@ -33,6 +33,8 @@ class _Timer(Link[None, GolatoError]):
 
 
 class _Interruptible(Guard[Event]):
+    """Passes a run on until the first error comes. One that comes before the run has begun is acted on once it has."""
+
     confined = stays_on_loop = True
 
     _error: GolatoError | None = None

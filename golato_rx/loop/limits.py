@@ -35,6 +35,7 @@ def max_context_tokens(limit: int) -> Stage:
 
 
 def _from_last_report(messages: Sequence[Message]) -> int | None:
+    """Add an estimate of the newest messages to the last response's tokens, if its provider reported them."""
     for at in reversed(range(len(messages))):
         if isinstance(response := messages[at], AssistantMessage):
             return response.usage.total_tokens + estimate_tokens(messages[at + 1 :]) if response.usage else None

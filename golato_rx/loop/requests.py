@@ -1,4 +1,4 @@
-"""Each step's request, made from the run's history."""
+"""Making each step's request from the run's history."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,7 +12,10 @@ from golato_rx.values.schema import schema_of
 
 
 class Requests:
-    """`first` gives all but the messages. `model_forces_a_tool` is set once a model's own options are seen to."""
+    """Makes a run's requests. Their messages come from the history, and all else from `first`.
+
+    `model_forces_a_tool` is set once an attempt has shown that the model's own options force a tool.
+    """
 
     model_forces_a_tool = False
 
@@ -45,6 +48,7 @@ class Requests:
         )
 
     def messages(self) -> Sequence[Message]:
+        """Give the history as it can be sent. While it only grows, the wires' work on its start is kept."""
         history, known = self._state.history, self._known
         if known and history[: len(known)] == known:
             self._sendable = self._sendable.extended(history[len(known) :])
@@ -56,7 +60,7 @@ class Requests:
 
 
 def with_originals(request: Request, proposed: Request) -> Request:
-    """A trip through JSON turns functions into their definitions, and a type into its schema. This turns them back."""
+    """Restore the functions and the output type of a request, which a stage's trip through JSON made into schemas."""
     if isinstance(request.output, dict) and proposed.output is not None and not isinstance(proposed.output, dict):
         request = replace(request, output=proposed.output) if request.output == schema_of(proposed.output) else request
     if request.instruct is None and proposed.instruct is not None:

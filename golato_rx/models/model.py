@@ -38,7 +38,7 @@ class NamedModel:
 
 
 def response(request: Request, respond: Respond, info: ModelInfo, provider: str = "") -> Observable[StepEvent]:
-    """The events of `respond(request, reply)`, run once for each subscription, with the model's own options applied."""
+    """Give the events of `respond(request, reply)`, which runs for each subscription, with the model's own options."""
     require(isinstance(request, Request), "the argument of a model", "a gx.Request", request)
     return from_task(_produce, with_options(request, info.options), respond, info, provider)
 
@@ -55,7 +55,7 @@ async def _produce(emit: Emit[StepEvent], request: Request, respond: Respond, in
 
 
 def with_options(request: Request, own: Options) -> Request:
-    """The request's options laid over a model's own. Its forced `tool_choice` binds only the answer to a user."""
+    """Lay a request's options over a model's own. The model's forced `tool_choice` binds only the answer to a user."""
     if own is NO_OPTIONS:
         return request
     options = request.options

@@ -1,4 +1,4 @@
-"""Tools that a user's stage put in a request, and that the run does not have."""
+"""Letting a run call the tools that a user's stage has put in a request."""
 
 import inspect
 from collections.abc import Sequence
@@ -16,24 +16,26 @@ from golato_rx.values.request import ToolLike
 
 
 def with_added_tools(stages: Sequence[Stage], registry: ToolRegistry, is_shared: bool) -> list[Stage]:
-    """`stages`, with the tools that they add lent to `registry` for one step, so that what was offered is what runs."""
-    lending = _Lending(registry, is_shared)
-    return [prepare(lending.remember), *stages, lending.stage]
+    """Wrap `stages` so that the tools which they add are in `registry` for that step: what was offered then runs."""
+    added = _AddedTools(registry, is_shared)
+    return [prepare(added.remember), *stages, added.stage]
 
 
-class _Lending:
+class _AddedTools:
+    """Compares a request's tools before and after the user's stages, and registers the new ones until the step ends."""
+
     def __init__(self, registry: ToolRegistry, is_shared: bool) -> None:
         self._registry, self._is_shared = registry, is_shared
         self._proposed: Sequence[ToolLike] = ()
-        self._lent: list[ToolLike] = []
+        self._added: list[ToolLike] = []
 
     def remember(self, step: StepRequest) -> None:
         self._proposed = step.request.tools
 
     def stage(self, step: Observable[Event]) -> Observable[Event]:
-        return after_step(prepare(self._lend)(step), self._take_back)
+        return after_step(prepare(self._add)(step), self._remove)
 
-    def _lend(self, step: StepRequest) -> None:
+    def _add(self, step: StepRequest) -> None:
         if step.request.tools is self._proposed:
             return
         for tool in [each for each in step.request.tools if callable(each) and each not in self._proposed]:
@@ -45,14 +47,14 @@ class _Lending:
                 raise OptionsError(f"a stage offers {info.name!r}, which the run's registry lacks: give it to the run")
             else:
                 self._registry.add(tool)
-                self._lent.append(tool)
+                self._added.append(tool)
 
-    def _take_back(self, _: Event) -> None:
-        while self._lent:
-            self._registry.remove(self._lent.pop())
+    def _remove(self, _: Event) -> None:
+        while self._added:
+            self._registry.remove(self._added.pop())
 
 
 def _behaviour(tool: ToolLike) -> object:
-    """All of a tool but how it is described."""
+    """Give all that matters of a tool apart from its description."""
     info = tool_info(tool)
     return inspect.unwrap(tool) if callable(tool) else tool, info.approval, info.timeout

@@ -35,7 +35,7 @@ DEFAULT_MAX_RETRIES = 2
 
 
 def observe(model: Model, prompt: Prompt = None, *, output: Any = None, **params: Unpack[Params]) -> Observable[Event]:
-    """A cold observable of a run's events: each subscription is a new run, and disposing cancels it.
+    """Give a cold observable of a run's events: each subscription is a new run, and disposing cancels it.
 
     `output` is the type of the answer, for a run that has no `Instruct`.
     """
@@ -43,11 +43,12 @@ def observe(model: Model, prompt: Prompt = None, *, output: Any = None, **params
 
 
 def check_params(model: Model, params: Params) -> None:
-    """For callers whose prompts come later: refuse a wrong parameter now. Nothing is sent."""
+    """Refuse a wrong parameter now, for a caller whose prompts come later. Nothing is sent."""
     pipeline(model, "A stand-in prompt", params)
 
 
 def pipeline(model: Model, prompt: Prompt, params: Params, output: Any = None, *built_in: Stage) -> Observable[Event]:
+    """Build `observe`'s observable. `built_in` are stages of the entry point's own, which follow `run_tools`."""
     _check_names(params)
     if (resolver := params.get("file_resolver")) is not None:
         model = resolve_files(model, resolver)
@@ -108,7 +109,7 @@ def _check_names(params: Params) -> None:
 
 
 def answer_of(prompt: Prompt, output: Any) -> Any:
-    """What the answer is parsed by: the `Instruct`, the type `output`, or `None`."""
+    """Give what the answer is parsed by: the `Instruct`, the type `output`, or `None`."""
     if output is None:
         return prompt if isinstance(prompt, Instruct) else None
     if isinstance(prompt, Instruct):
@@ -118,7 +119,7 @@ def answer_of(prompt: Prompt, output: Any) -> Any:
 
 
 def _past(prompt: Prompt, params: Params) -> tuple[RunStart, *tuple[Event, ...]]:
-    """The run's events so far. For a new run, that is its start."""
+    """Give the run's events so far. For a new run, that is only its `RunStart`."""
     if resume := as_tuple("resume", params.get("resume") or ()):
         if prompt is not None or params.get("messages") or not isinstance(start := resume[0], RunStart):
             raise OptionsError("resume is a run's events from its RunStart on, in place of a prompt and messages")

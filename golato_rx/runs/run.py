@@ -47,10 +47,10 @@ class Deciders(Listeners[OnToolBatchComplete]):
 class Run(Readable[Event], Generic[T_co]):
     """A run that starts on the next turn of the loop or, in code without a loop, when it is first consumed.
 
-    There are two stop switches. Giving up a wait or an iteration leaves the run alive; `cancel` stops it.
+    Giving up a wait or an iteration leaves the run alive. Only `cancel`, or leaving a `with` block, stops it.
     """
 
-    __slots__ = ("_is_watched", "_queue")  # Each delta reads them.
+    __slots__ = ("_is_watched", "_queue")  # These are slots since each delta reads them.
 
     def __init__(
         self,
@@ -125,7 +125,7 @@ class Run(Readable[Event], Generic[T_co]):
         return self._unwrap_outcome()
 
     def wait(self, timeout: float | None = None) -> Result[T_co]:
-        """`result()` for code without a loop. After `timeout` seconds it raises `TimeoutError`, and the run goes on."""
+        """Block until there is a result. After `timeout` seconds this raises `TimeoutError`, and the run goes on."""
         self._prepare_to_block()
         self._release_queue()
         if not self._ended.block(lambda: self.done, timeout):
@@ -138,7 +138,7 @@ class Run(Readable[Event], Generic[T_co]):
         await self._until_done()
 
     def close(self) -> None:
-        """`aclose` for code without a loop."""
+        """Cancel, and block until the run's end. This is `aclose` for code without a loop."""
         self.cancel()
         self._prepare_to_block()
         self._ended.block(lambda: self.done)

@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 
 def start(events: Observable[Event]) -> Run[AssistantMessage]:
-    """A `Run` for any unfiltered event stream, such as that of `loop` or a bare `model(request)`."""
+    """Start a `Run` on any unfiltered event stream, such as that of `loop` or a bare `model(request)`."""
     require(isinstance(events, Observable), "events", "an observable", events)
     return Run(one_run(events, stays_on_loop=True))
 
@@ -73,13 +73,13 @@ def generate(
 def generate(
     model: Model, prompt: Prompt = None, *, output: Any = None, **params: Unpack[Params]
 ) -> Coroutine[Any, Any, Result[Any]]:
-    """Await this for the result of `stream`. Cancelling the await cancels the run."""
-    # No coroutine function itself, so that a wrong parameter is raised at the call.
+    """Run a model until it has answered, and give the `Result` when awaited. Cancelling the await cancels the run."""
+    # This is no coroutine function itself, so that a wrong parameter is raised at the call.
     return _result_of(pipeline(model, prompt, params, output), answer_of(prompt, output))
 
 
 async def _result_of(events: Observable[Event], answer: Any) -> Result[Any]:
-    """Nobody can listen or iterate here, so a `Run` would only cost time."""
+    """Subscribe and wait for the result. This makes no `Run`, since nobody could listen to it."""
     loop = asyncio.get_running_loop()
     ended: asyncio.Future[Result[Any] | BaseException] = loop.create_future()
 
@@ -115,6 +115,6 @@ def generate_sync(
 @overload
 def generate_sync(model: Model, prompt: PlainPrompt = None, **params: Unpack[Params]) -> Result[AssistantMessage]: ...
 def generate_sync(model: Model, prompt: Prompt = None, *, output: Any = None, **params: Unpack[Params]) -> Result[Any]:
-    """`generate` for scripts, threads and notebooks. Ctrl-C cancels the run, then propagates."""
+    """Do as `generate`, but block, for scripts, threads and notebooks. Ctrl-C cancels the run, then propagates."""
     with _run(pipeline(model, prompt, params, output), answer_of(prompt, output)) as run:
         return run.wait()

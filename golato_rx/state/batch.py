@@ -1,4 +1,4 @@
-"""The calls of one batch, and how far each has got."""
+"""Keeping track of the calls of one batch, and of how far each has got."""
 
 from collections.abc import Iterator
 

@@ -21,14 +21,14 @@ _NO_TEXT, _NO_THINKING = Text(""), Thinking()
 
 
 class Draft:
-    """A response under way. A part is its deltas until its end event comes, which is the truth."""
+    """A response under way. A part consists of its deltas until its end event comes, whose text then replaces them."""
 
     __slots__ = ("_calls", "_open", "_pieces", "_provider_calls", "_sources", "parts", "start")
 
     def __init__(self, start: ev.StepStart) -> None:
         self.start = start
         self.parts: list[Any] = []
-        self._pieces: dict[int, dict[str, list[Any]]] = {}  # Of each open part by its position, for each field.
+        self._pieces: dict[int, dict[str, list[Any]]] = {}  # The deltas of each open part, by position and field.
         self._open: int | None = None  # The position of the open text or thinking part.
         self._calls: dict[str, int] = {}
         self._provider_calls: dict[str, int] = {}
@@ -39,7 +39,7 @@ class Draft:
         return bool(self.parts or self._sources)
 
     def add(self, event: ev.Event) -> list[str] | None:
-        """For a delta of text or thinking, returns the list to which the caller may itself add those that follow."""
+        """Take a part event. For a delta of text or thinking, give the list to which the caller may add the next."""
         match event:
             case ev.TextDelta():
                 return self._extend(self._prose(_NO_TEXT), "text", event.delta)
@@ -101,7 +101,7 @@ class Draft:
         return len(self.parts) - 1
 
     def _prose(self, empty: Text | Thinking) -> int:
-        """The open part of that kind. A hand-written model may leave out its start event."""
+        """Give the position of the open part of that kind. A hand-written model may leave out its start event."""
         if self._open is None or type(self.parts[self._open]) is not type(empty):
             self._open = self._append(empty)
         return self._open

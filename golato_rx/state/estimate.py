@@ -24,7 +24,7 @@ _TOKENS_PER_FILE = 1_000
 
 
 def estimate_tokens(what: Request | Message | Iterable[Message] | str, /) -> int:
-    """A token for each four bytes of text, and 1,000 for each image or PDF.
+    """Estimate tokens as one for each four bytes of text, and 1,000 for each image or PDF.
 
     For a request it also counts the system prompt, the tools and the output schema.
     """

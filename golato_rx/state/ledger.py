@@ -1,4 +1,4 @@
-"""Which requests were made and what each used. Several events report on one attempt, and it is counted once."""
+"""Counting which requests were made and what each used. Several events report on one attempt, which counts once."""
 
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -10,7 +10,7 @@ from golato_rx.values.usage import NO_USAGE, Usage, charge
 
 @dataclass(slots=True, eq=False)
 class UsageEntry:
-    """One attempt or side call."""
+    """What one attempt or side call has used. It is paid for once it `has_begun`."""
 
     id: str | None
     model: str
@@ -29,6 +29,8 @@ class UsageEntry:
 
 
 class UsageLedger:
+    """The fold of a run's reports: an entry for each attempt and side call, and their total `usage`."""
+
     __slots__ = ("_by_id", "answering", "entries", "open", "usage")
 
     def __init__(self) -> None:
@@ -39,7 +41,7 @@ class UsageLedger:
         self._by_id: dict[str | None, UsageEntry] = {}
 
     def add(self, event: ev.Event) -> UsageEntry | None:
-        """Returns the entry that the event is about."""
+        """Take an event, and give the entry that it is about, if any."""
         entry: UsageEntry | None = None
         match event:
             case ev.AttemptStart(info=info):
@@ -75,7 +77,7 @@ class UsageLedger:
 
     @property
     def spent(self) -> tuple[ev.Spent, ...]:
-        """A bare `Spent(model, usage)` has the price of this run's requests to a model of that name."""
+        """A `Spent` for each entry that began. One with no price gets that of this run's requests to its model."""
         priced = {each.model: each for each in self.entries if each.price is not None}
         spent = []
         for entry in self.entries:
@@ -94,7 +96,7 @@ class UsageLedger:
         return entry
 
     def _find(self, id: str | None, model: str | None) -> UsageEntry | None:
-        """An attempt in flight. A flow that rebuilds a response may have given it another id."""
+        """Find an attempt in flight by its id, or else by its model, since a flow may have given it another id."""
         if (entry := self._by_id.get(id)) in self.open:
             return entry
         return next((each for each in self.open if each.model == model), None)

@@ -34,7 +34,7 @@ _JSON_TEXT = "JSON text, such as json.dumps(arguments)"
 
 
 class _Buffer:
-    """Growing text. Half a surrogate pair at the end of a delta waits for its other half."""
+    """A text that grows by deltas. Half a surrogate pair at the end of a delta waits for its other half."""
 
     __slots__ = ("_half", "_length", "_text")
 
@@ -44,7 +44,7 @@ class _Buffer:
         self._half = ""
 
     def write(self, delta: str) -> tuple[str, Any]:
-        """The delta to show, and the lazy `accumulated` of its event."""
+        """Add a delta. Give the text to show for it, and the lazy `accumulated` of its event."""
         if self._half or not delta.isascii():
             delta, self._half = self._half + delta, ""
             if "\ud800" <= delta[-1] <= "\udbff":
@@ -80,7 +80,7 @@ class _OpenCall:
 
 
 class Reply:
-    """Turns what a provider says into well-ordered events, the last of which holds the message.
+    """A `Reply` turns what a provider says into well-ordered events, the last of which holds the message.
 
     Parts open with their first content, and a text or thinking part ends when another part begins. `StepComplete`
     follows once the model's function has returned, so a response is never complete with its connection still in use.
@@ -296,7 +296,7 @@ class Reply:
                 return self._emit(ev.StepComplete(message, self._usage))
             error = LeakedToolCall("the model wrote a tool call as text, which the server did not read as a call")
         error = error or StreamClosedBeforeTerminal("the response ended without a finish signal")
-        if draft is not None:  # It is told of no delta, since end events say it all. These parts have had none.
+        if draft is not None:  # The draft gets end events and no deltas, so give it the parts that have not ended.
             if self._open is not None:
                 draft.add(self._take_end())
             for id, call in self._calls.items():

@@ -1,4 +1,4 @@
-"""A side call's usage, as events for the run that made it."""
+"""Turning a side call's usage into events for the run that made it."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,7 +13,7 @@ from golato_rx.values.messages import new_id
 
 
 def spending() -> Callable[[Observable[Event]], Observable[Spent]]:
-    """From the events of a run or a response, a `Spent` for what each report adds, with its price. Errors pass."""
+    """Turn the events of a run or a response into a priced `Spent` for what each report adds. Errors pass on."""
     return lambda events: linked(_Spending, one_run(events))
 
 
@@ -41,7 +41,7 @@ class NewSpending:
         return replace(now, usage=now.usage - before.usage, cost=cost)
 
     def _priced(self, entry: UsageEntry) -> UsageEntry:
-        """A bare `Spent(model, usage)` has the price of this run's requests to a model of that name."""
+        """Give an entry with no price that of this run's requests to a model of the same name."""
         if entry.price is not None or entry.time is not None:
             return entry
         known = next((each for each in self._ledger.entries if each.model == entry.model and each.price), entry)

@@ -1,4 +1,4 @@
-"""Whether a call must wait for a decision."""
+"""Deciding whether a call must wait for approval."""
 
 import asyncio
 import copy
@@ -15,7 +15,7 @@ from golato_rx.values.request import ToolLike
 
 
 def needs_approval(tool: ToolLike, call: ToolCall) -> bool | Awaitable[bool]:
-    """An awaitable only where a function of the tool's must be asked."""
+    """Say whether the call needs approval. The answer is an awaitable only if the tool's function must be asked."""
     described = describe(tool)
     rule = described.settings.approval
     if isinstance(rule, bool):
@@ -26,7 +26,10 @@ def needs_approval(tool: ToolLike, call: ToolCall) -> bool | Awaitable[bool]:
 
 
 def can_be_judged(tool: ToolLike, call: ToolCall) -> bool:
-    """False while the arguments are invalid. An earlier call may yet make them valid, as by creating a file."""
+    """Say whether the tool's approval function could be asked, which it is not while the arguments are invalid.
+
+    An earlier call of the batch may yet make them valid, as by creating a file.
+    """
     described = describe(tool)
     if described.signature is None or call.arguments is None or not callable(described.settings.approval):
         return True
@@ -56,7 +59,7 @@ async def _ask(rule: Callable[[dict[str, Any]], object], tool: Described, argume
 
 
 def _stated_defaults(tool: Described) -> Json:
-    """Those of a schema that was given by hand or by an MCP server, which no signature holds."""
+    """Give the defaults in a schema that came by hand or from an MCP server, which no signature holds."""
     properties = (tool.settings.schema or {}).get("properties", {}).items()
     return {
         name: copy.deepcopy(each["default"])

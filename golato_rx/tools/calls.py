@@ -1,4 +1,4 @@
-"""A call as the model wrote it, read against the tools that its request offered."""
+"""Reading a call as the model wrote it, against the tools that its request offered."""
 
 import re
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ _LONGEST_NAME = 256
 
 
 def tool_named(name: str, tools: Sequence[ToolLike]) -> ToolLike | None:
-    """The tool that a model means by `name`, which may have a namespace, a control token, or other letter case."""
+    """Find the tool that a model means by `name`, which may have a namespace, a control token or the wrong case."""
     for each in tools:
         if describe(each).definition.name == name:
             return each
@@ -40,7 +40,7 @@ def _letters(name: str) -> str:
 
 
 def arguments_for(tool: ToolLike | None, text: str) -> tuple[Json | None, str]:
-    """A call's arguments, or `None` if they cannot be read, and their JSON text. Valid ones stay as they are."""
+    """Give a call's arguments, or `None` if they cannot be read, and their JSON text. Valid ones stay as they are."""
     written = read_arguments(text)
     if written and may_repeat_a_key(text, written) and _unwrapped(text) is None:
         return None, text
@@ -60,7 +60,7 @@ def is_leaked_call(text: str, tools: Sequence[ToolLike]) -> bool:
 
 
 def _unwrapped(text: str) -> Json | None:
-    """The object in text that needs mending, is `null`, or was encoded more than once."""
+    """Read the object in text that needs mending, is `null`, or was encoded more than once."""
     data: object = text
     try:
         while isinstance(data, str):

@@ -1,4 +1,4 @@
-"""One call, from its arguments to the result that the model will read."""
+"""Running one call, from its arguments to the result that the model will read."""
 
 import asyncio
 import copy
@@ -97,7 +97,7 @@ async def _run(
 
 
 async def _called(function: Callable[..., Any], positional: list[Any], keywords: dict[str, Any]) -> object:
-    """What the function returns. A generator or a cursor does its work as it is read, so that is part of the call."""
+    """Call the function. A generator or a cursor does its work as it is read, so reading it is part of the call."""
     is_awaited = True
 
     def drained(value: object) -> object:

@@ -24,7 +24,7 @@ _CALL_KEYS = {*_NAME_KEYS, *ARGUMENT_KEYS, "id", "type", "index"}
 
 
 def names_called(text: str) -> list[str]:
-    """The names in a text that is nothing but calls, or else none."""
+    """Give the tools' names if the text is nothing but calls, or else none."""
     text = text.strip()
     if mark := _MARKED.match(text):
         name = _MARKED_NAME.search(text[mark.end() :])
@@ -41,7 +41,7 @@ def names_called(text: str) -> list[str]:
 
 
 def names_in_json(data: Any) -> list[str]:
-    """The names in data that is nothing but calls, as any provider writes them, or else none."""
+    """Give the tools' names if the data is nothing but calls, as any provider writes them, or else none."""
     if isinstance(data, list):
         names = [names_in_json(each) for each in data]
         return [name for each in names for name in each] if all(names) else []

@@ -1,4 +1,4 @@
-"""A function's parameters and their types, through whatever wraps it."""
+"""Reading a function's parameters and their types, through whatever wraps it."""
 
 import functools
 import inspect
@@ -19,7 +19,7 @@ class Hidden:
 
 
 def layers(function: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
-    """The function, then what each partial or decorator wraps."""
+    """Give the function, and then what each partial or decorator wraps."""
     yield function
     inner = function.func if isinstance(function, functools.partial) else getattr(function, "__wrapped__", None)
     if inner is not None:
@@ -31,7 +31,7 @@ def source_of(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def parameters_of(function: Callable[..., Any]) -> list[Parameter]:
-    """Those that are still open, each with its type resolved. A context's type is `Hidden`."""
+    """Give the parameters that no partial has bound, with their types resolved. A context's type is `Hidden`."""
     # What a partial has bound is the program's, and may be secret: the model neither sees nor sets it.
     bound = {name for each in layers(function) if isinstance(each, functools.partial) for name in each.keywords}
     parameters = [each for each in inspect.signature(function).parameters.values() if each.name not in bound]
@@ -45,7 +45,7 @@ def parameters_of(function: Callable[..., Any]) -> list[Parameter]:
 
 
 def annotated_note(hint: Any) -> str | None:
-    """The text or the `Doc` in `Annotated[...]`, unless a `Field` there has a description of its own."""
+    """Find the text or the `Doc` in `Annotated[...]`, unless a `Field` there has a description of its own."""
     extras = [extra for each in _within(hint) for extra in getattr(each, "__metadata__", ())]
     if any(getattr(each, "description", None) for each in extras):
         return None
@@ -67,7 +67,7 @@ def _resolved(written: Any, names: dict[str, Any]) -> Any:
 
 
 def _within(hint: Any) -> Iterator[Any]:
-    """The type, and those that it annotates, is a union of, or is an alias for."""
+    """Give the type, and those that it annotates, is a union of, or is an alias for."""
     yield hint
     origin = typing.get_origin(hint)
     if origin is Annotated:

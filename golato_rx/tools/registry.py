@@ -13,7 +13,7 @@ _changing = threading.RLock()  # Sync tools change a registry from their own thr
 
 
 class ToolRegistry(LiveTools):
-    """Tools by name. It is read anew at each step, so a tool can add or remove others."""
+    """A run's tools, by name. It is read anew at each step, so a tool can add or remove others."""
 
     def __init__(self, tools: Iterable[ToolLike] = (), provider_tools: Sequence[ProviderTool] = ()) -> None:
         self._by_name: dict[str, ToolLike] = {}

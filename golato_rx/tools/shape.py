@@ -37,7 +37,7 @@ class Shape:
         return self._known[id(schema)]
 
     def _get(self, keyword: str, kind: type) -> Any:
-        """Servers send schemas with anything in any place."""
+        """Read a keyword only if its value has the expected type, since servers send anything in any place."""
         value = self._node.get(keyword)
         return value if isinstance(value, kind) else kind()
 
@@ -72,7 +72,7 @@ class Shape:
 
     @cached_property
     def labels(self) -> list[Any]:
-        """The only values allowed, if they are listed."""
+        """The only values that the schema allows, if it lists them."""
         labels = [self._node["const"]] if "const" in self._node else self._get("enum", list)
         return [*labels, None] if labels and self._node.get("nullable") else labels
 

@@ -1,4 +1,4 @@
-"""A function's parameters as a JSON schema, and JSON arguments as a call to it."""
+"""Turning a function's parameters into a JSON schema, and JSON arguments into a call to it."""
 
 import inspect
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from golato_rx.values.schema import describe_faults, schema_of
 
 
 class Signature:
-    """Holds no reference to its function, so that a weak cache can keep it."""
+    """A function's schema and validator. It holds no reference to the function, so that a weak cache can keep it."""
 
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         self.description, notes = _read_docstring(source_of(function))
@@ -41,7 +41,7 @@ class Signature:
         return create_model("Arguments", __config__=ConfigDict(extra="allow" if takes_more else "forbid"), **fields)
 
     def validate(self, arguments: Json) -> dict[str, Any]:
-        """The values that the function would get, by name and with its defaults, or else a `ToolError`."""
+        """Give the values that the function would get, by name and with its defaults, or raise a `ToolError`."""
         try:
             valid = self._model.model_validate_json(dumps(arguments))
         except ValidationError as error:
@@ -57,7 +57,7 @@ class Signature:
         return values
 
     def refused(self, arguments: Json) -> set[object]:
-        """The names of the arguments that are at fault."""
+        """Give the names of the arguments that are at fault."""
         try:
             self._model.model_validate_json(dumps(arguments))
         except ValidationError as error:
@@ -67,7 +67,7 @@ class Signature:
         return set()
 
     def bind(self, values: dict[str, Any], context: Hidden) -> tuple[list[Any], dict[str, Any]]:
-        """Validated values as the positional and keyword arguments of a call."""
+        """Turn validated values into the positional and keyword arguments of a call."""
         positional, keywords = [], dict(values)
         for each in self._parameters:
             if each.kind is Parameter.POSITIONAL_ONLY:

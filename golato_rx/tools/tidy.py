@@ -18,7 +18,7 @@ Reading = tuple[Any, bool]
 
 
 class Tidier:
-    """Reads one piece of data.
+    """A `Tidier` fits one piece of data to its schema.
 
     With `drops_blanks`, null or "" in an optional field that cannot take it means that the field was left out. With
     `leaves_scalars`, "5" and "true" stay text, for a validator that reads them itself unless it was told to be strict.

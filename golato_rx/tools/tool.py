@@ -1,4 +1,4 @@
-"""`@tool`, and reading any function as a tool."""
+"""The decorator `@tool`, and the description of any function as a tool."""
 
 import contextlib
 import functools
@@ -27,6 +27,8 @@ _SETTINGS = "__golato_tool__"
 
 @dataclass(frozen=True, slots=True)
 class Settings:
+    """The keywords of `@tool`. `kind` is `"agent"` for a tool that `as_tool` made."""
+
     name: str | None = None
     description: str | None = None
     schema: Json | None = None
@@ -52,6 +54,8 @@ class ToolInfo:
 
 @dataclass(frozen=True, slots=True)
 class Described:
+    """All that a run knows of a tool. One that was declared without code has no `signature`."""
+
     definition: ToolDefinition
     settings: Settings
     signature: "Signature | None" = None
@@ -97,14 +101,14 @@ def tool(function: Any = None, /, **keywords: Any) -> Any:
 
 
 def tool_info(tool: ToolLike) -> ToolInfo:
-    """The name, definition and settings of anything in `tools`, such as an item of `request.tools`."""
+    """Give the name, definition and settings of anything in `tools`, such as an item of `request.tools`."""
     described = describe(tool)
     settings = described.settings
     return ToolInfo(described.definition, settings.timeout, settings.approval, settings.idempotent)
 
 
 def configured(function: Callable[..., Any], settings: Settings) -> Callable[..., Any]:
-    """A wrapper carries the settings, so one function can serve as two tools."""
+    """Wrap a function with settings. The wrapper carries them, so that one function can serve as two tools."""
     check_callable("a tool", function)
 
     async def call_async(*args: Any, **keywords: Any) -> Any:
@@ -125,7 +129,7 @@ def configured(function: Callable[..., Any], settings: Settings) -> Callable[...
 
 
 def describe(given: ToolLike) -> Described:
-    """A tool's definition, settings and signature, derived once for each function."""
+    """Give a tool's definition, settings and signature, which are derived once for each function."""
     if isinstance(given, ToolDefinition):
         return Described(given, _DEFAULTS)
     # `instance.method` is a new object each time that it is written.

@@ -24,7 +24,7 @@ _NO_IDS: frozenset[str] = frozenset()
 
 
 class RunMessages(tuple[Message, ...]):
-    """The messages of a run's request. Those of its later requests share one memo, which dies with the run."""
+    """The messages of one of a run's requests. Its later requests share their memo, which `folded` fills."""
 
     memo: dict[str, tuple[int, Any]]
 
@@ -37,14 +37,14 @@ class RunMessages(tuple[Message, ...]):
         return tuple, (tuple(self),)
 
     def extended(self, more: Iterable[Message]) -> "RunMessages":
-        """To be called once: the memo is right only for histories that each begin with the one before."""
+        """Give these messages and more. Call this once, as the memo is right only if each list begins with the last."""
         longer = RunMessages((*self, *more))
         longer.memo = self.memo
         return longer
 
 
 def folded(messages: Sequence[Message], key: str, fold: Callable[[T, Sequence[Message]], T], start: T) -> T:
-    """`fold(start, messages)`. Within a run it goes on from the request before, so a step works only on what is new.
+    """Give `fold(start, messages)`. In a run it goes on from the request before, so a step works only on what is new.
 
     `fold` must leave its first argument unchanged.
     """
@@ -61,7 +61,7 @@ def folded(messages: Sequence[Message], key: str, fold: Callable[[T, Sequence[Me
 
 
 def repaired(messages: Sequence[Message]) -> Sequence[Message]:
-    """The messages with their calls and results paired. What needs no repair stays the same object."""
+    """Give the messages with their calls and results paired. If they need no repair, that is the same object."""
     output, _, is_changed = folded(messages, "repaired", _with_repaired, _NOTHING_REPAIRED)
     return output if is_changed else messages
 
@@ -90,12 +90,12 @@ def _with_repaired(
 
 
 def ids_in(message: Message) -> tuple[str, ...]:
-    """The ids of a message's calls or results."""
+    """Give the ids of a message's calls or results."""
     return message.derived("ids", _ids)
 
 
 def short_id(text: str) -> str:
-    """Nine alphanumerics, which every provider takes as a call id."""
+    """Make nine letters and digits of a text, which every provider takes as a call id."""
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:9]
 
 
@@ -106,7 +106,7 @@ def _ids(message: Message) -> tuple[str, ...]:
 
 
 def _pairs(message: Message) -> list[tuple[str, str]] | None:
-    """The id and name of each call or result, or `None` if an id is blank or repeated or a call still waits."""
+    """Give the id and name of each call or result, or `None` if an id is blank or repeated or a call still waits."""
     ids = ids_in(message)
     if "" in ids or len(set(ids)) < len(ids) or (isinstance(message, ToolMessage) and message.waiting):
         return None
@@ -125,7 +125,7 @@ def _is_sound(turn: Sequence[Message]) -> bool:
 
 
 def _repair(turn: Sequence[Message], seen: set[str]) -> list[Message]:
-    """A response and all that follows it, up to the next. Results move up to their calls."""
+    """Repair one response and all that follows it, up to the next. Results move up to their calls."""
     unclaimed: dict[str, list[ToolResult]] = {}
     for message in turn:
         for result in message.results if isinstance(message, ToolMessage) else ():

@@ -21,7 +21,7 @@ Content = str | File
 COMMENTARY = "commentary"  # The `phase` in the continuity of a part that is an aside.
 
 
-_ids = random.Random()  # Our own, so that a user's `random.seed` repeats no id. They are not secrets.
+_ids = random.Random()  # We have our own generator, so that a user's `random.seed` repeats no id. Ids are no secrets.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_ids.seed)
 
@@ -185,7 +185,7 @@ class AssistantMessage(ShortRepr, Memoized):
 
     @property
     def text(self) -> str:
-        """The answer. It leaves out what the model marked as commentary on its work, unless that is all it said."""
+        """The text of the answer, without what the model marked as commentary on its work, unless that is all."""
         texts = [part for part in self.parts if isinstance(part, Text)]
         if len(texts) == 1:
             return texts[0].text
@@ -210,7 +210,7 @@ class AssistantMessage(ShortRepr, Memoized):
 
     @property
     def is_whole(self) -> bool:
-        """False when the response failed, was cut or was filtered. The calls of such a response never run."""
+        """Whether the response ended well. The calls of one that failed, was cut or was filtered never run."""
         return self.stop_reason in ("stop", "tool_calls", "pause")
 
 
@@ -291,7 +291,7 @@ _MESSAGE_CLASSES = frozenset({UserMessage, AssistantMessage, ToolMessage})
 
 
 def user(*parts: Content) -> UserMessage:
-    """A user message of text and files."""
+    """Make a user's message of text and files."""
     return UserMessage(parts)
 
 
@@ -304,7 +304,7 @@ def as_messages(messages: Iterable[Message]) -> tuple[Message, ...]:
 
 
 def unanswered(messages: Sequence[Message]) -> AssistantMessage | None:
-    """The last response, if it has calls and nothing but users' messages follows it."""
+    """Give the last response, if it has calls and nothing but users' messages follows it."""
     last = next((each for each in reversed(messages) if not isinstance(each, UserMessage)), None)
     return last if isinstance(last, AssistantMessage) and last.tool_calls else None
 

@@ -22,7 +22,7 @@ def _check_name(name: object) -> None:
 
 
 def _keep_read_only(holder: object, field: str, name: str) -> None:
-    """A copy, since its encoding is kept: a later edit of the caller's dict would show here and not be sent."""
+    """Replace a field with a read-only copy. Its encoding is kept, so a later edit of the dict would not be sent."""
     check_json_object(name, value := getattr(holder, field))
     object.__setattr__(holder, field, read_only(value))
 
@@ -42,8 +42,9 @@ ToolChoice = Literal["auto", "none", "required"] | Named
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Options(ShortRepr):
-    """Generation controls. `None` means "not sent"; zero is sent. Responses stream unless `stream` is `False`.
+    """The settings that control a generation. `None` means "not sent"; zero is sent.
 
+    Responses stream unless `stream` is `False`.
     With `cache` unset, the provider's prompt cache is used where that pays. `logprobs` is for `gx.confidence`.
     """
 
@@ -88,7 +89,7 @@ class Options(ShortRepr):
         return self.stream is not False
 
     def over(self, defaults: "Options") -> "Options":
-        """These options, with each unset field taken from `defaults` and the two `extra_body` merged."""
+        """Give these options, with each unset field taken from `defaults` and the two `extra_body` merged."""
         if defaults is NO_OPTIONS or self is NO_OPTIONS:
             return self if defaults is NO_OPTIONS else defaults
         chosen = {
@@ -104,7 +105,7 @@ NO_OPTIONS = Options()
 
 
 def merged(base: Mapping[str, Any], extra: Mapping[str, Any]) -> Json:
-    """`extra` laid over `base`, objects within objects included."""
+    """Lay `extra` over `base`, objects within objects included."""
     result = dict(base)
     for key, value in extra.items():
         both_objects = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
@@ -149,7 +150,7 @@ class LiveTools(Sequence[ToolLike]):
 
 @dataclass(frozen=True, slots=True)
 class JobHint:
-    """It says that a request is one of a job's, and how far the job's requests are the same.
+    """This says that a request is one of a job's, and how far the job's requests are the same.
 
     They share their tools, their system prompt and their first `messages`, and the next message starts with `text`.
     Without `is_repeated`, no other request is known to do so.

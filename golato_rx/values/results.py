@@ -18,7 +18,7 @@ T_co = TypeVar("T_co", covariant=True)
 
 @dataclass(frozen=True, slots=True, repr=False, kw_only=True)
 class Outcome(ShortRepr):
-    """What `Ok` and `Err` share.
+    """The fields that `Ok` and `Err` share.
 
     `messages` is the prompt and what the run added. `history` is the caller's messages and then those; it can always
     be sent again. `usage` is a lower bound, and `None` when nobody reported any. `spent` has an entry for each
@@ -35,7 +35,7 @@ class Outcome(ShortRepr):
 
     @property
     def cost(self) -> Decimal | None:
-        """Dollars, or `None` if any price is unknown, or if a priced model reported no usage at all."""
+        """The cost in dollars, or `None` if any price is unknown, or if a priced model reported no usage at all."""
         # Only `usage` tells no report from a report of zeros, once the result has been pickled or copied.
         return Tally(each if self.usage else replace(each, usage=NO_USAGE) for each in self.spent).cost
 
@@ -49,7 +49,7 @@ class Ok(Outcome, Generic[T_co]):
     final: AssistantMessage = field(kw_only=True, repr=False)
 
     def unwrap(self) -> T_co:
-        """The response."""
+        """Give the response."""
         return self.response
 
 
@@ -62,7 +62,7 @@ class Err(Outcome):
     final: AssistantMessage | None = field(default=None, kw_only=True, repr=False)
 
     def __eq__(self, other: object) -> bool:
-        """Errors compare by class and text here, so that a result is the same after its events were stored."""
+        """Compare errors by class and text, so that a result is the same after its events were stored."""
         return isinstance(other, Err) and self._compared() == other._compared()
 
     def __hash__(self) -> int:
@@ -80,5 +80,5 @@ Result: TypeAlias = Ok[T] | Err
 
 
 def outcome_of(result: Result[Any]) -> dict[str, Any]:
-    """The keywords that carry a result's record of the run over to another `Ok` or `Err`."""
+    """Give the keywords that carry a result's record of the run over to another `Ok` or `Err`."""
     return {each.name: getattr(result, each.name) for each in fields(Outcome)} | {"final": result.final}
