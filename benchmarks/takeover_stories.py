@@ -176,6 +176,7 @@ class Nested(Story):
         responses = [each.message for each in self.events_of(log, gx.StepComplete)]
         if sorted(f"{each.model}-{each.text.split()[1]}" for each in responses) != sorted(wanted):
             yield f"the log has the responses {[(each.model, each.text) for each in responses]}"
+            return
         if (asked := self.noted("asked")).total() > len(wanted) + 1:
             yield f"more than the one response that was cut was asked for again: {asked}"
         last_request = [each for each in self.events_of(log, gx.StepRequest) if len(each.request.messages) > 9][-1]

@@ -96,7 +96,7 @@ class Log:
         if head.number - cursor.number > _PAGES_AT_ONCE or (head.number > 1 and not cursor.number):
             found = await self._ask(Client.find, Find(self.key, _SNAPSHOT, until))
             number, position = found or (0, 0)
-            if number > cursor.number:
+            if cursor.number < number <= head.number:  # A later snapshot was stored after the head was read.
                 cursor = LogCursor(head.birth, number - 1, position)
         return PageReader(cursor)
 
@@ -121,8 +121,8 @@ class Log:
         """Give each page to the end of the log, and with a `watch` the later ones too. `reader` must read each."""
         head, pages = first or await self.read(reader.cursor)
         while True:
-            while pages:
-                yield head, pages.pop(0)
+            for page in pages:
+                yield head, page
             if reader.cursor.number < head.number:
                 head, pages = await self.read(reader.cursor)
             elif watch is None:

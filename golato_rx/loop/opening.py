@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from golato_rx.state.run_state import RunState
 from golato_rx.tools.context import UnfinishedRun, call_id_of
-from golato_rx.tools.tool import tool_info
+from golato_rx.tools.tool import describe
 from golato_rx.values import events as ev
 from golato_rx.values.decisions import Approval, Edit
 from golato_rx.values.errors import StreamClosedBeforeTerminal
@@ -101,7 +101,9 @@ def giving_up(state: RunState, tools: Sequence[ToolLike], runs: Mapping[str, Unf
     if (batch := state.batch) is None:
         yield from state.discards(cut)
     elif batch.running:
-        repeatable = {each.name for each in map(tool_info, tools) if each.idempotent}
+        # An `as_tool` that has reported nothing has run no tool, so it can start over.
+        safe = [each for each in map(describe, tools) if each.settings.idempotent or each.settings.kind == "agent"]
+        repeatable = {each.definition.name for each in safe}
         lost = [id for id, name in batch.running.items() if name not in repeatable and id not in runs]
         yield from [batch.interruption(id, _CUT) for id in lost]
 

@@ -9,7 +9,7 @@ from reactivex import operators as ops
 
 import golato_rx as gx
 from golato_rx.testing import call, scripted
-from tests.conversation.models import USAGE, Gate, after, of_type, parrot, results, texts, until, whole_log
+from tests.conversation.models import USAGE, Gate, after, of_type, parrot, results, texts, turns, until, whole_log
 from tests.grammar import assert_run
 
 
@@ -299,3 +299,9 @@ async def test_a_run_outlives_a_cancelled_call(chats):
     await asyncio.sleep(0)
     sending.cancel()
     assert (await until(chats(), gx.Ok))[-1].event.response.text == "re: one"
+
+
+async def test_readers_at_one_moment_each_get_every_page(chats):
+    chat = chats()
+    await turns(chat, "one", "two", "three")
+    assert await asyncio.gather(*[chat.history() for _ in range(20)]) == [await chat.history()] * 20

@@ -1,6 +1,9 @@
 """Calls that wait, in `converse` and on both kinds of store."""
 
 import asyncio
+import contextlib
+import sqlite3
+from pathlib import Path
 
 import pytest
 import reactivex as rx
@@ -11,6 +14,7 @@ import golato_rx as gx
 from tests.conversation.models import Gate, of_type, parrot, results, texts, turns, until, whole_log
 from tests.grammar import assert_run, assert_sendable
 
+SAMPLES = Path(__file__).parents[1] / "samples"
 PICTURE = gx.File.from_bytes(b"\x89PNG", "image/png")
 
 
@@ -233,3 +237,24 @@ async def test_the_agent_in_charge_outlasts_compaction_and_a_rewind_restores_the
     assert_sendable(history)
     await chat.rewind(transfer)
     assert team.agent_of(await chat.history()) == "triage"
+
+
+async def test_an_as_tool_that_was_cut_before_it_reported_anything_starts_over():
+    look = Gate("look", True)
+    params = two_deep(look.tool, asked=[])
+    events = await gx.observe(prompt="go", **params).pipe(
+        ops.take_while(lambda each: not isinstance(each, gx.ToolExecStart), inclusive=True), ops.to_list()
+    )
+    assert (await gx.generate(resume=events, **params)).response.text == "got got got look done"
+
+
+async def test_a_stored_log_with_a_refusal_a_takeover_and_half_its_answers_opens(tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "chats.db")) as database:
+        database.executescript((SAMPLES / "conversations-2-waiting.sql").read_text(encoding="utf-8"))
+    store = gx.Store(tmp_path / "chats.db")
+    chat = gx.Conversation(parrot, "sample", store=store, tools=[ask])
+    (id,) = await pending_ids(chat)
+    await chat.decide({id: gx.Answer("two")})
+    result, history = await chat.result(), await chat.history()
+    assert (result.response.text, history.refused, list(result.history)) == ('got {"n":1} two', {0}, history[1:])
+    await store.aclose()
