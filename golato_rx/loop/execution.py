@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from golato_rx.loop.stage_context import StageContext
 from golato_rx.reactive.bridge import Emit
 from golato_rx.reactive.enclosing import enclose
-from golato_rx.reactive.loops import call_on
+from golato_rx.reactive.on_loop import OnLoop
 from golato_rx.state.batch import Batch
 from golato_rx.tools.approval import needs_approval
 from golato_rx.tools.context import BeforeToolCall, ToolContext, UnfinishedRun
@@ -136,8 +137,7 @@ class Execution:
             else:
                 self._emit(chunk if type(chunk) is ev.Nested else ev.ToolExecDelta(call.id, call.name, chunk))
 
-        def on_chunk(chunk: object) -> None:
-            call_on(loop, lambda: report(chunk))
+        on_chunk = functools.partial(OnLoop(loop).call, report)
 
         def on_usage(usage: Usage, model: str | None) -> None:
             on_chunk(ev.Spent(model or call.name, usage))

@@ -4,10 +4,11 @@ import asyncio
 import functools
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
+from threading import get_ident
 from typing import Any, TypeAlias, TypeVar
 
 from golato_rx.reactive.lifetime import lifetime
-from golato_rx.reactive.loops import call_soon, running_loop
+from golato_rx.reactive.loops import call_soon
 from golato_rx.values.errors import OptionsError
 from golato_rx.values.events import Nested, Spent
 
@@ -23,13 +24,13 @@ class EnclosingRun:
     def __init__(self, on_report: OnReport, task: "asyncio.Task[Any]") -> None:
         self._on_report: OnReport | None = on_report
         self._task = task
-        self._loop = task.get_loop()
+        self._loop, self._thread = task.get_loop(), get_ident()
         self._inner: dict[asyncio.Future[Any], Callable[[], None]] = {}
         self._is_ending = False
 
     def report(self, event: Nested | Spent) -> None:
         """Add an event to the run's stream, from any thread. Once the function has ended, this does nothing."""
-        if running_loop() is not self._loop:
+        if get_ident() != self._thread:
             call_soon(self._loop, functools.partial(self.report, event))
         elif self._on_report is not None:
             self._on_report(event)

@@ -12,7 +12,7 @@ from golato_rx.reactive.link import Link
 from golato_rx.reactive.loops import wait_for_tasks
 from golato_rx.state.run_state import RunState
 from golato_rx.values.errors import Aborted, GolatoError, ModelError, StreamClosedBeforeTerminal
-from golato_rx.values.events import AttemptDiscarded, Event, Failed, Nested, RunStart, Spent
+from golato_rx.values.events import AttemptDiscarded, Event, Failed, Nested, RunStart, Spent, ToolExecDelta
 
 Out = TypeVar("Out")
 
@@ -43,6 +43,8 @@ class Guard(Link[Event, Out]):
             return self.accept_inner(event)
         if self._failure is not None and not _leaves_it_last(event, self._failure):
             self._go_on_after_failure(is_same_run=kind is not RunStart)
+        if kind is ToolExecDelta and state.batch is not None and event.id in state.batch.running:
+            return self.emit(event)  # Progress changes no state, and `as_tool` reports it for each token.
         if kind is not Failed:
             return self.accept(event)
         state.delta_type = None
@@ -138,4 +140,4 @@ def _leaves_it_last(event: Event, failure: Failed) -> bool:
     """Whether the stream may still end on a failure after this event: a side call's report, or that failure again."""
     if type(event) is Failed and event.message is not None and failure.message is not None:
         return event.message.id == failure.message.id
-    return type(event) is Spent or type(event) is Nested
+    return type(event) is Spent
