@@ -7,7 +7,7 @@
 A model gives one `response`. A `Failed` that more events follow is one that a stock `catch` has caught.
 """
 
-from enum import Enum
+from enum import StrEnum
 
 from golato_rx.state.run_state import RunState
 from golato_rx.values import events as ev
@@ -18,7 +18,7 @@ from golato_rx.values.waiting import open_batch
 _GAVE_A_RUN = "gave a run: use gx.as_tool or gx.delegate, or pipe the run through gx.nested"
 
 
-class Response(Enum):
+class Response(StrEnum):
     """How far a model's response has got. Each value completes the error's sentence."""
 
     NOT_BEGUN = "before its response"

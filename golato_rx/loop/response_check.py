@@ -69,11 +69,8 @@ class ResponseCheck:
         subject = lost_edit(written.events, self._part_events, written.message, message)
         if subject is None and message.parts == written.message.parts and not written.is_corrected:
             subject = None if are_deltas_of(self.deltas, written.events) else "deltas"
-        if self._start not in (
-            None,
-            StepStart(message.id, message.model),
-            StepStart(message.id, written.message.model),
-        ):
+        start = self._start
+        if start and (start.id != message.id or start.model not in (message.model, written.message.model)):
             subject = "StepStart"
         if subject is not None:
             raise OptionsError(

@@ -35,12 +35,15 @@ class OpenBatch:
 
 def open_batch(messages: Sequence[Message]) -> OpenBatch | None:
     """Find the calls that the messages end on, apart from users' messages, unless all of them have their results."""
-    earlier = (each for each in reversed(messages) if not isinstance(each, UserMessage))
-    last = next(earlier, None)
-    results = last if isinstance(last, ToolMessage) and last.waiting else None
-    if results is not None:
-        last = next((each for each in earlier if isinstance(each, AssistantMessage)), None)
-    return OpenBatch(last, results) if isinstance(last, AssistantMessage) and last.tool_calls else None
+    results = None
+    for message in reversed(messages):
+        if isinstance(message, AssistantMessage):
+            return OpenBatch(message, results) if message.tool_calls else None
+        if isinstance(message, ToolMessage) and results is None:
+            if not message.waiting:
+                return None
+            results = message
+    return None
 
 
 def waiting_in(history: Iterable[Message]) -> tuple[Waiting, ...]:
