@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from golato_rx.state.run_state import RunState
 from golato_rx.tools.context import UnfinishedRun, call_id_of
-from golato_rx.tools.tool import describe
+from golato_rx.tools.tool import Settings, describe
 from golato_rx.values import events as ev
 from golato_rx.values.decisions import Approval, Edit
 from golato_rx.values.errors import StreamClosedBeforeTerminal
@@ -101,11 +101,12 @@ def giving_up(state: RunState, tools: Sequence[ToolLike], runs: Mapping[str, Unf
     if (batch := state.batch) is None:
         yield from state.discards(cut)
     elif batch.running:
-        # An `as_tool` that has reported nothing has run no tool, so it can start over.
-        safe = [each for each in map(describe, tools) if each.settings.idempotent or each.settings.kind == "agent"]
-        repeatable = {each.definition.name for each in safe}
-        lost = [id for id, name in batch.running.items() if name not in repeatable and id not in runs]
-        yield from [batch.interruption(id, _CUT) for id in lost]
+        settings = {each.definition.name: each.settings for each in map(describe, tools)}
+        for id, name in list(batch.running.items()):
+            tool = settings.get(name, Settings())
+            # An `as_tool` that has reported neither events nor tokens has run no tool, so it can start over.
+            if not (id in runs or tool.idempotent or (tool.kind == "agent" and id not in batch.usage)):
+                yield batch.interruption(id, _CUT)
 
 
 def unfinished_step(state: RunState, past: Sequence[ev.Event]) -> ev.Event | None:

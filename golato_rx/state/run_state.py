@@ -20,14 +20,15 @@ _PAUSES = ("approval", "pending")
 
 
 class RunState:
-    """What the events so far come to. Give it those of a run, of one step or of a bare model, unfiltered.
+    """The state that the events so far add up to. Give it those of a run, of one step or of a bare model, unfiltered.
 
     `history` and `messages` are as in a `Result`, but leave out a response that is under way. `final` is the last
     whole response, `step` the number of the last `StepRequest`, `stopped` the reason of a `Stopped`, and `failed` the
     `Failed` that the events end on. `awaits_response` is true from a request until its response has ended.
+    `pending` lists the calls that a paused run waits on.
     """
 
-    # Each delta reads the first two. One of the class `delta_type` needs only to be appended to `deltas`.
+    # A delta of the class `delta_type` needs only to be appended to `deltas`. They are slots, as each delta reads them.
     __slots__ = ("__dict__", "delta_type", "deltas")
 
     def __init__(self, events: Iterable[ev.Event] = ()) -> None:
@@ -77,11 +78,11 @@ class RunState:
 
     @property
     def spent(self) -> tuple[ev.Spent, ...]:
-        """One for each attempt that began, and each side call."""
+        """A `Spent` for each attempt that began, and for each side call."""
         return self.ledger.spent
 
     def failure(self, error: GolatoError) -> ev.Failed:
-        """`Failed`, with the partial message that the events have shown."""
+        """Make a `Failed` with the partial message that the events have shown."""
         usage = self.ledger.answering.usage if self.ledger.answering else None
         return ev.Failed(error, self.draft.partial(error, usage) if self.draft else None)
 
@@ -111,7 +112,7 @@ class RunState:
         yield self.failure(error)
 
     def result(self) -> Result[AssistantMessage]:
-        """How the run ended. For one that was cut short, first add the events of `closing`."""
+        """Give the run's result. For a run that was cut short, first add the events of `closing`."""
         final, failed, stopped = self.final, self.failed, self.stopped
         last: list[Message] = []
         if failed and failed.message:
@@ -202,6 +203,7 @@ class RunState:
         self.final, self.batch, self.awaits_response = response or self.final, Batch(start), False
 
     def _show_edits(self, response: AssistantMessage, calls: tuple[ToolCall, ...]) -> AssistantMessage:
+        """Put calls that a decision has edited in the history, in place of those that the model wrote."""
         by_id = {call.id: call for call in calls}
         parts = [by_id.get(part.id, part) if isinstance(part, ToolCall) else part for part in response.parts]
         edited = replace(response, parts=tuple(parts))

@@ -30,7 +30,9 @@ from golato_rx.values.usage import Usage
 if TYPE_CHECKING:
     from golato_rx.values.results import Result
 
-StoppedReason: TypeAlias = str  # Ours are "max-steps", "token-limit", "finish", "approval" and "pending".
+StoppedReason: TypeAlias = (
+    str  # The built-in reasons are "max-steps", "token-limit", "finish", "approval" and "pending".
+)
 T = TypeVar("T")
 
 
@@ -55,7 +57,7 @@ def _so_far(name: str) -> Callable[[type[T]], type[T]]:
 
 
 def _text_delta(cls: type[T]) -> type[T]:
-    """A frozen dataclass's own `__init__` takes twice as long, for every token."""
+    """Give a delta's class a quicker `__init__`. A frozen dataclass's own takes twice as long, for every token."""
     set_delta, set_accumulated = vars(cls)["delta"].__set__, vars(cls)["accumulated"].__set__
 
     def init(event: T, delta: str, accumulated: Any) -> None:
@@ -178,7 +180,7 @@ class TextStart(ShortRepr):
 @_text_delta
 @dataclass(frozen=True, slots=True, repr=False)
 class TextDelta(ShortRepr):
-    """More text. `accumulated` is the part so far, computed when read."""
+    """The open text part has more text. `accumulated` is the part so far, computed when read."""
 
     type: ClassVar[Literal["text:delta"]] = "text:delta"
     delta: str
@@ -206,7 +208,7 @@ class TextEnd(ShortRepr):
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Citations(ShortRepr):
-    """Sources that belong to no one piece of text."""
+    """The response cites sources that belong to no one piece of text."""
 
     type: ClassVar[Literal["citation"]] = "citation"
     citations: tuple[Citation, ...]
@@ -225,7 +227,7 @@ class ThinkingStart(ShortRepr):
 @_text_delta
 @dataclass(frozen=True, slots=True, repr=False)
 class ThinkingRawDelta(ShortRepr):
-    """More of the model's own reasoning."""
+    """The open thinking part has more of the model's own reasoning."""
 
     type: ClassVar[Literal["thinking:raw-delta"]] = "thinking:raw-delta"
     delta: str
@@ -235,7 +237,7 @@ class ThinkingRawDelta(ShortRepr):
 @_text_delta
 @dataclass(frozen=True, slots=True, repr=False)
 class ThinkingSummaryDelta(ShortRepr):
-    """More of the provider's summary of the reasoning."""
+    """The open thinking part has more of the provider's summary of the reasoning."""
 
     type: ClassVar[Literal["thinking:summary-delta"]] = "thinking:summary-delta"
     delta: str
@@ -273,7 +275,7 @@ class ToolRequest(ShortRepr):
 @_so_far("accumulated")
 @dataclass(frozen=True, slots=True, repr=False)
 class ToolArgsDelta(ShortRepr):
-    """More of a call's arguments, as JSON text."""
+    """An open call has more of its arguments, as JSON text."""
 
     type: ClassVar[Literal["tool:args-delta"]] = "tool:args-delta"
     id: str
@@ -301,7 +303,7 @@ class ProviderToolStart(ShortRepr):
 
 @dataclass(frozen=True, slots=True, repr=False)
 class ProviderToolInput(ShortRepr):
-    """What a provider tool was asked to do."""
+    """A provider tool was asked to do `input`."""
 
     type: ClassVar[Literal["provider-tool:input"]] = "provider-tool:input"
     id: str
@@ -542,7 +544,7 @@ Event = (
     | Stopped
 )
 
-# For `type(event) in ...`, which is several times faster than `isinstance` with a union.
+# These sets are for `type(event) in ...`, which is several times faster than `isinstance` with a union.
 PART_EVENTS: frozenset[type] = frozenset(get_args(PartEvent))
 REPORT_EVENTS: frozenset[type] = frozenset(get_args(ReportEvent))
 DELTA_EVENTS: frozenset[type] = frozenset({TextDelta, ThinkingRawDelta, ThinkingSummaryDelta, ToolArgsDelta})

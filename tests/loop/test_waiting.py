@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import pytest
 import reactivex as rx
 from reactivex import operators as ops
@@ -372,3 +373,28 @@ async def test_a_dump_has_the_messages_of_a_waiting_agent_once(tools):
             )
             == each[-2:]
         )
+
+
+async def test_an_agent_whose_events_were_not_stored_does_not_start_over(tools, ran):
+    setup = team(tools, [], ("look", "{}"))
+    events, _ = await played(prompt="Go", **setup)
+    cut = max(at for at, each in enumerate(events) if isinstance(each, gx.Spent))
+    del ran[:]
+    result = await gx.generate(**setup, resume=[each for each in events[:cut] if not isinstance(each, gx.Nested)])
+    assert (ran, "may have taken effect" in result.response.text) == ([], True)
+
+
+@pytest.mark.parametrize(
+    "name", ["anthropic:claude-haiku-4-5", "openai:gpt-5-mini", "google:gemini-2.5-flash", "groq:m"]
+)
+async def test_a_bare_model_can_be_sent_a_history_that_waits(tools, name):
+    bodies = []
+
+    def provider(request):
+        bodies.append(request.content.decode())
+        return httpx.Response(400, json={})
+
+    paused = await gx.generate(prompt="Go", **team(tools, [], ASK))
+    model = gx.model(name, api_key="made-up", client=httpx.AsyncClient(transport=httpx.MockTransport(provider)))
+    await model(gx.Request(paused.history, tools=tools)).pipe(gx.accumulate())
+    assert ("may have taken effect" in bodies[0], "PRIVATE" in bodies[0], "clerk" in bodies[0]) == (True, False, False)
