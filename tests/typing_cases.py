@@ -155,3 +155,11 @@ async def calls_that_wait(model: gx.Model) -> None:
     resumed = await gx.generate(model, messages=paused.history, tools=[clerk], approvals=answers, output=Person)
     assert_type(resumed, gx.Result[Person])
     await gx.generate(model, "Never mind.", messages=gx.give_up_waiting(paused.history, mixed))
+
+
+def scores(model: gx.Model) -> None:
+    taught = gx.Instruct("Who? {{text}}", Person).with_examples([({"text": "Ann"}, Person(name="Ann"))])
+    score = gx.evaluate(gx.patient(model), taught, "rows.csv", expected={"name": "who"}, pack=20)
+    assert_type(score, gx.Evaluation[Person])
+    assert_type(score.wrong[0].result, gx.Result[Person])
+    assert_type(score.compare(gx.evaluate(model, taught, [{"text": "Ann"}]))["name"], gx.Share)

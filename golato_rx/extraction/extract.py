@@ -58,6 +58,7 @@ def extract(
 
     A row's failure is its own `Err`. The job waits out rate limits and outages, until `patience` seconds pass with no
     success. It raises at a bad API key or a spent quota, and once `give_up_after` rows in a row have failed.
+    After a first success, it takes 1,000 rows that fail for reasons of their own, such as answers that do not parse.
 
     With `checkpoint`, which needs `key` or `share`, a success is stored before it is yielded, and is replayed for any
     job that could have produced it. `version` stands for your own code, such as tools and stages: change it with them.

@@ -299,7 +299,7 @@ def test_an_allowance_that_runs_out_late_in_a_job_is_heeded(run):
         reply.finish()
 
     run(gx.extract(model, ECHO, [{"n": 1}] * 120, concurrency=1))
-    assert (times[99], times[100] >= 60) == (0, True)
+    assert (times[99], times[100]) == (0, pytest.approx(0.6, abs=0.1))  # One of 100 is back after 60 s / 100.
 
 
 @pytest.mark.parametrize("keywords", [{}, {"max_retries": 0}, {"concurrency": 3, "ordered": True}])

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any, cast
 
 from pydantic import SkipValidation
 from typing_extensions import TypeAliasType, TypedDict
@@ -18,6 +18,7 @@ from golato_rx.state.estimate import estimate_tokens
 from golato_rx.structured.examples import example_turn
 from golato_rx.structured.instruct import Instruct
 from golato_rx.structured.json_schema import with_references
+from golato_rx.structured.output import output_for
 from golato_rx.values.errors import OptionsError
 from golato_rx.values.jsontext import Json, dumps
 from golato_rx.values.messages import Content, Message, UserMessage, as_messages
@@ -126,7 +127,10 @@ def _with_rows(parts: Sequence[Content], ids: Sequence[str], lines: Sequence[str
 
 
 def _type_of_pack(output: Any, ids: list[str]) -> Any:
-    answer = TypeAliasType(_ANSWER, SkipValidation[output])  # type: ignore[misc]  # The alias puts it in `$defs`, once.
+    """Make a pack's type. A row's stands once in its `$defs`, where pydantic puts object classes and aliases."""
+    answer: Any = Annotated[output, SkipValidation]
+    if not isinstance(output, type) or output_for(output).is_wrapped:
+        answer = cast(Any, TypeAliasType)(_ANSWER, answer)
     return TypedDict("Answers", dict.fromkeys(ids, answer))  # type: ignore[operator]
 
 
