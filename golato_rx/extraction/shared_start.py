@@ -50,10 +50,11 @@ class SharedStart:
         sizes = [] if _is_batched(self._model) else [each.min_cached_tokens for each in marking]
         self._least_tokens = min(sizes, default=math.inf)  # Rows wait for no shorter start, and never in a batch.
         self._longest_wait = min(_LONGEST_WAIT, (plan.params.get("deadline") or _LONGEST_WAIT * 4) / 4)
-        row_count = len(plan.rows) if isinstance(plan.rows, Sized) else None
+        per_request = plan.pack.size if plan.pack else 1
+        request_count = math.ceil(len(plan.rows) / per_request) if isinstance(plan.rows, Sized) else None
         # With one row at a time, a second request cannot show itself before the first has gone.
-        self._has_second = plan.concurrency == 1 and (row_count or 0) > 1
-        self._expects_second = bool(marking) and plan.concurrency > 1 and row_count != 1
+        self._has_second = plan.concurrency == 1 and (request_count or 0) > 1
+        self._expects_second = bool(marking) and plan.concurrency > 1 and request_count != 1
         self._first_rows: list[tuple[Request, str]] = []  # Two rows' first requests, each with its text before slots.
         self._waiting: list[_HeldRequest] = []
         self._leader: _HeldRequest | None = None

@@ -65,6 +65,8 @@ def with_originals(request: Request, proposed: Request) -> Request:
         request = replace(request, output=proposed.output) if request.output == schema_of(proposed.output) else request
     if request.instruct is None and proposed.instruct is not None:
         request = replace(request, instruct=proposed.instruct)
+    if request.hint is None:  # It is not stored, and a stage that builds its own request knows nothing of it.
+        request = replace(request, hint=proposed.hint)
     if request.tools != proposed.tools:
         originals = dict(zip(definitions(proposed.tools), proposed.tools, strict=True))
         tools = [originals.get(each, each) if isinstance(each, ToolDefinition) else each for each in request.tools]

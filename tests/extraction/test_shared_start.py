@@ -99,3 +99,11 @@ async def test_a_request_that_a_cache_replays_writes_nothing_so_the_next_goes_ah
     await run(model, LONG, ROWS[:1])
     assert await run(model, LONG) == [True] * 4
     assert claude.answered_before == [0, 1, 2, 2]
+
+
+async def test_packs_share_their_instructions():
+    claude, rows = Claude(), [{"word": number} for number in range(6)]
+    await run(claude.model, gx.Instruct(LONG.prompt, int), rows, pack=2, give_up_after=None)
+    [first], [second], [third] = claude.marks[:3]
+    assert RULES in first == second == third
+    assert claude.answered_before[:2] == [0, 1]

@@ -144,3 +144,8 @@ async def test_a_job_is_marked_only_where_its_shared_start_ends(name):
 async def test_a_job_that_shares_only_its_tools_marks_those():
     body = await sent_with_hint("anthropic", gx.JobHint(0, "", True), gx.user("Row"), system=None, tools=[weather])
     assert marked(body) == ["weather"]
+
+
+async def test_a_request_that_a_stage_builds_anew_is_still_marked():
+    anew = gx.prepare(lambda step: gx.Request(step.request.messages, "Other rules", step.request.tools))
+    assert marked(await sent_by_run("anthropic", "Hi", tools=[weather], stages=[anew])) == ["Other rules", "Hi"]
