@@ -59,7 +59,8 @@ async def give_title(page: UIChat, anew: bool = False) -> None:
 
 def on_exit_signal(action: Callable[[], None]) -> None:
     """Call `action` on Ctrl-C or SIGTERM, before uvicorn's own handler."""
-    loop, handlers = asyncio.get_running_loop(), {}
+    loop = asyncio.get_running_loop()
+    handlers: dict[int, Any] = {}
 
     def handle(number: int, frame: object) -> None:
         loop.call_soon_threadsafe(action)

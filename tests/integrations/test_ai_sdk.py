@@ -436,3 +436,9 @@ def test_a_stages_own_feedback_does_not_reach_the_browser():
     hint = gx.prepare(lambda step: gx.Feedback(gx.user("An internal note")))
     run = gx.observe(scripted("No number", "7"), gx.Instruct("How many?", int), reasks=1, stages=[hint])
     assert "steering-message" not in [each["type"] for each in chunks_of(run)]
+
+
+@pytest.mark.parametrize(("answer", "last"), [("7", "finish"), ("No number", "error"), (call("pay"), "finish")])
+def test_a_typed_run_fails_when_its_answer_does_not_parse_but_not_when_it_waits(answer, last):
+    pay = gx.tool(name="pay", approval=True)(lambda: "paid")
+    assert types_of(chunks_of(gx.observe(scripted(answer), "Hi", output=int, tools=[pay])))[-1] == last

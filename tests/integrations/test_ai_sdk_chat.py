@@ -227,6 +227,8 @@ async def test_only_a_post_with_message_id_edits_and_its_repeat_changes_nothing(
         await ui.post(said("changed", id="b"))
     for frames in await asyncio.gather(*[each.post(edited("B", "b")) for each in (ui, other)]):
         assert text_of(await read(frames)) == "Uno"
+    with pytest.raises(gx.OptionsError, match="taken back"):
+        await ui.post(edited("C", "c"))
     await read(await ui.post(said("d")))
     assert text_of(await read(await other.post(edited("B", "b")))) == "Uno"
     assert await texts_of(ui) == ["a", "One", "B", "Uno", "d", "Dos"]
@@ -548,3 +550,99 @@ async def test_a_watcher_on_another_worker_ends_up_with_what_load_gives(open_cha
         assert watch.state["kept"] == 3
         await ui.chat.delete()
         await watch.reading
+
+
+@pytest.mark.parametrize("script", [["Half", hang()], ["Half", call("pay", amount=1)]], ids=["running", "paused"])
+async def test_a_fork_shows_nothing_as_under_way_or_waiting(open_chat, script):
+    ui = open_chat(scripted(script), tools=Pay().tools)
+    await ui.post(said("a"))
+    await until_it_shows(ui, "approval-requested" if "pay" in repr(script) else "Half")
+    fork = UIChat(await ui.chat.fork("copy"))
+    async with watching(fork) as watch:
+        await watch.until(lambda: watch.state)
+    state = await fork.load()
+    assert (watch.messages, watch.state["busy"], state["busy"]) == (state["messages"], False, False)
+    assert {part.get("state") for each in state["messages"] for part in each["parts"]} <= {None, "done", "output-error"}
+
+
+async def test_steering_that_a_guardrail_refuses_is_marked_and_its_prompt_is_not(open_chat):
+    gate = Gate("look")
+    model = gx.guardrail(scripted(call("look"), "Never shown"), lambda request: request.messages[-1].text != "bad")
+    ui = open_chat(model, tools=[gate.tool])
+    frames = await ui.post(said("a"))
+    await gate.begun.wait()
+    await ui.steer(said("bad"))
+    gate.open.set()
+    assert "message-metadata" not in types_of(await read(frames))
+    for prompt, answer in ((await ui.load())["messages"], to_ui(await ui.chat.history())):
+        [steering] = [each for each in answer["parts"] if each["type"] == "steering-message"]
+        assert ("metadata" in prompt, steering.get("metadata")) == (False, {"refused": True})
+
+
+@pytest.mark.parametrize("seed", range(4))
+async def test_whatever_is_edited_decided_or_stopped_the_page_agrees_with_the_history(open_chat, seed):
+    choose, pay, readers = random.Random(seed), Pay(), []
+
+    def talker(*names):
+        @gx.custom_model("any")
+        async def model(request, reply):
+            reply.text("word ")
+            await asyncio.sleep(choose.random() / 100)
+            for _ in range(choose.choice([0, 1, 1, 2])):
+                name = choose.choice(names)
+                reply.tool_call(None, name, {"pay": '{"amount": 1}', "desk": '{"prompt": "Go"}'}.get(name, "{}"))
+            if choose.random() < 0.1:
+                raise gx.BadRequest("no")
+            reply.finish()
+
+        return model
+
+    def locate() -> str:
+        raise gx.Pending()
+
+    desk = gx.as_tool(talker("pay", "locate"), name="desk", description="Helps.", tools=[*pay.tools, locate])
+    chats = [open_chat(talker("pay", "locate", "desk"), tools=[*pay.tools, locate, desk], max_steps=3) for _ in "ab"]
+    workers = [UIChat(each.chat, nested={"desk"}, browser_tools={"locate"}) for each in chats]
+
+    def answering(message):
+        def answered(part):
+            if part.get("state") == "approval-requested":
+                approval = part["approval"] | {"approved": choose.random() < 0.7}
+                return part | {"state": "approval-responded", "approval": approval}
+            return part | {"state": "output-available", "output": "Oslo"} if part["type"] == "tool-locate" else part
+
+        return {"message": message | {"parts": [answered(each) for each in message["parts"]]}}
+
+    async with watching(workers[0]) as watch:
+        for turn in range(20):
+            ui = choose.choice(workers)
+            messages = (await ui.load())["messages"]
+            old = choose.choice([each["id"] for each in messages if each["role"] == "user"] or ["none"])
+            bodies = [said(f"text {turn}"), edited(f"text {turn}", old), anew(f"text {turn}", old)]
+            bodies += [answering(messages[-1])] * 5 if messages and messages[-1]["role"] == "assistant" else []
+            if (chance := choose.random()) < 0.2:
+                await (ui.chat.stop() if chance < 0.1 else ui.steer(bodies[0]))
+            else:
+                try:
+                    readers.append(asyncio.create_task(read(await ui.post(choose.choice(bodies)))))
+                except gx.OptionsError as error:
+                    assert "answers no request" in str(error)
+            await asyncio.sleep(choose.random() / 20)
+        await ui.chat.result()
+        assert "The response failed." not in json.dumps(await asyncio.gather(*readers))
+        state = await ui.load()
+        await watch.until(lambda: not watch.state["busy"] and watch.messages == state["messages"])
+    items = [each for message in state["messages"] for each in (message, *message["parts"])]
+    shown = [each["parts"][0]["text"] for each in items if "parts" in each and each.get("role") != "assistant"]
+    assert shown == [each.text for each in await ui.chat.history() if isinstance(each, gx.UserMessage)]
+    asked = [each["toolCallId"] for each in items if each.get("state") in ("approval-requested", "input-available")]
+    assert {each.call.id for each in (await ui.chat.status()).pending} <= set(asked)
+    assert bool(asked) == bool((await ui.chat.status()).pending)
+
+
+async def test_a_watcher_is_told_when_its_store_is_gone(open_chat):
+    async with watching(open_chat(scripted())) as watch:
+        await watch.until(lambda: watch.state)
+        await open_chat.stores[0].aclose(grace=0)
+        await watch.reading
+    assert types_of(watch.chunks) == ["data-chat", "error"]

@@ -54,8 +54,10 @@ async function watch() {
   while (!signal.aborted && !document.hidden) {
     try {
       for await (const chunk of chunks(await request(`${route}/watch`, { signal }))) {
+        if (chunk.type === "error") throw new Error(chunk.errorText);
         if (chunk.type === "data-chat") showState(chunk.data);
-        else apply(chat.messages.at(-1), chunk), redrawSoon();
+        else apply(chat.messages.at(-1), chunk);
+        redrawSoon();
       }
     } catch {
       if (signal.aborted) return;

@@ -104,12 +104,13 @@ class UIChat:
         return view
 
     async def _send(self, message: Json, on_busy: OnBusy) -> int:
+        """Store a message unless it was stored before, and give its position."""
         prompt, id, before = prompt_in(message), optional_string(message, "id"), await self.chat.status()
         position = await self.chat.send(prompt, on_busy=on_busy, id=id)
         if position <= before.position:
             async for entry in read_log(self.chat, position - 1, position):
                 if entry.event != Received(prompt, id):
-                    raise OptionsError(f"another message has the id {id!r}: to edit it, post that id as messageId")
+                    raise OptionsError(f"the stored message {id!r} is edited only by a post with that messageId")
         return position
 
     async def _replace(self, message: Json, on_busy: OnBusy, answers_anew: bool) -> int:
@@ -118,6 +119,8 @@ class UIChat:
         while True:
             view = await self._view(status := await self.chat.status())
             if (old := view.find(id, status)) is None:
+                if id in view.taken_back and not answers_anew:
+                    raise OptionsError(f"the message {id!r} has been taken back, so it cannot be edited")
                 return await self._send(message, on_busy)
             is_same = ui_parts(prompt.parts) == ui_parts(old.message.parts)
             if is_same and not answers_anew and view.could_be_posted_again(old):
@@ -143,9 +146,9 @@ class UIChat:
                     return
 
     async def _decide(self, posted: list[PostedDecision]) -> Observable[str]:
+        """Store those of the client's decisions that are new, and give the frames of what follows them."""
         while True:
-            await self._wait_for_next_run()  # A message that was just sent may give the calls up.
-            end = (await self.chat.status()).position
+            end = (await self._wait_for_next_run()).position  # A message that was just sent may give the calls up.
             answered = await find_answered(read_log(self.chat, 0, end), posted, self._settings.browser_tools)
             try:
                 if answered.new:
@@ -156,6 +159,7 @@ class UIChat:
                     raise
 
         def goes_on(result: Logged) -> bool:
+            """Whether the client has this result already, or it is the pause that an early answer was for."""
             waiting = result.event.pending if answered.is_early and isinstance(result.event, Ok | Err) else ()
             return result.position <= answered.position or any(each.call.id in answered.new for each in waiting)
 

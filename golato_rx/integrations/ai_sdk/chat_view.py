@@ -35,12 +35,14 @@ class ChatView:
     """The UI messages of a stored chat, as of the last entry that was added. `seed` is what came before the log.
 
     `phase` is "running" during a run, "paused" while only a decision would start the next, and otherwise "idle".
+    `taken_back` has the UI ids of the users' messages that a rewind has removed.
     """
 
     def __init__(self, seed: History, settings: WriterSettings) -> None:
         self.transcript = Transcript(settings)
         self.transcript.replay(seed)
         self.phase: Literal["idle", "running", "paused"] = "idle"
+        self.taken_back: set[str] = set()
         self._seed_ids = {each["id"] for each in self.transcript.messages()}
         self._taken: dict[int, tuple[str, Received]] = {}  # It has the shown messages with their UI ids, by position.
         self._last_received = 0
@@ -82,11 +84,15 @@ class ChatView:
         self.phase = "idle"
         if position in self._taken:  # Otherwise it was still queued.
             self.transcript.cut(self._taken[position][0])
-            while self._taken.popitem()[0] != position:
-                pass
+            while position in self._taken:
+                _, (id, _) = self._taken.popitem()
+                self.taken_back.add(id)
 
     def state(self, status: ConversationStatus) -> UIChatState:
         """Give what the page shows. `status` must be of the position that this view has come to."""
+        if self.phase == "paused" and not (status.pending or status.is_busy):  # It is a fork, in which nothing waits.
+            self.transcript.writer.answer_rest()
+            self.phase = "idle"
         messages = self.transcript.messages()
         queued = [user_message(each.message, _queued_id(each)) for each in status.queued]
         if queued and self.phase == "idle":  # Its run is about to begin.

@@ -23,7 +23,10 @@ def frame(type: str, /, **fields: object) -> str:
     return f"data: {_encode(chunk)}\n\n"
 
 
-def delta_frames(type: str, field: str, /, **fields: object) -> Callable[[str], str]:
-    """Give a function from a delta to its frame. All the rest of the frame is encoded only once."""
-    head = frame(type, **fields, **{field: ""}).removesuffix('""}\n\n')
-    return lambda delta: f"{head}{encode_basestring_ascii(delta)}}}\n\n"
+def delta_frames(type: str, /, **fields: object) -> Callable[[str], str]:
+    """Give a function from a delta to its frame, in which it takes the place of the last value, an empty text.
+
+    All the rest of the frame is encoded only once.
+    """
+    head, _, tail = frame(type, **fields).rpartition('""')
+    return lambda delta: f"{head}{encode_basestring_ascii(delta)}{tail}"

@@ -1,9 +1,9 @@
 """Writes the inner runs that the application has named as `data-nested` parts."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
-from golato_rx.integrations.ai_sdk.frames import frame
+from golato_rx.integrations.ai_sdk.frames import delta_frames, frame
 from golato_rx.integrations.ai_sdk.response_writer import Send
 from golato_rx.values import events as ev
 from golato_rx.values.errors import Aborted
@@ -17,6 +17,7 @@ class _InnerRun:
 
     name: str
     id: str
+    delta_frame: Callable[[str], str]
     state: str = "new"
     responses: list[str] = field(default_factory=list)
     deltas: list[str] = field(default_factory=list)  # These are of the response under way.
@@ -54,8 +55,7 @@ class NestedWriter:
             case ev.TextDelta():
                 gap = "\n\n" if run.responses and not run.deltas else ""
                 run.deltas.append(event.delta)
-                data = {"name": run.name, "id": run.id, "delta": gap + event.delta}
-                self._send(frame("data-nested-delta", data=data, transient=True))
+                self._send(run.delta_frame(gap + event.delta))
             case ev.StepStart() | ev.AttemptDiscarded(shown=True) if run.deltas:
                 run.end_response("")
                 self._show(run, "running")
@@ -86,7 +86,9 @@ class NestedWriter:
                 self._show(run, "aborted")
 
     def _new_run(self, nested: ev.Nested) -> _InnerRun:
-        self._in_last_step.append(run := _InnerRun(nested.name, nested.id))
+        data = {"name": nested.name, "id": nested.id, "delta": ""}
+        run = _InnerRun(nested.name, nested.id, delta_frames("data-nested-delta", transient=True, data=data))
+        self._in_last_step.append(run)
         return run
 
     def _resumed(self, first: object) -> _InnerRun | None:

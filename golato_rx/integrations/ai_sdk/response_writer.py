@@ -34,7 +34,7 @@ class _OpenPart:
 
     def __init__(self, kind: str, send: Send) -> None:
         self.kind, self._id, self._send = kind, new_id(kind), send
-        self._frame = delta_frames(f"{kind}-delta", "delta", id=self._id)
+        self._frame = delta_frames(f"{kind}-delta", id=self._id, delta="")
         self._deltas: list[str] = []
         send(frame(f"{kind}-start", id=self._id))
 
@@ -96,7 +96,7 @@ class ResponseWriter:
                 self._end_thinking(Thinking(event.raw, event.summary, self._continuity))
             case ev.ToolRequest(id=id):
                 self.calls[id] = ToolCall(id, event.name, None)
-                self._argument_frames[id] = delta_frames("tool-input-delta", "inputTextDelta", toolCallId=id)
+                self._argument_frames[id] = delta_frames("tool-input-delta", toolCallId=id, inputTextDelta="")
                 self._send(frame("tool-input-start", toolCallId=id, toolName=event.name))
             case ev.ToolCallEnd():
                 self._call(event.call)

@@ -14,10 +14,12 @@ from golato_rx.integrations.ai_sdk.message_writer import MessageWriter
 from golato_rx.integrations.ai_sdk.settings import WriterSettings, as_names
 from golato_rx.integrations.ai_sdk.signing import Signer
 from golato_rx.readers.accumulate import with_result
+from golato_rx.readers.parse_answer import parse_answer
 from golato_rx.state.one_run import is_overlap
 from golato_rx.values import events as ev
 from golato_rx.values.errors import Aborted, GolatoError, StreamClosedBeforeTerminal
 from golato_rx.values.messages import Message, UserMessage, new_id
+from golato_rx.values.request import Request
 from golato_rx.values.results import Err, Ok, Result
 
 _OPENINGS = (ev.RunStart, ev.StepRequest, ev.AttemptStart, ev.StepStart)
@@ -60,6 +62,7 @@ class _Stream:
         self._writer = MessageWriter(self._frames.append, settings)
         self._has_started = self._has_joined_late = False
         self._prompt: Message | None = None
+        self._request: Request | None = None  # It is the last one that was sent.
         self._kinds: set[type] = set()  # It has the class of each event so far.
 
     def add(self, event: Any) -> None:
@@ -68,8 +71,10 @@ class _Stream:
                 self._start(event)
             self._kinds.add(type(event))
             self._writer.add(event)
-            if isinstance(event, Ok | Err) and self._refuses_prompt(event):
-                self._writer.mark(refused=True)
+            if type(event) is ev.StepRequest:
+                self._request = event.request
+            elif type(event) is Ok or type(event) is Err:
+                self._take_result(event)
         except Exception as error:
             return self.end(error)
         return self._flush()
@@ -101,12 +106,18 @@ class _Stream:
         if goes_on and isinstance(first, ev.RunStart) and first.history:
             self._writer.go_on_from(first.history)
 
+    def _take_result(self, result: Result[Any]) -> None:
+        if self._refuses_prompt(result):
+            self._writer.mark(refused=True)
+        elif isinstance(result, Ok) and not result.pending and self._request is not None:
+            self._writer.take_result(parse_answer(result.final, self._request))
+
     def _refuses_prompt(self, result: Result[Any]) -> bool:
         """Whether the run refused the prompt that it began on, which `from_ui` must then leave out."""
         if self._prompt is None:
             return False
         whole = replace(result, messages=(self._prompt, *result.messages))
-        return 0 in refused_prompts(whole, [self._prompt], has_sent=ev.StepRequest in self._kinds)
+        return 0 in refused_prompts(whole, [self._prompt], has_sent=self._request is not None)
 
     def _flush(self) -> None:
         frames = self._frames

@@ -33,6 +33,7 @@ def watch_frames(chat: Conversation, settings: WriterSettings) -> Observable[str
                     yield each
         except GolatoError as error:
             log_failure(error)
+            yield frame("error", errorText=f"The chat cannot be followed ({type(error).__name__}).")
         yield DONE
 
     keep_alive = rx.interval(_KEEP_ALIVE_SECONDS).map(lambda _: _KEEP_ALIVE)
