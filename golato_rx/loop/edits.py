@@ -82,6 +82,7 @@ class _ResponseEdits:
         self.text = TextEdits()
         self._given: list[ev.Event] = []  # The other part events.
         self._shown: list[ev.Event] = []
+        self._is_streamed = False  # A stage that lets no part event out has only turned streaming off.
         self._is_complete = False
 
     def before(self, event: ev.Event) -> None:
@@ -91,6 +92,7 @@ class _ResponseEdits:
             self._given.append(event)
 
     def after(self, event: ev.Event) -> ev.Event:
+        self._is_streamed = True
         if type(event) in TEXT_EVENTS:
             return self.text.after(event)
         self._shown.append(event)
@@ -104,7 +106,7 @@ class _ResponseEdits:
                 "a stage repeated StepComplete, but a step has one response. To ask again, emit Feedback"
             )
         self._is_complete = True
-        if subject := lost_edit(self._given, self._shown, given, event.message):
+        if self._is_streamed and (subject := lost_edit(self._given, self._shown, given, event.message)):
             raise OptionsError(
                 f"a stage changed the events of a response's {subject}, but the run goes by its message: edit the "
                 "message of StepComplete too, in a flow"

@@ -64,7 +64,7 @@ class ResponseCheck:
         """Refuse a flow that edited the events of a `Reply`, and left its message as it was."""
         written = self.as_written.get(message.id)
         self.as_written.clear()  # Tasks that outlive the step may still have it in their context.
-        if written is None:
+        if written is None or not (self._part_events or self.deltas):  # With no part events, it just does not stream.
             return
         subject = lost_edit(written.events, self._part_events, written.message, message)
         if subject is None and message.parts == written.message.parts and not written.is_corrected:

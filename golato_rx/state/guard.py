@@ -1,4 +1,4 @@
-"""Passing events on within the grammar, however their source ends or is interrupted."""
+"""The base of operators that keep a stream of events well formed, however its source ends or is interrupted."""
 
 import asyncio
 from dataclasses import replace
@@ -18,7 +18,9 @@ Out = TypeVar("Out")
 
 
 class Guard(Link[Event, Out]):
-    """Folds its source into `state`. Subclasses see each event but deltas and `Nested` in `accept`.
+    """An operator that folds its source into `state`. A subclass gets each event in `accept`, and the end in `ended`.
+
+    For speed, a delta that follows another of its class skips `accept`, and a `Nested` goes to `accept_inner`.
 
     A source that fails or just stops, as a hand-written model may, gets the `Failed` that it left out. One that goes on
     after a `Failed`, as behind a stock `catch`, has it turned into an `AttemptDiscarded`.
@@ -110,6 +112,7 @@ class Guard(Link[Event, Out]):
         super().release()
 
     def _go_on_after_failure(self, is_same_run: bool) -> None:
+        """Turn the held `Failed` into discards, since more events have come. One that ended a whole run stays."""
         failure, state = self._failure, self.state
         if failure is None or not (is_same_run and state.awaits_response):
             self._accept_failure()
@@ -120,7 +123,7 @@ class Guard(Link[Event, Out]):
             self.accept(discard)
 
     def _accept_failure(self) -> bool:
-        """Whether the events end on a `Failed`."""
+        """Pass on any `Failed` that was held, and say whether the events end on one."""
         failure, self._failure = self._failure, None
         if failure is not None:
             for event in (*self.state.closing_inner_runs(failure.error), failure):
@@ -128,6 +131,7 @@ class Guard(Link[Event, Out]):
         return failure is not None or self.state.failed is not None
 
     def _close(self, error: GolatoError) -> None:
+        """Emit the events that end whatever is under way, and then fail."""
         self._is_closing, self._cleaning_up, self._failure = True, (), None
         for event in self.state.closing(error):
             self.accept(event)

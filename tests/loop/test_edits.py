@@ -349,3 +349,10 @@ async def test_a_last_prepare_sees_the_edits_and_its_compaction_does_not_make_th
     result = await gx.generate(model, "New 4111", messages=earlier, stages=stages[::order])
     assert "4111" not in repr(saw) + gx.dump_messages(model.requests[0].messages)
     assert [each.text for each in result.history] == ["Summary", "Kept 4111", "B", "New 4111", "C"]
+
+
+@pytest.mark.parametrize("where", ["stage", "flow"])
+async def test_dropping_every_part_event_only_turns_streaming_off(where):
+    whole = ops.filter(lambda event: not isinstance(event, gx.PartEvent))
+    (plain, *_), (result, *_) = await play("well"), await play("well", **{where: whole})
+    assert said(result) == said(plain)
