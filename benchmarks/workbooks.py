@@ -1,6 +1,7 @@
 """`enrich_file` from xlsx to xlsx, beside loading and saving with openpyxl: `python benchmarks/workbooks.py 100000`.
 
-The requests' own cost is the CPU of `extract` on the same rows, with the same checkpoint and model.
+The requests' own cost is the CPU of `extract` on the same rows. They share 50 responses, so that it is small, and its
+noise does not hide the rest.
 """
 
 import resource
@@ -41,7 +42,7 @@ def job() -> tuple[Any, Any]:
         reply.text("glad")
         reply.finish(usage=gx.Usage(20, 10))
 
-    return instant, gx.Instruct("Judge: {{review}}")
+    return instant, gx.Instruct("Judge: {{shop}}")
 
 
 def enrich(source: Path, rows: int) -> None:
@@ -54,8 +55,8 @@ def enrich(source: Path, rows: int) -> None:
 def requests_alone(source: Path, rows: int) -> None:
     import golato_rx as gx
 
-    reviews = ({"review": REVIEW.format(n)} for n in range(rows))
-    for done in gx.extract(*job(), reviews, share=True, checkpoint=source.with_name("job.db"), progress=False):
+    shops = ({"shop": f"Shop {n % 50}"} for n in range(rows))
+    for done in gx.extract(*job(), shops, share=True, checkpoint=source.with_name("job.db"), progress=False):
         assert done.result.ok
 
 

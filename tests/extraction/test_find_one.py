@@ -67,6 +67,13 @@ async def test_a_passage_in_the_models_own_words_keeps_its_whole_chunk():
     assert ("Made up" in sent[-1], "The buyer is Wren." in sent[-1], len(sent[-1]) < len(TEXT)) == (False, True, True)
 
 
+@pytest.mark.parametrize("full", [json.dumps([*"abcdefghijkl"]), gx.testing.reply('["a", "b', stop_reason="length")])
+async def test_a_chunk_whose_list_is_full_or_cut_is_kept_whole(full):
+    model = gx.testing.scripted(full, "[]", "Done")
+    await gx.find_one(model, gx.Instruct("Sum up."), ". ".join("abcdefghijklmnop"), size=40, overlap=0, concurrency=1)
+    assert "l. m. \n" in model.requests[-1].messages[0].text
+
+
 async def test_passages_that_overflow_the_context_are_narrowed_down_again():
     def pick(text):
         return re.findall(r"buyer is \w+|total is \d+" + "|Clue" * ("Nothing" in text), text)

@@ -1,10 +1,13 @@
 """One answer about a text of any length: first the passages that bear on it, and then the question."""
 
+import asyncio
 import itertools
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, TypeVar, Unpack
+from typing import Annotated, Any, TypeVar, Unpack
+
+from pydantic import WithJsonSchema
 
 from golato_rx.extraction.documents.chunks import Chunk, checked_document, chunks_of
 from golato_rx.extraction.extract import extract
@@ -13,7 +16,7 @@ from golato_rx.formats.document import Document
 from golato_rx.models.model import Model
 from golato_rx.structured.instruct import Instruct
 from golato_rx.structured.source import Source, SourceIndex, folded
-from golato_rx.values.errors import ContextOverflow, GolatoError, OptionsError
+from golato_rx.values.errors import ContextOverflow, GolatoError, OptionsError, ParseError
 from golato_rx.values.events import Spent
 from golato_rx.values.jsontext import dumps
 from golato_rx.values.messages import user
@@ -24,6 +27,11 @@ from golato_rx.wires.shared.encoding import wanted_output
 
 T = TypeVar("T")
 
+# With no limit in the schema, a small model repeats itself until its output is full. A longer list is still read.
+_MOST_PASSAGES = 12
+_Passages = Annotated[
+    list[str], WithJsonSchema({"type": "array", "items": {"type": "string"}, "maxItems": _MOST_PASSAGES})
+]
 _GATHER = (
     "A task will be done on a long document, by a reader who sees only the passages that you pick. Do not do the task. "
     "From the part of the document that is attached last, copy word for word each passage that bears on it. "
@@ -80,7 +88,7 @@ class _Search:
         task, *material = instruct.with_source("").render().parts
         wanted = wanted_output(Request((user(),), output=None if instruct.output is str else instruct.output))
         form = _FORM + dumps(wanted.schema).decode() if wanted else ""
-        self._gather = Instruct(_GATHER, list[str]).fill(task=task, form=form)
+        self._gather = Instruct(_GATHER, _Passages).fill(task=task, form=form)
         for each in material:
             self._gather = self._gather.attach(each)
 
@@ -89,12 +97,16 @@ class _Search:
         results = await self._run(parts, lambda part: self._gather.attach(self._text_of(part), "Part of the document"))
         spans = []
         for part, result in results:
+            if _was_cut(result):  # It had more to copy than its output may hold.
+                spans += part
+                continue
             if isinstance(result, Err):
                 result.error.add_note(
                     f"find_one could not read the text from offset {part[0].start} to {part[-1].end}."
                 )
                 return result
             spans += self._places(result.response, part)
+            await asyncio.sleep(0)  # Searching all the parts of a long document would hold up the event loop.
         return _joined(self._document.text, spans)
 
     async def answer(self, spans: list[Chunk]) -> Result[Any]:
@@ -122,12 +134,13 @@ class _Search:
         results: list[tuple[list[Chunk], Result[Any]]] = []
         failures: list[Err] = []
         rows = itertools.takewhile(lambda _: not failures, parts)
-        job = extract(self._model, ask, rows, key=lambda part: part[0].start if part else 0, **self._keywords)
+        keywords: JobKeywords = {**self._keywords, "give_up_after": None}  # One failure ends it, and a cut is none.
+        job = extract(self._model, ask, rows, key=lambda part: part[0].start if part else 0, **keywords)
         try:
             async for done in job:
                 results.append((done.row, done.result))
                 self._spent += () if done.replayed else done.result.spent
-                failures += [done.result] if isinstance(done.result, Err) else []
+                failures += [done.result] if isinstance(done.result, Err) and not _was_cut(done.result) else []
         except OptionsError:
             raise
         except GolatoError as error:  # A job raises what would fail every row, such as a spent budget.
@@ -138,7 +151,9 @@ class _Search:
         return _GAP.join(self._document.text[start:end] for start, end in spans)
 
     def _places(self, passages: list[str], part: list[Chunk]) -> list[Chunk]:
-        """Find each passage. If one was not copied word for word, its whole part is kept, so that nothing is lost."""
+        """Find each passage. So that nothing is lost, all of the part is kept if one is absent or the list is full."""
+        if len(set(passages)) == _MOST_PASSAGES:
+            return part
         index = SourceIndex(Source(self._document, tuple(part)))
         spans = []
         for piece in (piece for passage in passages for piece in passage.split(_GAP.strip())):
@@ -147,6 +162,11 @@ class _Search:
                     return part
                 spans += [_sentence_around(self._document.text, *place) for place in places]
         return spans
+
+
+def _was_cut(result: Result[Any]) -> bool:
+    is_unparsed = isinstance(result, Err) and isinstance(result.error, ParseError)
+    return is_unparsed and result.final is not None and result.final.stop_reason == "length"
 
 
 def _sentence_around(text: str, start: int, end: int) -> Chunk:

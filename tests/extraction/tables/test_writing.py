@@ -180,6 +180,7 @@ def test_a_source_that_changes_meanwhile_is_not_matched_with_the_answers(convert
             "\ufeffn;review;answer;error\r\n1;é;é;\r\n".encode(),
         ),
         ("in.tsv", "n\treview\n1\ta".encode("utf-16"), ".csv", "\ufeffn,review,answer,error\n1,a,a,\n".encode()),
+        ("in.csv", b'"a\nb",review\r\n1,a', ".csv", b'"a\nb",review,answer,error\r\n1,a,a,\r\n'),
         ("in.csv", b"n;review\r1;a\r", ".tsv", b"n\treview\tanswer\terror\r1\ta\ta\t\r"),
     ],
 )

@@ -62,7 +62,8 @@ def read_delimited(path: Path, wanted: Wanted, encoding: str | None) -> Table:
     table = grid.Body(header, lines, "line").table(lambda rows: _checked_widths(rows, header))
     if table.short_rows and not deque(text(), 1)[0].endswith(("\n", "\r")):
         _check_last_line(deque(lines(), 1)[0], header, table)
-    line_end = _LINE_END.search(next(itertools.islice(text(), header.number - 1, None)))
+    last_header_line = header.number + len(_LINE_END.findall(" ".join(header.cells)))
+    line_end = _LINE_END.search(next(itertools.islice(text(), last_header_line - 1, None)))
     layout = TextLayout(
         path.suffix.lower(),
         None if separator == _NO_SEPARATOR else separator,
