@@ -169,6 +169,7 @@ if TYPE_CHECKING:
     from golato_rx.flows.batches.batched import Batched, batched
     from golato_rx.flows.budget import Budget, Charges
     from golato_rx.flows.cache import cache
+    from golato_rx.flows.cascade import Cascade, CascadeReport, cascade
     from golato_rx.flows.guardrail import guardrail
     from golato_rx.flows.handoffs import Agent, Handoffs, handoffs
     from golato_rx.flows.identity import Origin, origins_of, request_identity
@@ -177,6 +178,7 @@ if TYPE_CHECKING:
     from golato_rx.flows.patience.patient import patient
     from golato_rx.flows.pool import pool
     from golato_rx.flows.rate_limit import rate_limit
+    from golato_rx.flows.vote import vote
     from golato_rx.readers.attempts import AttemptSummary, attempts
     from golato_rx.readers.confidence import Confidence, confidence
     from golato_rx.readers.deltas import deltas
@@ -220,6 +222,10 @@ else:
         "Budget": "flows.budget",
         "Charges": "flows.budget",
         "cache": "flows.cache",
+        "Cascade": "flows.cascade",
+        "CascadeReport": "flows.cascade",
+        "cascade": "flows.cascade",
+        "vote": "flows.vote",
         "guardrail": "flows.guardrail",
         "Agent": "flows.handoffs",
         "Handoffs": "flows.handoffs",
@@ -282,6 +288,8 @@ __all__ = [
     "Budget",
     "BudgetExceeded",
     "BufferFull",
+    "Cascade",
+    "CascadeReport",
     "Charges",
     "Citation",
     "Citations",
@@ -428,6 +436,7 @@ __all__ = [
     "batched",
     "cache",
     "call_off_loop",
+    "cascade",
     "chat",
     "compact",
     "confidence",
@@ -505,6 +514,7 @@ __all__ = [
     "tool_info",
     "user",
     "validate",
+    "vote",
     "waiting_in",
     "wire",
     "with_result",

@@ -20,6 +20,7 @@ FEATURES = {
     "delegate": ["runs/delegate.py"],
     "handoffs": ["flows/handoffs.py"],
     "guardrail": ["flows/guardrail.py"],
+    "vote and cascade": ["flows/vote.py", "flows/cascade.py", "flows/choosing"],
     "map_text": ["flows/map_text.py"],
     "bedrock": ["wires/bedrock"],
 }
@@ -29,6 +30,7 @@ HELPERS = [
     *["values.checks", "values.extras", "values.jsontext", "values.plain", "values.short_repr", "values.price"],
     *["values.tally", "values.lru", "values.verdicts", "values.forks", "structured.source"],
     *["sqlite.file", "sqlite.file_lock", "sqlite.format"],
+    "flows.members",
     "runs.tracing",  # It finds the current span, which a user would ask OpenTelemetry for.
 ]
 

@@ -33,7 +33,7 @@ def options_for(model: Model, options: Options | None) -> Options:
 
 def _needs_stream(model: Model, options: Options) -> bool:
     if not isinstance(model, NamedModel):  # There is no telling what a function does with the deltas.
-        return not isinstance(model, Flow) or model.needs_stream or model.version != TRANSPARENT
+        return not isinstance(model, Flow) or model.needs_stream or not (model.version == TRANSPARENT or model.chooses)
     options = options.over(model.info.options)
     is_asked = options.stream or any(name.startswith("stream") for name in options.extra_body or ())
     if options.max_output_tokens is None:  # Claude must be sent a limit, and ours is then above that length.

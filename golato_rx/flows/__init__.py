@@ -3,5 +3,6 @@
 `flow` is the type that they all give, and `identity` reads it for caches and checkpoints. An `Attempt` is one request
 whose events a flow may hold back. `retry`, `fallback` and `race` are a `Contest` of attempts, and `pool` is a
 `fallback` that chooses its models late. `rate_limit` and `metered` make requests wait in a `RequestQueue`: the first by
-a `Pace` that it learns, the second by a `Budget`. Flows with several parts have a folder.
+a `Pace` that it learns, the second by a `Budget`. `vote` and `cascade` read whole answers and choose one, with
+the parts in `choosing`. Other flows with several parts have a folder too.
 """

@@ -40,7 +40,9 @@ def cache(model: Model, path: str | os.PathLike[str] | None = None, *, ttl: floa
     origins_of(model)  # A model that is refused must leave no file behind.
     store = MemoryStore(ttl) if path is None else FileStore(Path(path).expanduser().absolute(), ttl)
     cached = Cached(model, _AcceptedResponses(store))
-    return Flow(functools.partial(_cached_unless_fresh, model, cached), (model,), TRANSPARENT, on_refused=cached.forget)
+    function = functools.partial(_cached_unless_fresh, model, cached)
+    place = store if path is None else Path(path).expanduser().resolve()
+    return Flow(function, (model,), TRANSPARENT, on_refused=cached.forget, store=place)
 
 
 def _cached_unless_fresh(model: Model, cached: Model, request: Request) -> Observable[StepEvent]:

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from reactivex import Observable
 
 from golato_rx.flows.attempt import Attempt
-from golato_rx.flows.flow import TRANSPARENT, Flow, flows_in
+from golato_rx.flows.flow import TRANSPARENT, Flow
 from golato_rx.models.model import Model
 from golato_rx.reactive.link import Link, linked
-from golato_rx.values.checks import check_model
-from golato_rx.values.errors import Aborted, GolatoError, ModelError, OptionsError, ParseError, ValidationFailed
+from golato_rx.values.errors import Aborted, GolatoError, ModelError, ParseError, ValidationFailed
 from golato_rx.values.events import AttemptDiscarded, Failed, StepEvent, StepStart
 from golato_rx.values.request import Request
 from golato_rx.wires.shared.failures import is_bad_sample
@@ -150,17 +149,3 @@ class _Attempts(Link[StepEvent, StepEvent]):
 
 def _is_retryable(error: GolatoError) -> bool:
     return isinstance(error, ModelError) and error.retryable
-
-
-def checked_models(flow: str, models: tuple[Model, ...]) -> tuple[Model, ...]:
-    """The models of a flow that turns from one to another, once they are found fit for that."""
-    if not models:
-        raise OptionsError(f"{flow} needs at least one model")
-    for model in models:
-        check_model(model)
-        if any(each.request_check is not None for each in flows_in(model)):
-            raise OptionsError(
-                f"another model of this {flow} would answer a prompt that the guardrail inside it refused: "
-                f"put the guardrail around the {flow}"
-            )
-    return models

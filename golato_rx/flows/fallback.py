@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from golato_rx.flows.contest import Contest, checked_models
+from golato_rx.flows.contest import Contest
+from golato_rx.flows.members import checked_models
 from golato_rx.models.model import Model
 from golato_rx.values.checks import check_callable
 from golato_rx.values.errors import GolatoError

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Final, TypeAlias
 
@@ -19,6 +19,7 @@ TRANSPARENT: Final = "transparent"
 
 FlowFunction: TypeAlias = Callable[[Request], Observable[StepEvent] | Awaitable[Observable[StepEvent]]]
 Check: TypeAlias = Callable[[AssistantMessage], object | Awaitable[object]]
+ResponseCheck: TypeAlias = Callable[[Request, AssistantMessage], object | Awaitable[object]]
 RequestCheck: TypeAlias = Callable[[Request], object | Awaitable[object]]
 
 
@@ -30,7 +31,9 @@ class Flow:
     `version` is `TRANSPARENT` if each answer is one that one of `models` gave to the same request. `check` is what an
     answer must also pass, as in `validate`, and `request_check` what a prompt must, as in `guardrail`. `concurrency`
     is how many requests it wants to have at once. `needs_stream` says that it times the parts of a response, so a job
-    must not ask for one body. A flow that keeps answers has `on_refused`, to hear of each that `validate` refuses.
+    must not ask for one body. A flow that keeps answers has `on_refused`, to hear of each that `validate` refuses,
+    and `store`, the place where it keeps them. `chooses` says that it reads whole answers and shows one, as `vote` and
+    `cascade` do. `response_check(request, message)` is what any stored response must pass to be replayed.
     """
 
     function: FlowFunction = field(repr=False)
@@ -41,6 +44,9 @@ class Flow:
     needs_stream: bool = False
     request_check: RequestCheck | None = None
     on_refused: Callable[[AssistantMessage], None] | None = field(default=None, repr=False)
+    store: Hashable | None = field(default=None, repr=False)
+    chooses: bool = False
+    response_check: ResponseCheck | None = None
 
     @property
     def name(self) -> str | None:

@@ -3,13 +3,14 @@
 Digests of this data are stored, so a change in it makes users pay again for every answer that they have kept.
 """
 
+import functools
 import hashlib
 import inspect
 import json
-from collections.abc import Awaitable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass, fields, replace
 
-from golato_rx.flows.flow import TRANSPARENT, Check, Flow, RequestCheck
+from golato_rx.flows.flow import TRANSPARENT, Check, Flow, RequestCheck, ResponseCheck
 from golato_rx.flows.validate import is_answer
 from golato_rx.models.model import Model, NamedModel
 from golato_rx.reactive.enclosing import enclose_once
@@ -28,12 +29,13 @@ _SAME_ANSWER = ("stream", "cache")  # These options change only how an answer tr
 class Origin:
     """One source of a model's answers: a named model, or a flow with a version.
 
-    Its answers must pass `checks`, and the prompts that reach it must pass `request_checks`.
+    Its answers must pass `checks`, all its responses `response_checks`, and the prompts that reach it `request_checks`.
     """
 
     model: Model
     checks: tuple[Check, ...] = ()
     request_checks: tuple[RequestCheck, ...] = ()
+    response_checks: tuple[ResponseCheck, ...] = ()
 
     def identity(
         self, options: Options = NO_OPTIONS, *, address: bool = True, output_limit: bool = True, headers: bool = False
@@ -50,6 +52,7 @@ class Origin:
             [
                 origin.identity(options, address=address, output_limit=output_limit, headers=headers)
                 | _present(checks=len(origin.checks), request_checks=len(origin.request_checks))
+                | _present(response_checks=len(origin.response_checks))
                 for origin in _origins(each)
             ]
             for each in models
@@ -58,7 +61,7 @@ class Origin:
 
     @property
     def has_checks(self) -> bool:
-        return bool(self.checks or self.request_checks)
+        return bool(self.checks or self.request_checks or self.response_checks)
 
     def refusal(self, message: AssistantMessage, request: Request | None = None) -> str | Awaitable[str | None] | None:
         """Why the checks refuse a response or its `request`, or `None`. With an async check it is an awaitable."""
@@ -67,6 +70,8 @@ class Origin:
             questions += [(check, request) for check in self.request_checks]
         if is_answer(message):
             questions += [(check, message) for check in self.checks]
+        if request is not None:
+            questions += [(functools.partial(check, request), message) for check in self.response_checks]
         return first_refusal(questions)
 
     async def accepts(self, message: AssistantMessage, request: Request | None = None) -> bool:
@@ -80,7 +85,7 @@ def origins_of(model: Model) -> list[Origin]:
 
     A plain function, or a flow with no version, could answer anything and is an `OptionsError`.
     """
-    origins = list(_origins(model))
+    origins = _origins(model)
     for each in [origin.model for origin in origins]:
         if not (isinstance(each, NamedModel) or (isinstance(each, Flow) and each.version is not None)):
             raise OptionsError(
@@ -90,18 +95,26 @@ def origins_of(model: Model) -> list[Origin]:
     return origins
 
 
-def _origins(
-    model: Model, checks: tuple[Check, ...] = (), request_checks: tuple[RequestCheck, ...] = ()
-) -> Iterator[Origin]:
-    if isinstance(model, Flow) and model.check is not None:
-        checks = (model.check, *checks)
-    if isinstance(model, Flow) and model.request_check is not None:
-        request_checks = (*request_checks, model.request_check)
-    if isinstance(model, Flow) and model.version == TRANSPARENT and model.models:
-        for each in model.models:
-            yield from _origins(each, checks, request_checks)
-    else:
-        yield Origin(model, checks, request_checks)
+def _origins(model: Model) -> list[Origin]:
+    if not isinstance(model, Flow):
+        return [Origin(model)]
+    is_transparent = model.version == TRANSPARENT and bool(model.models)
+    origins = [origin for each in model.models for origin in _origins(each)] if is_transparent or model.chooses else []
+    if not is_transparent:
+        # An answer that a flow has chosen must still pass the checks of one of the models that it chose from.
+        are_checked = bool(origins) and all(each.has_checks for each in origins)
+        origins = [replace(each, model=model) for each in origins] if are_checked else [Origin(model)]
+    return [_with_checks_of(model, each) for each in origins]
+
+
+def _with_checks_of(flow: Flow, origin: Origin) -> Origin:
+    """Add the checks of a flow around `origin`, in the order in which a request and its response meet them."""
+    return Origin(
+        origin.model,
+        (*origin.checks, flow.check) if flow.check is not None else origin.checks,
+        (flow.request_check, *origin.request_checks) if flow.request_check is not None else origin.request_checks,
+        (*origin.response_checks, flow.response_check) if flow.response_check is not None else origin.response_checks,
+    )
 
 
 def request_identity(request: Request) -> Json:

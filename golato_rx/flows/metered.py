@@ -46,7 +46,7 @@ def metered(model: Model, budget: Budget) -> Model:
                 f"a limit in dollars needs the price of {info.name:.200}: build it with price=gx.Price(...), "
                 "install the extra golato_rx[prices] for a preset's list prices, or limit tokens"
             )
-    hides_start = any(each.check or each.request_check for each in flows_in(model))
+    hides_start = any(each.check or each.request_check or each.chooses for each in flows_in(model))
     return Flow(_Metered(model, budget, tuple(infos), hides_start), (model,), TRANSPARENT)
 
 
@@ -73,7 +73,7 @@ class _Metered:
     model: Model
     budget: Budget
     infos: tuple[ModelInfo, ...]
-    hides_start: bool  # A `validate` inside holds a response back, so one that is cancelled may have begun unseen.
+    hides_start: bool  # A flow inside holds a response back, so one that is cancelled may have begun unseen.
 
     def __call__(self, request: Request) -> Observable[ev.StepEvent]:
         account = account_of(self.budget)

@@ -13,11 +13,12 @@ from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
 from reactivex.disposable import CompositeDisposable, Disposable
 
 from golato_rx.flows.fallback import fallback
-from golato_rx.flows.flow import TRANSPARENT, Flow, flow, flows_in, models_in
+from golato_rx.flows.flow import TRANSPARENT, Flow, flow, models_in
+from golato_rx.flows.members import checked_models
 from golato_rx.models.model import Model, NamedModel
 from golato_rx.reactive.dispatcher import Dispatcher
 from golato_rx.values import errors
-from golato_rx.values.checks import check_model, check_number
+from golato_rx.values.checks import check_number
 from golato_rx.values.events import PART_EVENTS, StepComplete, StepEvent
 from golato_rx.values.forks import watch_forks
 from golato_rx.values.lru import LruCache
@@ -36,14 +37,7 @@ def pool(*models: Model, cooldown: float = 30) -> Model:
     trial request then brings it back. A `BadRequest` or a `ContextOverflow` is not handed over, since each model
     would refuse it.
     """
-    if not models:
-        raise errors.OptionsError("pool needs at least one model")
-    for model in models:
-        check_model(model)
-        if any(each.request_check is not None for each in flows_in(model)):
-            raise errors.OptionsError(
-                "another member would answer a prompt that the guardrail refused: put the guardrail around the pool"
-            )
+    checked_models("pool", models)
     check_number("cooldown", cooldown, zero=True)
     return Flow(_Pool(models, cooldown), models, TRANSPARENT)
 

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from golato_rx.flows.contest import Contest, checked_models
+from golato_rx.flows.contest import Contest
+from golato_rx.flows.members import checked_models
 from golato_rx.models.model import Model
 from golato_rx.values.checks import check_number
 

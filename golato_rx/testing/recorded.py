@@ -45,7 +45,7 @@ def recorded(model: Model, path: str | os.PathLike[str], *, record: bool | None 
     require(isinstance(record, bool | None), "record", "True, False or None", record)
     file = Path(path).expanduser().absolute()
     recording = _Recording(model, file, not file.exists() if record is None else record)
-    return Flow(Cached(model, recording), (model,), TRANSPARENT)
+    return Flow(Cached(model, recording), (model,), TRANSPARENT, store=file)
 
 
 class _Recording:

@@ -242,6 +242,9 @@ def test_what_works_on_one_rows_answer_is_refused(tmp_path):
         ("tools", (model, DOUBLE), {"provider_tools": [gx.ProviderTool("web_search")]}),
         ("function", (model, lambda row: DOUBLE), {}),
         ("validate", (gx.retry(gx.validate(model, bool)), DOUBLE), {}),
+        ("vote", (gx.cache(gx.vote(model, model)), DOUBLE), {}),
+        ("cascade", (gx.cascade(model, claude, accept=bool), DOUBLE), {}),
+        ("cascade", (gx.retry(gx.cascade(model, claude, agreement=0.9)), DOUBLE), {}),
         ("batched", (gx.fallback(gx.batched(claude, tmp_path / "db"), model), DOUBLE), {}),
         ("pack", (model, DOUBLE), {"pack": 0}),
     ]:

@@ -100,6 +100,8 @@ def _obstacle(model: Model, params: Params) -> str | None:
     for flow in flows_in(model):
         if isinstance(flow, Batched):
             return "batched, where asking for a row again would take another day"
+        if flow.chooses:
+            return "vote or cascade, which would choose among whole packs and not among one row's answers"
         if flow.check is not None:
             return "validate, whose check would get a whole pack's answer. Use a validator of the output type"
     return None

@@ -60,7 +60,8 @@ def batched(
     if isinstance(price := model.info.price, ListPrice):  # On the model, where a budget looks before it reserves.
         model = replace(model, info=replace(model.info, price=replace(price, batch=True)))
     function = _Batching(Submissions(api(model), BatchFile(path), poll), size, wait)
-    return Batched(function, (model,), TRANSPARENT, concurrency=size, on_refused=function.forget_answer)
+    file = function.submissions.file.path
+    return Batched(function, (model,), TRANSPARENT, concurrency=size, on_refused=function.forget_answer, store=file)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from reactivex.disposable import Disposable
 from golato_rx.state.reply import Reply
 from golato_rx.tools.tool import tool_info
 from golato_rx.values.errors import ToolError
-from golato_rx.values.events import Spent, StepEvent
+from golato_rx.values.events import Spent, StepComplete, StepEvent
 from golato_rx.values.messages import AssistantMessage, Part, Text, Thinking, ToolCall
 from golato_rx.values.model_info import ModelInfo
 from golato_rx.values.price import FREE
@@ -42,7 +42,13 @@ def replay(kept: StoredResponse, request: Request, observer: ObserverBase[StepEv
         request = replace(request, tools=tools)
     for spent in kept.others:
         observer.on_next(spent)
-    reply = Reply(request, message.model, observer.on_next, provider)
+
+    def emit(event: StepEvent) -> None:
+        if type(event) is StepComplete and message.vote_share is not None:
+            event = replace(event, message=replace(event.message, vote_share=message.vote_share))
+        observer.on_next(event)
+
+    reply = Reply(request, message.model, emit, provider)
     reply.announce(replayed_info(message.model) if own is None else ModelInfo(message.model, price=own.price))
     reply.identify(message.response_id, message.response_model)
     for part in message.parts:
