@@ -58,9 +58,15 @@ class Runner:
         self._timer: asyncio.TimerHandle | None = None
         self._last_sent = self._loop.time()
         self._in_flight: tuple[Append, tuple[Control, ...]] | None = None
-        hook, span = setup.params.get("before_tool_call"), ConversationSpan(log.id, setup.params.get("span"))
-        self.barrier = WriteBarrier(self._buffer, self._write_now, self._read_now, hook)
-        setup = setup.with_params({"before_tool_call": self.barrier.before_call, "span": span})
+        barrier = self.barrier = WriteBarrier(self._buffer, self._write_now, self._read_now, setup.params)
+        span = ConversationSpan(log.id, setup.params.get("span"))
+        setup = setup.with_params(
+            {
+                "before_tool_call": barrier.before_call,
+                "before_inner_request": barrier.before_inner_request,
+                "span": span,
+            }
+        )
         callbacks = Callbacks(self._add, _log_bug, self.barrier.after_step, self._may_start)
         self._turns = Turns(setup, reader.state.carried, scheduler_for(), callbacks)
 
@@ -131,8 +137,6 @@ class Runner:
             self._write_now()
         elif kind is ev.ToolExecComplete and self.barrier.has_calls:
             self._write_now()  # The last call's result goes with the end of its step, which follows at once.
-        elif type(item) is ev.Nested and (kind is ev.StepComplete or kind is ev.ToolExecComplete):
-            self._write_now()  # A takeover would otherwise pay for the response again, or lose the result.
         elif self._timer is None:
             self._start_timer()
 

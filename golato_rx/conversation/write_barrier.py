@@ -1,11 +1,12 @@
 """Holding tool calls and steps until the store has what came before them."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any
 
 from golato_rx.conversation.waiting_calls import call_of
 from golato_rx.conversation.write_buffer import WriteBuffer
+from golato_rx.runs.params import Params
 from golato_rx.values import events as ev
 
 TOOL_EVENTS = frozenset(
@@ -16,8 +17,8 @@ TOOL_EVENTS = frozenset(
 class WriteBarrier:
     """Holds each tool call until its start is stored, and each step until the log has been read for new messages.
 
-    `write_now` asks for the buffer to be stored, and `read_now` for the log to be read. `hook` is the user's own
-    `before_tool_call`. The calls of an `as_tool` run are held too, at any depth.
+    `write_now` asks for the buffer to be stored, and `read_now` for the log to be read. `params` may have the
+    user's own hooks. The calls and requests of an `as_tool` run are held too, at any depth.
     """
 
     def __init__(
@@ -25,20 +26,21 @@ class WriteBarrier:
         buffer: WriteBuffer,
         write_now: Callable[[], None],
         read_now: Callable[[], None],
-        hook: Callable[[str], Awaitable[object]] | None,
+        params: Params,
     ) -> None:
-        self._buffer, self._hook = buffer, hook
+        self._buffer, self._params = buffer, params
         self._write_now, self._read_now = write_now, read_now
         self._stored = self.reads_begun = self._reads_done = 0
         # The calls that run or are about to, each with how many of the buffer's items must be stored first.
         self._calls: dict[str, int] = {}
+        self._agents: set[str] = set()  # The running `as_tool` calls, which can be resumed, so `close` leaves them.
         self._left_to_another: set[str] = set()
         self._is_closed = False
         self._changed = asyncio.Event()
 
     @property
     def has_calls(self) -> bool:
-        return bool(self._calls)
+        return bool(self._calls or self._agents)
 
     @property
     def held_calls(self) -> set[str]:
@@ -48,16 +50,17 @@ class WriteBarrier:
         """Note one of `TOOL_EVENTS`, before it is buffered. Give false if its call is left to the next owner."""
         self._announce()
         while type(event) is ev.Nested:
-            self._calls.pop(call_of(event), None)  # The next owner can resume an `as_tool`, so none need wait for it.
+            if self._calls.pop(call_of(event), None) is not None:
+                self._agents.add(call_of(event))
             event = event.event
         if type(event) is ev.AttemptStart:
             return True
         if type(event) is ev.ToolResultsComplete:
             for result in event.message.results:
-                self._calls.pop(result.call_id, None)
+                self._end_call(result.call_id)
             return True
         if type(event) is not ev.ToolExecStart:
-            self._calls.pop(event.id, None)
+            self._end_call(event.id)
         elif self._is_closed:
             self._left_to_another.add(event.id)
         else:
@@ -79,8 +82,16 @@ class WriteBarrier:
         while call_id not in self._calls:  # Its start is on its way out of the stages, or is left to the next owner.
             await self._changed.wait()
         await self._until_stored(self._calls[call_id])
-        if self._hook is not None:
-            await self._hook(call_id)
+        if (hook := self._params.get("before_tool_call")) is not None:
+            await hook(call_id)
+
+    async def before_inner_request(self) -> None:
+        """Wait until the responses and results so far are stored, so that a takeover repeats none of them."""
+        await self._until_stored(self._buffer.added)
+        while self._is_closed:
+            await self._changed.wait()
+        if (hook := self._params.get("before_inner_request")) is not None:
+            await hook()
 
     async def after_step(self, last: ev.Event) -> None:
         """Wait until each message that steers has been found, and any results of calls are stored."""
@@ -93,6 +104,10 @@ class WriteBarrier:
             await self._until_stored(self._buffer.added)  # A page is stored only after all earlier ones were read.
         while self._is_closed:
             await self._changed.wait()
+
+    def _end_call(self, call_id: str) -> None:
+        self._calls.pop(call_id, None)
+        self._agents.discard(call_id)
 
     async def _until_stored(self, count: int) -> None:
         if self._stored < count:

@@ -14,7 +14,7 @@ from golato_rx.reactive.enclosing import enclose
 from golato_rx.reactive.on_loop import OnLoop
 from golato_rx.state.batch import Batch
 from golato_rx.tools.approval import needs_approval
-from golato_rx.tools.context import BeforeToolCall, ToolContext, UnfinishedRun
+from golato_rx.tools.context import BeforeInnerRequest, BeforeToolCall, ToolContext, UnfinishedRun
 from golato_rx.tools.invoke import OnToolCall, invoke
 from golato_rx.tools.registry import ToolRegistry
 from golato_rx.values import events as ev
@@ -31,6 +31,7 @@ class ToolSetup:
     registry: ToolRegistry
     on_tool_call: OnToolCall | None
     before_tool_call: BeforeToolCall | None
+    before_inner_request: BeforeInnerRequest | None
     concurrency: int | None
     deps: object
     stages: StageContext
@@ -142,4 +143,13 @@ class Execution:
         def on_usage(usage: Usage, model: str | None) -> None:
             on_chunk(ev.Spent(model or call.name, usage))
 
-        return ToolContext(setup.deps, call.id, setup.registry, on_chunk, on_usage, setup.before_tool_call, unfinished)
+        return ToolContext(
+            setup.deps,
+            call.id,
+            setup.registry,
+            on_chunk,
+            on_usage,
+            setup.before_tool_call,
+            unfinished,
+            setup.before_inner_request,
+        )

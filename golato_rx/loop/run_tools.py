@@ -14,7 +14,7 @@ from golato_rx.loop.opening import batch_start
 from golato_rx.loop.step import Stage
 from golato_rx.reactive.bridge import deferred, from_task, just
 from golato_rx.tools.approval import can_be_judged
-from golato_rx.tools.context import BeforeToolCall
+from golato_rx.tools.context import BeforeInnerRequest, BeforeToolCall
 from golato_rx.tools.invoke import OnToolCall
 from golato_rx.tools.registry import ToolRegistry
 from golato_rx.tools.tool import describe
@@ -31,17 +31,21 @@ def run_tools(
     concurrency: int | None = None,
     deps: object = None,
     before_tool_call: BeforeToolCall | None = None,
+    before_inner_request: BeforeInnerRequest | None = None,
 ) -> Stage:
     """Run the calls of a whole response as one batch, at most `concurrency` at a time. Results keep call order.
 
     Only a call that its request offered runs. `on_tool_call(name, arguments, context)` is asked first, and `None` from
     it falls through to the tool. `before_tool_call(call_id)` is awaited even before that, and also for the calls inside
-    an `as_tool`, so that a store can first record that the call begins. A call that waits ends the run with `Stopped`.
+    an `as_tool`, so that a store can first record that the call begins. `before_inner_request()` is awaited before each
+    request inside an `as_tool`. A call that waits ends the run with `Stopped`.
     """
     if concurrency is not None:
         check_count("tool concurrency", concurrency)
     if on_tool_call is not None:
         check_callable("on_tool_call", on_tool_call)
+    if before_inner_request is not None:
+        check_callable("before_inner_request", before_inner_request)
     if before_tool_call is not None:
         check_callable("before_tool_call", before_tool_call)
     if not isinstance(tools, ToolRegistry):
@@ -51,7 +55,7 @@ def run_tools(
     def stage(step: Observable[ev.Event]) -> Observable[ev.Event]:
         registry = tools if isinstance(tools, ToolRegistry) else ToolRegistry(tools)
         context = stage_context.current.get() or stage_context.StageContext()
-        setup = ToolSetup(registry, on_tool_call, before_tool_call, concurrency, deps, context)
+        setup = ToolSetup(registry, on_tool_call, before_tool_call, before_inner_request, concurrency, deps, context)
         return after_step(step, functools.partial(_answer, setup))
 
     return stage

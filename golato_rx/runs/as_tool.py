@@ -5,6 +5,7 @@ from typing import Any, Unpack
 
 from reactivex import Observable, Subject
 
+from golato_rx.flows.flow import TRANSPARENT, Flow
 from golato_rx.loop.interrupt import interrupt_on
 from golato_rx.models.model import Model
 from golato_rx.reactive.link import Link, linked
@@ -13,11 +14,12 @@ from golato_rx.runs.delegate import result_of_inner_run
 from golato_rx.runs.new_call_ids import with_new_call_ids
 from golato_rx.runs.observe import observe
 from golato_rx.runs.params import Params
-from golato_rx.tools.context import ToolContext, inner_run_id
+from golato_rx.tools.context import BeforeInnerRequest, ToolContext, inner_run_id
 from golato_rx.tools.invoke import InnerRunWaits
 from golato_rx.tools.tool import Settings, configured, describe
 from golato_rx.values.errors import GolatoError, ToolError
-from golato_rx.values.events import Nested, Spent, TextDelta
+from golato_rx.values.events import Nested, Spent, StepEvent, TextDelta
+from golato_rx.values.request import Request
 from golato_rx.values.results import Err, Ok, Result
 
 
@@ -33,12 +35,17 @@ def as_tool(
     model = with_new_call_ids(model)
 
     async def run_agent(prompt: str, context: ToolContext[object]) -> Any:
-        inherited: Params = {"deps": context.deps, "before_tool_call": context.before_tool_call}
+        inherited: Params = {
+            "deps": context.deps,
+            "before_tool_call": context.before_tool_call,
+            "before_inner_request": context.before_inner_request,
+        }
         settings, unfinished = inherited | params, context.unfinished_run
         if unfinished is not None:
             settings.update({"messages": (), "resume": unfinished.events})
+        inner = model if (wait := context.before_inner_request) is None else _after(wait, model)
         stops = Subject[GolatoError]()
-        events = interrupt_on(stops)(observe(model, None if unfinished else prompt, output=output, **settings))
+        events = interrupt_on(stops)(observe(inner, None if unfinished else prompt, output=output, **settings))
         id = (unfinished and unfinished.id) or inner_run_id(context.call_id)
         reports = linked(_Reports, nested(name, output=output, id=id)(events), context)
         return _answer(name, await result_of_inner_run(reports, stops), is_typed=output is not None)
@@ -46,6 +53,16 @@ def as_tool(
     agent = configured(run_agent, Settings(name, description, kind="agent"))
     describe(agent)
     return agent
+
+
+def _after(wait: BeforeInnerRequest, model: Model) -> Model:
+    """Give a model that awaits `wait()` before each request, and is otherwise `model`."""
+
+    async def respond(request: Request) -> Observable[StepEvent]:
+        await wait()
+        return model(request)
+
+    return Flow(respond, (model,), TRANSPARENT)
 
 
 def _answer(name: str, result: Result[Any], is_typed: bool) -> Any:

@@ -170,6 +170,7 @@ def _stages(params: Params, registry: ToolRegistry) -> list[Stage]:
             registry,
             on_tool_call=params.get("on_tool_call"),
             before_tool_call=params.get("before_tool_call"),
+            before_inner_request=params.get("before_inner_request"),
             concurrency=params.get("tool_concurrency"),
             deps=params.get("deps"),
         )

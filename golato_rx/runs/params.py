@@ -9,7 +9,7 @@ from golato_rx.flows.resolve_files import FileResolver
 from golato_rx.loop.loop import Stage
 from golato_rx.loop.on_tool_batch_complete import OnToolBatchComplete
 from golato_rx.structured.instruct import Instruct
-from golato_rx.tools.context import BeforeToolCall
+from golato_rx.tools.context import BeforeInnerRequest, BeforeToolCall
 from golato_rx.tools.invoke import OnToolCall
 from golato_rx.tools.registry import ToolRegistry
 from golato_rx.values.decisions import Approval
@@ -26,7 +26,7 @@ class Params(TypedDict, total=False):
 
     - `messages`: earlier turns. `system`: the system prompt. `options`: laid over the model's own.
     - `tools` and `provider_tools`, or else `registry`. `deps` reaches tools through `ToolContext`.
-    - `on_tool_call`, `before_tool_call`, `tool_concurrency`: see `run_tools`.
+    - `on_tool_call`, `before_tool_call`, `before_inner_request`, `tool_concurrency`: see `run_tools`.
     - `on_tool_batch_complete`: see that operator.
     - `approvals`: decisions by call id, to resume a run whose calls wait for an approval or an answer.
     - `stages`: your own, which wrap each step after the built-in ones.
@@ -45,6 +45,7 @@ class Params(TypedDict, total=False):
     deps: object
     on_tool_call: OnToolCall | None
     before_tool_call: BeforeToolCall | None
+    before_inner_request: BeforeInnerRequest | None
     on_tool_batch_complete: OnToolBatchComplete | None
     tool_concurrency: int | None
     approvals: Mapping[str, Approval] | None

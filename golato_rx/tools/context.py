@@ -14,6 +14,7 @@ from golato_rx.values.usage import Usage
 
 D_co = TypeVar("D_co", covariant=True, default=Any)
 BeforeToolCall: TypeAlias = Callable[[str], Awaitable[object]]
+BeforeInnerRequest: TypeAlias = Callable[[], Awaitable[object]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,9 +47,10 @@ class ToolContext(Hidden, Generic[D_co]):
     registry: ToolRegistry = field(repr=False)
     on_chunk: Callable[[Any], None] = field(default=lambda chunk: None, repr=False)
     on_usage: Callable[[Usage, str | None], None] = field(default=lambda usage, model: None, repr=False)
-    # `as_tool` needs these two for its inner run.
+    # `as_tool` needs these for its inner run.
     before_tool_call: BeforeToolCall | None = field(default=None, repr=False)
     unfinished_run: UnfinishedRun | None = field(default=None, repr=False)
+    before_inner_request: BeforeInnerRequest | None = field(default=None, repr=False)
 
     def emit(self, chunk: Any) -> None:
         """Report progress as a `ToolExecDelta`, from any thread. The model does not see it."""

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import sqlite3
+import threading
 from pathlib import Path
 
 import pytest
@@ -258,3 +259,23 @@ async def test_a_stored_log_with_a_refusal_a_takeover_and_half_its_answers_opens
     result, history = await chat.result(), await chat.history()
     assert (result.response.text, history.refused, list(result.history)) == ('got {"n":1} two', {0}, history[1:])
     await store.aclose()
+
+
+async def test_a_request_at_any_depth_is_sent_only_once_what_came_before_it_is_stored(chats):
+    stored = []
+
+    class Asked(list):
+        def append(self, name):
+            def count():
+                events = [each.event for each in asyncio.run(whole_log(reader))]
+                for _ in range(2):
+                    events = [each.event if isinstance(each, gx.Nested) else each for each in events]
+                stored.append(len(of_type(gx.StepComplete | gx.ToolExecComplete, events)))
+
+            thread = threading.Thread(target=count)  # This blocks the owner's loop, so it can store nothing more.
+            thread.start()
+            thread.join()
+
+    reader = chats()
+    await turns(chats(**two_deep(Gate("look", True).tool, asked=Asked())), "go")
+    assert stored == [0, 1, 2, 4, 6, 8]
