@@ -1,10 +1,13 @@
-"""How right models are on a labelled file, with examples or in packs, and whether confidence ranks their answers.
+"""How right models are on a labelled file, with examples, in packs or in a cascade, and how confidence ranks answers.
 
     python benchmarks/accuracy.py rows.csv http://127.0.0.1:8080/v1 openai:gpt-5-nano
 
 The file is CSV with the columns `text` and `label`. Its first rows of each label are the examples, and are not scored.
 A model is a preset's name or the URL of a Chat Completions server. With `--keep`, answers are stored and a rerun pays
 only for those that it lacks, so servers that cannot run together can be started one after another.
+
+With `--cascade`, the first model is the small one and the last the large one. The cascades are given each model's plain
+answers again, with their tokens, so they send nothing.
 """
 
 import argparse
@@ -46,6 +49,42 @@ def ranking(score: gx.Evaluation[Any]) -> str:
     return f"confidence ranks right above wrong in {wins:.0%} of pairs; {halves}"
 
 
+def replaying(name: str, score: gx.Evaluation[Any]) -> gx.Model:
+    """Make a model that gives the responses of an evaluation again, each to its own prompt."""
+    results = {each.result.messages[0].parts: each.result for each in score.right + score.wrong if each.result.messages}
+
+    @gx.custom_model(name)
+    async def respond(request: gx.Request, reply: gx.Reply) -> None:
+        result = results.get(request.messages[-1].parts)
+        if result is None or (message := result.final) is None or message.error:
+            raise gx.BadRequest("the model failed on this row")
+        reply.text(message.text)
+        reply.logprobs(message.logprobs.tokens(message.text) if message.logprobs else [])
+        reply.finish(message.stop_reason, result.usage)
+
+    return respond
+
+
+def cascades(small: gx.Model, large: gx.Model, share: float) -> dict[str, gx.Cascade]:
+    """Make a cascade of each kind: one that promises `share` of agreement, and one that wants so much confidence."""
+
+    def is_sure(result: gx.Ok[Any]) -> bool:
+        return (sure := gx.confidence(result)) is not None and sure.overall >= share
+
+    return {
+        f"cascade, agreement={share}": gx.cascade(small, large, agreement=share, seed=0),
+        f"cascade, confidence of {share} or more": gx.cascade(small, large, accept=is_sure),
+    }
+
+
+def tokens_by_model(score: gx.Evaluation[Any]) -> str:
+    totals: dict[str, gx.Usage] = {}
+    for each in score.right + score.wrong:
+        for model, usage in each.result.usage_by_model.items():
+            totals[model] = totals.get(model, gx.Usage()) + usage
+    return "; ".join(f"{model}: {each.input_tokens:,} in, {each.output_tokens:,} out" for model, each in totals.items())
+
+
 def report(name: str, score: gx.Evaluation[Any], seconds: float) -> None:
     usages = [each.result.usage or gx.Usage() for each in score.right + score.wrong]
     tokens = (
@@ -79,6 +118,14 @@ def main(given: argparse.Namespace) -> None:
         if given.pack:
             score(f"{name}, pack={given.pack}", model_named(name), plain, pack=given.pack)
             score(f"{name}, {len(examples)} examples, pack={given.pack}", model_named(name), taught, pack=given.pack)
+    for share in given.cascade:
+        small = replaying("small", scores[f"{given.models[0]}, plain"])
+        large = replaying("large", scores[f"{given.models[-1]}, plain"])
+        for name, cascade in cascades(small, large, share).items():
+            began = time.monotonic()
+            scores[name] = gx.evaluate(cascade, plain, rows[: given.rows], **keywords, give_up_after=None)
+            report(name, scores[name], time.monotonic() - began)
+            print(f"  {tokens_by_model(scores[name])}; {cascade.report()}")
     for (first, a), (second, b) in itertools.combinations(scores.items(), 2):
         print(f"[{second}] minus [{first}]: {b.compare(a)['answer']}")
 
@@ -90,6 +137,7 @@ if __name__ == "__main__":
     parser.add_argument("--prompt", help="with the slot {{text}}")
     parser.add_argument("--rows", type=int, help="score only the first so many")
     parser.add_argument("--pack", type=int, help="also score with so many rows in each request")
+    parser.add_argument("--cascade", type=float, nargs="+", default=[], metavar="SHARE", help="such as 0.8 0.9")
     parser.add_argument("--examples", type=int, default=4)
     parser.add_argument("--concurrency", type=int, default=2)
     parser.add_argument("--logprobs", action=argparse.BooleanOptionalAction, default=True)
