@@ -163,3 +163,28 @@ def scores(model: gx.Model) -> None:
     assert_type(score, gx.Evaluation[Person])
     assert_type(score.wrong[0].result, gx.Result[Person])
     assert_type(score.compare(gx.evaluate(model, taught, [{"text": "Ann"}]))["name"], gx.Share)
+
+
+async def teams(model: gx.Model, request: gx.Request) -> None:
+    assert_type(await gx.delegate(model, "Hi", name="a"), gx.Result[gx.AssistantMessage])
+    assert_type(await gx.delegate(model, gx.Instruct("List.", list[str]), name="a"), gx.Result[list[str]])
+    assert_type(await gx.delegate(model, messages=request.messages, output=Person, name="a"), gx.Result[Person])
+    inner = gx.observe(model, "Hi").pipe(gx.nested("worker"))
+    assert_type(inner, Observable[gx.Nested | gx.Spent])
+    assert_type(inner.pipe(gx.spending()), Observable[gx.Spent])
+    inner.pipe(gx.show())
+    gx.flow(lambda _: inner)
+    gx.prepare(lambda _: inner)
+    async for each in gx.iterate(inner.pipe(gx.only(gx.Nested))):
+        if isinstance(each.event, gx.TextDelta):
+            assert_type(each.event.delta, str)
+        elif isinstance(each.event, gx.Ok):
+            assert_type(each.event.final, gx.AssistantMessage)
+
+    async def is_fine(request: gx.Request) -> bool:
+        return (await gx.delegate(model, gx.Instruct("Fine?", bool), name="judge")).unwrap()
+
+    team = gx.handoffs("a", a=gx.Agent(model, "Route.", to=["b"]), b=gx.Agent(model, tools=[lookup]))
+    guarded = gx.guardrail(gx.guardrail(team, is_fine), lambda request: len(request.messages) < 9)
+    result = await gx.generate(guarded, "Hi", tools=[*team.tools, lookup])
+    assert_type(team.agent_of(result.history), str)

@@ -78,6 +78,15 @@ async def test_a_cache_tells_teams_apart(tmp_path):
     assert [await answer("One", "1"), await answer("Two", "2"), await answer("One")] == ["1", "2", "1"]
 
 
+async def test_the_agent_in_charge_survives_compaction():
+    team, _ = desk([call("transfer_to_billing")], ["Words. " * 300] * 6)
+    stage, history = gx.compact(scripted(*["A summary."] * 9), at=1500), ()
+    for _ in range(6):
+        history = (await gx.generate(team, "More.", messages=history, tools=team.tools, stages=[stage])).history
+    assert "A summary." in gx.dump_messages(history)
+    assert team.agent_of(history) == "billing"
+
+
 @pytest.mark.parametrize(
     "build",
     [

@@ -1,7 +1,10 @@
 """What is refused is kept nowhere, and each failure belongs to the attempt that had it."""
 
 import functools
+import os
 import re
+import subprocess
+import sys
 
 import httpx
 import pytest
@@ -131,3 +134,23 @@ async def test_a_header_is_part_of_the_caches_key_unless_it_is_a_secret_or_a_tra
             model = gx.cache(gx.chat("m", base_url=provider.url, **how), tmp_path / "c.db")
             assert (await gx.generate(model, "Hi")).ok
     assert len(provider.requests) == requests
+
+
+FORKING = """
+import os, golato_rx as gx
+budget = gx.Budget(tokens=10_000)
+model = gx.metered(gx.testing.scripted("Answered."), budget)
+if os.fork() == 0:
+    try:
+        gx.generate_sync(model, "Hi")
+    except gx.OptionsError as error:
+        print("forked" in str(error), flush=True)
+    os._exit(0)
+os.wait()
+print(gx.generate_sync(model, "Hi").unwrap().text)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_budget_with_a_limit_is_refused_in_a_forked_child_and_still_serves_its_parent():
+    assert subprocess.run([sys.executable, "-c", FORKING], capture_output=True, text=True).stdout == "True\nAnswered.\n"

@@ -46,6 +46,19 @@ async def test_merged_inner_runs_stay_apart_and_each_token_counts_once():
     assert sum(each.dollars for each in await items(team.pipe(gx.spending()))) == 2
 
 
+@pytest.mark.parametrize("place", ["before", "beside", "after", "prepare"])
+async def test_an_inner_run_can_go_in_a_stage(place):
+    inner = gx.observe(talker("A"), "Hi").pipe(gx.nested("side"))
+    stage = {
+        "before": lambda step: inner.concat(step),
+        "beside": lambda step: step.merge(inner),
+        "after": lambda step: step.concat(inner),
+        "prepare": gx.prepare(lambda _: inner),
+    }[place]
+    *events, result = await items(gx.observe(talker("W"), "Go", stages=[stage]).pipe(gx.with_result()))
+    assert (result.unwrap().text, result.cost, results_in(events)[0][1].ok) == ("W0 W1 W2 ", 2, True)
+
+
 async def test_a_failed_inner_run_completes_with_its_error_in_the_result():
     model = scripted(reply("Hal", gx.BadRequest("no"), usage=gx.Usage(4, 1)))
     events = await items(gx.observe(model, "Hi").pipe(gx.nested("a")))

@@ -82,6 +82,8 @@ class _RunCodec:
 
 
 class EventWriter(_RunCodec):
+    """Writes the events of one run."""
+
     def write(self, event: ev.Event) -> Json:
         kind: Any = _CLASSES.get(getattr(event, "type", ""))
         require(kind and isinstance(event, kind), "what dump_events is given", "an event", event)
@@ -131,6 +133,8 @@ class EventWriter(_RunCodec):
 
 
 class EventReader(_RunCodec):
+    """Reads the events of one run."""
+
     def __init__(self, messages: MessageTable) -> None:
         super().__init__(messages)
         self._prose: defaultdict[type, StringIO] = defaultdict(StringIO)  # Of the open part, by the class of delta.
@@ -186,7 +190,7 @@ class EventReader(_RunCodec):
         return Request(messages, **settings)
 
     def _rebuild(self, kind: type, fields: Json) -> None:
-        """Events take what has grown so far with its length, and copy it only when it is read."""
+        """Add the fields that were not stored. An event takes what has grown so far, with its present length."""
         if "delta" in fields:
             text = self._arguments[fields["id"]] if kind is ev.ToolArgsDelta else self._prose[kind]
             text.write(fields["delta"])
