@@ -145,7 +145,7 @@ class Nested(Story):
     """A run that works two `as_tool`s deep, and waits there twice: for two answers, and then for two approvals."""
 
     INNER = (("pay", "look"), ("ask", "pay", "ask"), ("pay", "look"), ("refund", "refund"), ("pay", "look"), ())
-    events, is_paced = 330, True
+    events, is_paced = 220, True
 
     def open(self, *stages):
         model, tools = (
