@@ -188,3 +188,18 @@ async def teams(model: gx.Model, request: gx.Request) -> None:
     guarded = gx.guardrail(gx.guardrail(team, is_fine), lambda request: len(request.messages) < 9)
     result = await gx.generate(guarded, "Hi", tools=[*team.tools, lookup])
     assert_type(team.agent_of(result.history), str)
+
+
+async def choosing(small: gx.Model, large: gx.Model) -> None:
+    def is_named(result: gx.Ok[Person]) -> bool:
+        return bool(result.response.name)
+
+    async def is_judged(result: gx.Ok[Person]) -> None: ...
+
+    panel = gx.vote(small, small, large, key=lambda person: person.name)
+    assert_type(await gx.generate(panel, "Who?", output=Person), gx.Result[Person])
+    assert_type(gx.cascade(small, large, accept=is_named), gx.Cascade)
+    assert_type(gx.cascade(small, large, accept=is_judged).report(), gx.CascadeReport)
+    tuned = gx.cascade(panel, large, agreement=0.95, score=lambda message: len(message.text) or None, seed=1)
+    assert_type(tuned.report().agreement, float | None)
+    assert_type(await gx.generate(gx.cache(tuned), "Who?", output=Person), gx.Result[Person])

@@ -161,7 +161,7 @@ def long_enough(message):
         ("|", "0:D(small) 0:S(large) 0:z 1:|"),
     ],
 )
-def test_a_cascade_shows_only_what_passed(time, small, drawn):
+def test_a_fallback_of_validate_shows_only_what_passed(time, small, drawn):
     model = gx.fallback(gx.validate(time.marble("small", small), long_enough), time.marble("large", "z|"))
     assert time.draw(model(REQUEST)) == drawn
 

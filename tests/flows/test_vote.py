@@ -200,3 +200,18 @@ def test_members_that_would_always_agree_and_other_wrong_arguments_are_refused(t
 
 def test_a_vote_can_be_sent_to_another_process():
     assert gx.generate_sync(pickle.loads(pickle.dumps(gx.vote(*saying("1", "2", "2")))), NUMBER).response == 2
+
+
+async def test_the_share_comes_back_from_a_stored_conversation(tmp_path):
+    chat = gx.Conversation(gx.vote(*saying("1", "2", "2", "3")), "one", store=gx.Store(tmp_path / "chats"), output=int)
+    await chat.send("How many?")
+    assert gx.confidence(await chat.result()).overall == 0.5
+    reopened = gx.Conversation(scripted(), "one", store=gx.Store(tmp_path / "chats"))
+    assert gx.confidence((await reopened.history())[-1]).overall == 0.5
+
+
+async def test_one_budget_both_around_it_and_in_a_member_is_charged_once():
+    budget = gx.Budget(dollars=100)
+    first, *others = saying("a", "b", "b")
+    result = await gx.generate(gx.metered(gx.vote(gx.metered(first, budget), *others), budget), "Hi")
+    assert result.cost == budget.cost == Decimal("0.03")
