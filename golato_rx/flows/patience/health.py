@@ -1,20 +1,20 @@
-"""Whose fault a failure is, the provider's or the request's, and what each request should do next.
+"""What the requests of one `patient` have met, and what each of them should do next.
 
-A request that fails is retried as usual. If all others succeeded meanwhile, the last failure stands. Otherwise it then
-waits, since errors cannot tell an outage from a bad request. Only the success of a request that was sent later can.
-The provider is in one of three phases:
+A request that fails is retried as usual. If it failed alone while others succeeded, the last failure stands. Otherwise
+it then waits, until `blame.py` finds it at fault or it succeeds. The provider is in one of three phases:
 
     UNPROVEN ──any success──▶ UP ──requests wait, and none is in flight──▶ DOWN
                                ▲──────────────────any success───────────────┘
 
 - UNPROVEN: nothing has been answered, so the address may just be wrong. A request waits only for earlier ones to end.
-- UP: at a later request's success, each that waits gains some blame. It fails if it has enough, or else is sent again.
+- UP: a later request's success puts some blame on each that waits, which fails if it has enough, or is sent again.
 - DOWN: nothing is retried. In rounds up to 8 s apart, a few that wait are sent as trials, beside one new request.
   With no new one, all that wait may be bad. So a trial that fails is followed by a control: a request that was answered
   before. If that succeeds, each that has failed gets one last try.
 
 When the patience passes with no success, those that wait fail, and new requests have only their retries.
-A 429 takes no part in this: the request goes again through the rate limiter, and spends no retry.
+A 429 takes no part in this: the request goes again through the rate limiter, and spends no retry, unless it is
+refused again and again while others succeed.
 """
 
 import math
@@ -22,9 +22,9 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
-from fractions import Fraction
 from itertools import islice
 
+from golato_rx.flows.patience.blame import Failures
 from golato_rx.flows.retry import MAX_RETRY_AFTER, backoff_seconds
 from golato_rx.values.errors import LeakedToolCall, ModelError, ProviderError, RateLimited
 from golato_rx.values.forks import watch_forks
@@ -32,19 +32,10 @@ from golato_rx.values.forks import watch_forks
 _FIRST_WAIT = 0.5
 _TRIALS_PER_ROUND = 3
 _FIRST_CONTROL_ROUND, _ROUNDS_PER_CONTROL = 2, 4  # A control is paid for if the provider is up, so they are rare.
-_SLOW = 30.0  # A request that has been in flight this long may hang, so nothing waits to learn from it.
-_IDLE = 30.0  # A request that begins this long after the last failure has the whole patience again.
+_MAY_HANG_AFTER = 30.0  # Nothing waits to learn from a request that has been in flight for this many seconds.
+_NEW_OUTAGE_AFTER = 30.0  # A request that begins this long after the last failure has the whole patience again.
 _MOST_REFUSALS = 20  # A request that gets this many 429s, each after a new success, is at fault itself.
-
-# The blame that a waiting request gains from a later one's success. It fails at 1. An outage may have ended between the
-# two, which is unlikely if the later was sent at the same moment, or if no other request failed meanwhile.
-_SAME_MOMENT = 0.25
-_BLAME = {  # (at the same moment, failed alone)
-    (True, True): Fraction(1),
-    (True, False): Fraction(1, 2),
-    (False, True): Fraction(1, 3),
-    (False, False): Fraction(1, 12),
-}
+_TIMER_PRECISION = 1e-3
 
 
 class Phase(Enum):
@@ -64,23 +55,14 @@ class Move(Enum):
 
 @dataclass(slots=True, eq=False)
 class Ticket:
-    """What is known of one request. All tries of all requests are numbered from 1, in the order of sending."""
+    """One request, as `ProviderHealth` knows it."""
 
     began: float
-    number: int = 0  # Of its last try.
-    sent_at: float = 0
-    not_before: float = -math.inf
-    failures: int = 0
-    failed_at: float = 0
-    last_before_failure: int = 0  # The number of the last try, of any request, that was sent before its last failure,
-    last_before_first_failure: int = 0  # and before its first.
-    control: float = math.inf  # The number of a control that was answered after it had failed.
-    failed_alone: bool = True
-    blame: Fraction = Fraction(0)
-    refusals: int = 0
-    successes_at_refusal: int = -1
-    move: Move = Move.WAIT  # What it finds when it is woken.
-    wake: Callable[[], object] | None = None
+    number: int = 0  # That of its last try. The tries of all requests are numbered from 1, in the order of sending.
+    not_before: float = -math.inf  # The earliest time for its next try.
+    failures: Failures | None = None
+    refused_at: frozenset[int] = frozenset()  # How many successes there had been at each of its 429s.
+    wake: Callable[[], object] | None = None  # It is called when the request need wait no longer.
 
 
 class ProviderHealth:
@@ -98,17 +80,18 @@ class ProviderHealth:
         self._lock = threading.RLock()
         self.phase = Phase.UNPROVEN
         self.request_sources: list[Callable[[], None]] = []
-        self.in_flight: dict[int, Ticket] = {}  # By number.
-        self._failing: set[Ticket] = set()  # Those that have failed and not yet ended, whatever they now do.
-        self._waiting: dict[Ticket, None] = {}  # The longest wait first.
-        self._sent = self._successes = self._newest_success = 0
-        self._runs_out, self._last_failure = math.inf, -math.inf
+        self.in_flight: dict[int, float] = {}  # When each try was sent, by its number.
+        self._failing: set[Failures] = set()  # Those of the requests that have not ended, whatever these now do.
+        self._waiting: dict[Ticket, None] = {}  # An ordered set, with the longest wait first.
+        self._sent = self._successes = 0
+        self._newest_success = 0  # The highest number of a try that has succeeded.
+        self._runs_out, self._last_failure = math.inf, -math.inf  # The first is when the patience ends.
         self._rounds = _Rounds(0)
 
     # What a request tells and asks.
 
     def first_move(self, ticket: Ticket) -> Move:
-        """The move of a new request. While many wait for a provider that is down, only one goes in each round."""
+        """Give the move of a new request. While many wait for a provider that is down, only one goes in each round."""
         with self._lock:
             is_crowded = self.phase is Phase.DOWN and len(self._waiting) > _TRIALS_PER_ROUND
             if is_crowded and self._rounds.has_new_request and self.seconds_left(ticket.began) > 0:
@@ -120,75 +103,87 @@ class ProviderHealth:
         with self._lock:
             self.in_flight.pop(ticket.number, None)
             self._sent += 1
-            ticket.number, ticket.sent_at = self._sent, now
-            self.in_flight[ticket.number] = ticket
+            ticket.number, self.in_flight[self._sent] = self._sent, now
 
     def succeeded(self, ticket: Ticket, now: float) -> None:
-        """The provider itself has answered the request, and no cache."""
+        """Note that the provider itself has answered the request. A cache's answer does not count."""
         with self._lock:
-            self._come_up(ticket, now)
+            sent_at = self._come_up(ticket, now)
             for each in list(self._waiting):
-                if not each.failures:
-                    self._release(each, Move.SEND)
-                elif ticket.number > each.number:
-                    self._blame(each, ticket, now)
+                if each.failures is None:
+                    self._release(each)
+                elif ticket.number > each.number and not self._will_learn_more(each.failures, sent_at, now):
+                    each.failures.add_blame(sent_at)
+                    self._release(each)
 
     def failed(self, ticket: Ticket, error: ModelError, was_retried: bool, now: float) -> Move:
-        """The move after a retryable error. `was_retried` says that a `retry` inside has spent the retries."""
+        """Give the move after a retryable error. `was_retried` says that a `retry` inside has spent the retries."""
         asked = max(error.retry_after or 0, 0) if isinstance(error, ProviderError) else 0
         with self._lock:
             self.in_flight.pop(ticket.number, None)
-            if self._runs_out == math.inf or ticket.began - self._last_failure > _IDLE:
+            if self._runs_out == math.inf or ticket.began - self._last_failure > _NEW_OUTAGE_AFTER:
                 self._runs_out = now + self._patience
             self._last_failure, ticket.not_before = now, now + asked
             has_time = self.seconds_left(now) > asked
-            if isinstance(error, RateLimited) and has_time and self._count_refusal(ticket) <= _MOST_REFUSALS:
-                return Move.SEND
-            self._count_failure(ticket, was_retried, now)
-            may_be_outage = not (isinstance(error, RateLimited | LeakedToolCall) or self._is_at_fault(ticket))
-            may_wait = has_time and may_be_outage
+            if isinstance(error, RateLimited) and has_time:
+                ticket.refused_at |= {self._successes}
+                if len(ticket.refused_at) <= _MOST_REFUSALS:
+                    return Move.SEND
+            failures = self._add_failure(ticket, was_retried, now)
+            is_at_fault = failures.is_at_fault(ticket.number, self._newest_success, self._max_retries)
+            may_wait = has_time and not (is_at_fault or isinstance(error, RateLimited | LeakedToolCall))
             if may_wait and self.phase is Phase.DOWN:
                 return Move.CONTROL if not asked and self._rounds.take_control() else self._wait(ticket, now)
-            if ticket.failures <= self._max_retries and asked <= MAX_RETRY_AFTER:
-                ticket.not_before = now + (asked or backoff_seconds(_FIRST_WAIT, ticket.failures - 1))
+            if failures.count <= self._max_retries and asked <= MAX_RETRY_AFTER:
+                ticket.not_before = now + (asked or backoff_seconds(_FIRST_WAIT, failures.count - 1))
                 return Move.SEND
             return self._wait(ticket, now) if may_wait and not self._is_hopeless(ticket) else Move.FAIL
 
     def control_ended(self, ticket: Ticket, is_answered: bool, now: float) -> Move:
+        """Give the move of the request that sent a control. If it was answered, all that wait get a last try."""
         with self._lock:
             self.in_flight.pop(ticket.number, None)
             if not is_answered:
                 return self._wait(ticket, now)
             self._come_up(ticket, now)
-            for each in self._failing:
-                each.control = ticket.number
+            for failures in self._failing:
+                failures.answered_control = ticket.number
             for each in list(self._waiting):
-                self._release(each, Move.SEND)
+                self._release(each)
             return Move.SEND
 
     def next_move(self, ticket: Ticket, now: float) -> Move:
-        """The move of a request that waits. The first to ask after `next_check` begins the next round for all."""
+        """Give the move of a request that has waited. The first to ask after `next_check` begins a round for all."""
         with self._lock:
+            failures = ticket.failures
             if ticket in self._waiting and (self.seconds_left(now) <= 0 or self._is_hopeless(ticket)):
                 del self._waiting[ticket]
-                return Move.FAIL if ticket.failures else Move.SEND
-            if ticket in self._waiting and now >= self._rounds.next_at - 1e-3:
+                return Move.SEND if failures is None else Move.FAIL
+            if ticket in self._waiting and now >= self._rounds.next_at - _TIMER_PRECISION:
                 self._begin_round(now)
-            return ticket.move
+            if ticket in self._waiting:
+                return Move.WAIT
+            has_lost = failures is not None and failures.blame >= 1 and failures.count > self._max_retries
+            return Move.FAIL if has_lost else Move.SEND
+
+    def is_waiting(self, ticket: Ticket) -> bool:
+        with self._lock:
+            return ticket in self._waiting
 
     def ended(self, ticket: Ticket) -> None:
-        """The request is over, however that came about."""
+        """Forget a request that is over, however that came about."""
         with self._lock:
             self.in_flight.pop(ticket.number, None)
             self._waiting.pop(ticket, None)
-            self._failing.discard(ticket)
+            if ticket.failures is not None:
+                self._failing.discard(ticket.failures)
             if self.phase is Phase.DOWN and not (self._failing or self._waiting):
                 self.phase, self._rounds = Phase.UP, _Rounds(0)  # Nobody is left to learn otherwise.
 
     def seconds_left(self, now: float) -> float:
-        """What is left of the patience: all of it, until a request fails."""
+        """Give what is left of the patience, which is all of it until a request fails."""
         left = min(self._runs_out - now, self._patience)
-        return left if left > 1e-3 else 0  # Timers are no finer.
+        return left if left > _TIMER_PRECISION else 0
 
     @property
     def next_check(self) -> float:
@@ -196,64 +191,56 @@ class ProviderHealth:
 
     # How it decides.
 
-    def _count_refusal(self, ticket: Ticket) -> int:
-        ticket.refusals += ticket.successes_at_refusal != self._successes
-        ticket.successes_at_refusal = self._successes
-        return ticket.refusals
-
-    def _count_failure(self, ticket: Ticket, was_retried: bool, now: float) -> None:
-        ticket.last_before_first_failure = ticket.last_before_first_failure or self._sent
-        ticket.failures = max(ticket.failures, self._max_retries if was_retried else 0) + 1
-        ticket.failed_at, ticket.last_before_failure = now, self._sent
-        self._failing.add(ticket)
+    def _add_failure(self, ticket: Ticket, was_retried: bool, now: float) -> Failures:
+        failures = ticket.failures = ticket.failures or Failures(self._sent)
+        if was_retried:
+            failures.count = max(failures.count, self._max_retries)
+        failures.add(self._sent, now)
+        self._failing.add(failures)
         if len(self._failing) > 1:
-            for each in self._failing if len(self._failing) == 2 else [ticket]:  # Any more are marked already.
+            for each in self._failing if len(self._failing) == 2 else [failures]:  # Any more are marked already.
                 each.failed_alone = False
-
-    def _is_at_fault(self, ticket: Ticket) -> bool:
-        """Whether a request that has just failed need not wait to be judged."""
-        was_overtaken = self._newest_success > ticket.last_before_first_failure
-        failed_among_successes = was_overtaken and ticket.failed_alone and ticket.failures == self._max_retries + 1
-        return failed_among_successes or ticket.blame >= 1 or ticket.number > ticket.control
+        return failures
 
     def _is_hopeless(self, ticket: Ticket) -> bool:
         """Whether the provider has never answered, and no try from before this request's failure is still in flight."""
-        return self.phase is Phase.UNPROVEN and next(iter(self.in_flight), math.inf) > ticket.last_before_failure
+        oldest_in_flight = next(iter(self.in_flight), math.inf)
+        failures = ticket.failures
+        return self.phase is Phase.UNPROVEN and (failures is None or oldest_in_flight > failures.sent_before_last)
 
     def _wait(self, ticket: Ticket, now: float) -> Move:
         if self.phase is not Phase.DOWN and not self._waiting:
             self._rounds = _Rounds(now)
-        self._waiting[ticket], ticket.move = None, Move.WAIT
+        self._waiting[ticket] = None
         if self.phase is Phase.UP:
             self._ask_for_a_new_request()
         return Move.WAIT
 
-    def _release(self, ticket: Ticket, move: Move) -> None:
+    def _release(self, ticket: Ticket) -> None:
         del self._waiting[ticket]
-        ticket.move = move
         if (wake := ticket.wake) is not None:
             wake()
 
-    def _come_up(self, answered: Ticket, now: float) -> None:
-        self.in_flight.pop(answered.number, None)
+    def _come_up(self, answered: Ticket, now: float) -> float:
+        """Note a success, and give the time at which its try was sent."""
+        sent_at = self.in_flight.pop(answered.number, now)
         self._successes += 1
         self._newest_success = max(self._newest_success, answered.number)
         self._runs_out = math.inf
         if self._waiting or self.phase is not Phase.UP:
             self.phase, self._rounds = Phase.UP, _Rounds(now)
+        return sent_at
 
-    def _blame(self, ticket: Ticket, answered: Ticket, now: float) -> None:
-        """Judge a request that waits, by a later one that was answered."""
-        moment = ticket.failed_at + _SAME_MOMENT
-        closest = self.in_flight.get(ticket.last_before_failure + 1)
-        if closest and closest.sent_at <= moment < answered.sent_at and now - closest.sent_at < _SLOW:
-            return  # That one will tell more.
-        ticket.blame += _BLAME[answered.sent_at <= moment, ticket.failed_alone]
-        self._release(ticket, Move.FAIL if ticket.blame >= 1 and ticket.failures > self._max_retries else Move.SEND)
+    def _will_learn_more(self, failures: Failures, success_sent_at: float, now: float) -> bool:
+        """Whether a try is still in flight that, unlike this success, was sent at the moment of the failure."""
+        next_sent_at = self.in_flight.get(failures.sent_before_last + 1)
+        if next_sent_at is None or now - next_sent_at >= _MAY_HANG_AFTER:
+            return False
+        return failures.is_same_moment(next_sent_at) and not failures.is_same_moment(success_sent_at)
 
     def _begin_round(self, now: float) -> None:
         rounds = self._rounds
-        if self.phase is Phase.UNPROVEN or (self.in_flight and now - rounds.last_at < _SLOW):
+        if self.phase is Phase.UNPROVEN or (self.in_flight and now - rounds.last_at < _MAY_HANG_AFTER):
             rounds.next_at = now + _FIRST_WAIT  # Those in flight will show how the provider is.
             return
         self.phase = Phase.DOWN
@@ -261,7 +248,7 @@ class ProviderHealth:
         new = list(islice((each for each in self._waiting if not each.failures), 1))
         rounds.begin(now, has_new_request=bool(new))
         for each in trials + new:
-            self._release(each, Move.SEND)
+            self._release(each)
         if not new:
             self._ask_for_a_new_request()
 

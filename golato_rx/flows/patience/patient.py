@@ -74,7 +74,7 @@ class _PatientRequest(Link[StepEvent, StepEvent]):
 
     _attempt: Attempt | None = None
     _failure: Failed | None = None
-    _service: str | None = None  # That of the last `AttemptStart` since it was sent.
+    _service: str | None = None  # Who got the current try, which may be a cache. It is `None` until one has.
 
     def __init__(self, shared: Patient, request: Request) -> None:
         super().__init__()
@@ -98,7 +98,7 @@ class _PatientRequest(Link[StepEvent, StepEvent]):
         ticket = self._ticket
         if ticket.wake is None:
             ticket.wake = self.waker(self._ask_again)
-        is_released = ticket.move is not Move.WAIT  # By another thread, before it could be woken.
+        is_released = not self._health.is_waiting(ticket)  # Another thread did that before `wake` was set.
         self.after(0 if is_released else max(self._health.next_check - self._now(), 0), self._ask_again)
 
     def _ask_again(self) -> None:
@@ -202,7 +202,7 @@ class _PatientRequest(Link[StepEvent, StepEvent]):
             self._make(self._health.control_ended(self._ticket, False, self._now()))
 
     def _now(self) -> float:
-        """The time by which this request's timers run."""
+        """Give the time by which this request's timers run."""
         loop = None if isinstance(self.scheduler, VirtualTimeScheduler) else running_loop()
         return loop.time() if loop else self.clock()
 
