@@ -192,3 +192,33 @@ def test_the_interval_of_a_difference_covers_the_truth(count):
             if each.low <= first - second <= each.high
         )
         assert covered >= 0.93, (first, second)
+
+
+@pytest.mark.parametrize(
+    ("kind", "answer", "label", "is_right"),
+    [
+        (str, "Oslo\n", "Oslo", True),
+        (str, " Oslo ", " Oslo ", True),
+        (str, "Os lo", "Oslo", False),
+        (str, "7.0", "7", False),
+        (int | str, "5", "5", True),
+        (float | str, "1.5", "1.50", True),
+        (int | str, "5", "6", False),
+        (int | str, "5", "five", False),
+    ],
+)
+def test_a_label_of_text_is_right_if_it_spells_the_answer(model, kind, answer, label, is_right):
+    score = gx.evaluate(model, gx.Instruct("{{text}}", kind), [{"text": answer, "answer": label}])
+    assert (score.failed, score.exact.value) == (0, is_right)
+
+
+def test_labels_are_read_in_the_encoding_and_from_the_sheet_that_are_given(model, tmp_path):
+    ask, text, book = gx.Instruct("{{text}}"), tmp_path / "rows.csv", tmp_path / "rows.xlsx"
+    text.write_bytes("text;answer\r\ncafé;café\r\n".encode("cp1252"))
+    assert gx.evaluate(model, ask, text, encoding="cp1252").exact.value == 1
+    with pd.ExcelWriter(book) as writer:
+        for name in ("old", "new"):
+            pd.DataFrame([{"text": "new", "answer": name}]).to_excel(writer, sheet_name=name, index=False)
+    assert [gx.evaluate(model, ask, book, sheet=sheet).exact.value for sheet in (0, "new")] == [0, 1]
+    with pytest.raises(gx.OptionsError, match="sheet"):
+        gx.evaluate(model, ASK, ROWS, sheet=0)

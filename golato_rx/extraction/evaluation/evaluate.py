@@ -36,6 +36,8 @@ def evaluate(
     expected: Mapping[str, str | None] | None = None,
     same: Mapping[str, Callable[[Any, Any], object]] | None = None,
     key: str | Callable[[Any], object] | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
     **keywords: Unpack[JobKeywords],
 ) -> Evaluation[T]:
     """Run `instruct` on labelled rows, from an iterable, a frame or a file, and score the answers. It blocks.
@@ -44,15 +46,15 @@ def evaluate(
     out. An answer that is no object is the field `answer`. A label is read as its field's type, `null` means `None`,
     and a blank one is left out. `same` gives a field a function `(answer, label)` in place of `==`.
 
-    The other keywords are `extract`'s. A label's column in the prompt, no labels or an unreadable one is an
-    `OptionsError`, before anything is sent.
+    `encoding` and `sheet` are those of a file, as for `enrich_file`. The other keywords are `extract`'s. A label's
+    column in the prompt, no labels or an unreadable one is an `OptionsError`, before anything is sent.
     """
     check_instruct(instruct)
     expected, same = {} if expected is None else expected, {} if same is None else same
     is_by_field = isinstance(expected, Mapping) and all(isinstance(each, str | None) for each in expected.values())
     require(is_by_field, "expected", "a dict from a field to the name of its column", expected)
     require(isinstance(same, Mapping) and all(map(callable, same.values())), "same", "a dict of functions", same)
-    table = read_labelled(rows, wanted_by(instruct, key))
+    table = read_labelled(rows, wanted_by(instruct, key), encoding, sheet)
     if not table.rows:
         raise OptionsError("there are no rows, and so no labels")
     fields = fields_of((instruct if isinstance(instruct, Instruct) else _first_made(instruct, table)).output)

@@ -68,13 +68,22 @@ def _readings(label: Any) -> Iterator[Any]:
 def is_same(answer: Any, label: Any, same: Callable[[Any, Any], object] | None) -> bool:
     """Compare a field's answer with its label, by `same` if there is one. A `Quote` is equal to one of equal text."""
     if same is None:
-        return bool(answer == label) or _data_of(answer) == _data_of(label)
+        return bool(answer == label) or _data_of(answer) == _data_of(label) or _is_written_as(answer, label)
     try:
         return bool(same(answer, label))
     except (TypeError, AttributeError):
         if answer is None or label is None:  # A function such as `abs(a - b) < 1` need not think of those.
             return answer is label
         raise
+
+
+def _is_written_as(answer: object, label: object) -> bool:
+    """Whether a label of text spells the answer. A cell cannot show spaces around it, nor tell 5 from the text "5"."""
+    if not isinstance(label, str):
+        return False
+    if isinstance(answer, str):
+        return answer.strip() == label.strip()
+    return isinstance(answer, int | float) and any(each == answer for each in _readings(label))
 
 
 def _data_of(value: object) -> object:

@@ -56,14 +56,16 @@ def _as_text(cell: Any) -> str:
     return str(int(data) if isinstance(data, float) and data.is_integer() else data)
 
 
-def read_labelled(rows: Any, wanted: Wanted) -> LabelledRows:
+def read_labelled(rows: Any, wanted: Wanted, encoding: str | None, sheet: str | int | None) -> LabelledRows:
     if isinstance(rows, str | os.PathLike):
         from golato_rx.extraction.tables.files.by_suffix import read_table
 
         if not (path := Path(rows).expanduser()).is_file():
             raise OptionsError(f"there is no file {path}")
         is_json = path.suffix.lower() in (".jsonl", ".ndjson")
-        return _from_table(read_table(path, wanted, None, None, keeps_workbook=False), wanted, is_json)
+        return _from_table(read_table(path, wanted, encoding, sheet, keeps_workbook=False), wanted, is_json)
+    for name, value in ("encoding", encoding), ("sheet", sheet):
+        require(value is None, name, "left out unless rows is a file's path", value)
     if hasattr(rows, "columns"):
         from golato_rx.extraction.tables.frames import open_frame
 
