@@ -17,6 +17,13 @@ from golato_rx.values.price import format_dollars
 
 _DONE, _INCOMPLETE, _BAD_INPUT = 0, 1, 2
 _TYPES = {"text": str, "int": int, "float": float, "bool": bool, "date": datetime.date}
+_IN_SHELL_TERMS = {  # The library's errors give advice for Python.
+    'encoding="cp1252"': "--encoding cp1252",
+    'prefix="ai_"': "--prefix ai_",
+    "with sheet=": "with --sheet",
+    ", which is this error's `partial`": "",
+    " give_up_after=None lifts this limit.": "",
+}
 _ABOUT = """\
 Ask a model about each row of SOURCE, and write the table to TARGET with a
 column for each field of the answer, and the column 'error'. Answers are kept
@@ -58,6 +65,7 @@ def _parser() -> _Parser:
     add("--budget", metavar="DOLLARS", type=float, help="stop before this run spends more")
     add("--pack", metavar="N", type=int, help="put N rows in each request, which costs less but can sway answers")
     add("--details", action="store_true", help="add the columns _model, _cost and _confidence")
+    add("--logprobs", action="store_true", help="ask for the token probabilities that _confidence needs")
     add("--prefix", metavar="TEXT", default="", help="goes before the name of each new column")
     add("--encoding", metavar="NAME", help="that of a text source, such as cp1252 (default: UTF-8)")
     add("--sheet", metavar="NAME", help="that of a workbook (default: the one with the prompt's columns)")
@@ -81,7 +89,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _complain(message: str, error: BaseException) -> None:
-    print("golato:", *message.split(), *getattr(error, "__notes__", ()), file=sys.stderr)
+    line = " ".join([*message.split(), *getattr(error, "__notes__", ())])
+    for in_python, in_shell in _IN_SHELL_TERMS.items():
+        line = line.replace(in_python, in_shell)
+    print("golato:", line, file=sys.stderr)
 
 
 def _enrich(given: argparse.Namespace) -> gx.FileSummary:
@@ -91,6 +102,8 @@ def _enrich(given: argparse.Namespace) -> gx.FileSummary:
     instruct = gx.Instruct(given.prompt, _output(given.field, given.schema))
     names = ("sample", "pack", "details", "prefix", "encoding", "sheet", "concurrency")
     keywords = {name: getattr(given, name) for name in names}
+    if given.logprobs:
+        keywords["options"] = gx.Options(logprobs=True)
     return gx.enrich_file(model, instruct, given.source, given.target, **keywords)
 
 

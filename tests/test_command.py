@@ -3,12 +3,14 @@
 import asyncio
 import csv
 import json
+import math
 import signal
 import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 
 import golato_rx as gx
@@ -99,6 +101,29 @@ def test_bad_input_gives_status_2_and_one_line(provider, capsys, more, cause):
     assert cause in line and provider.answered == []
 
 
+def test_advice_names_the_commands_options_and_not_pythons_keywords(provider, capsys):
+    Path("excel.csv").write_bytes("review\ncafé\n".encode("cp1252"))
+    with pd.ExcelWriter("two.xlsx") as writer:
+        for name in "ab":
+            pd.DataFrame({"review": ["fine"]}).to_excel(writer, sheet_name=name, index=False)
+    Path("odd.csv").write_text("review\n" + "".join(f"odd {n}\n" for n in range(60)))
+    for source, field, advice in [
+        ("excel.csv", "n:int", "--encoding cp1252"),
+        ("two.xlsx", "n:int", "with --sheet"),
+        ("in.csv", "id:int", "--prefix ai_"),
+        ("odd.csv", "n:int", "failures in a row. The rows so far are in out.unfinished.csv."),
+    ]:
+        assert main(provider.command("--field", field, source=source)) != 0
+        assert advice in capsys.readouterr().err
+
+
+def test_logprobs_fill_the_column_of_confidence(provider, monkeypatch):
+    model = gx.testing.scripted(gx.testing.reply("Fine.", logprobs=[math.log(0.5)]))
+    monkeypatch.setattr(gx, "model", lambda *_, **__: model)
+    assert main(provider.command("--sample", "1", "--details", "--logprobs")) == 0
+    assert model.requests[0].options.logprobs and float(written()[0]["_confidence"]) == pytest.approx(0.5)
+
+
 def test_a_missing_source_is_bad_input(provider, capsys):
     assert main(provider.command(source="absent.csv")) == 2
     assert "absent.csv" in capsys.readouterr().err
@@ -125,6 +150,7 @@ def test_ctrl_c_and_a_rerun_lose_nothing(provider):
             process.send_signal(signal.SIGINT)
         said = process.communicate()[1]
     assert process.returncode == 1 and "out.unfinished.csv" in said and "Traceback" not in said
+    assert "partial" not in said
     provider.hangs_after = None
     assert main(arguments) == 0
     assert (len(written()), len(provider.answered), len(set(provider.answered))) == (40, 40, 40)
