@@ -250,3 +250,21 @@ def test_what_works_on_one_rows_answer_is_refused(tmp_path):
     ]:
         with pytest.raises(gx.OptionsError, match=cause):
             gx.extract(*arguments, [], **{"pack": 5} | keywords)
+
+
+@pytest.mark.parametrize(("every", "warnings"), [(1, 1), (3, 0)])
+def test_a_job_warns_once_if_most_of_its_packs_fail(caplog, every, warnings):
+    packs = []
+
+    @gx.custom_model("refusing")
+    async def model(request, reply):
+        is_pack = "Rows:" in request.messages[-1].text
+        packs.extend([request] * is_pack)
+        if is_pack and len(packs) % every == 0:
+            raise gx.BadRequest("too long")
+        reply.text('{"r1": 1, "r2": 1}' if is_pack else "1")
+        reply.finish()
+
+    items = list(gx.extract(model, DOUBLE, [{"n": n} for n in range(24)], pack=2, concurrency=1))
+    assert [each.result.unwrap() for each in items] == [1] * 24
+    assert ["3 of the first 3 packs" in each and "too long" in each for each in caplog.messages] == [True] * warnings

@@ -16,6 +16,7 @@ from golato_rx.extraction.plan import Plan
 from golato_rx.extraction.row import Response, Row
 from golato_rx.extraction.runner import Runner
 from golato_rx.extraction.shared_start import SharedStart
+from golato_rx.reactive.listeners import log
 from golato_rx.reactive.loops import call_soon
 from golato_rx.runs.observe import pipeline
 from golato_rx.structured.answer import read_answer
@@ -26,9 +27,10 @@ from golato_rx.values.errors import ParseError
 from golato_rx.values.events import Event, Spent
 from golato_rx.values.files import File
 from golato_rx.values.messages import AssistantMessage, UserMessage, as_messages
-from golato_rx.values.results import Ok, Result
+from golato_rx.values.results import Err, Ok, Result
 
 _SECONDS_FOR_MORE_ROWS = 0.1
+_FAILED_PACKS_TO_WARN = 3
 
 Settle = Callable[[Row, Response, Result[Any] | None], None]  # The last is the parsed result, if there is one yet.
 _Request = tuple[Observable[Event], Callable[[Response], None]]
@@ -50,6 +52,8 @@ class Packer:
         self._timer: asyncio.TimerHandle | None = None
         self._queued: deque[_Request] = deque()
         self._in_flight = 0
+        self._packs = self._failed_packs = 0
+        self._has_warned = False
 
     @property
     def needs_rows(self) -> bool:
@@ -103,6 +107,7 @@ class Packer:
 
     def _divide(self, rows: list[tuple[Row, UserMessage]], lines: list[str], pack: Response) -> None:
         answers = answers_in(pack.result, len(rows))
+        self._count_pack(pack.result, is_answered=answers is not None)
         common = self._prompt.common_length // len(rows)
         outputs = [len(each.text) for each in answers] if answers else [1] * len(rows)
         shares = shares_of(pack.result.spent, [common + len(each) for each in lines], outputs)
@@ -113,6 +118,21 @@ class Packer:
                 continue
             attempts = {result.final.id: pack.attempts[final.id]} if final.id in pack.attempts else {}
             self._settle(row, Response(result, attempts, pack=self._prompt.size), result)
+
+    def _count_pack(self, result: Result[Any], is_answered: bool) -> None:
+        """Warn once if most packs fail. Their rows are still answered, alone, so nothing else would show it."""
+        self._packs += 1
+        self._failed_packs += not is_answered
+        if self._has_warned or self._failed_packs < _FAILED_PACKS_TO_WARN or 2 * self._failed_packs <= self._packs:
+            return
+        self._has_warned = True
+        log.warning(
+            "%d of the first %d packs failed, and their rows are asked for again alone, so packing saves little or "
+            "nothing. Try a smaller pack, or none. The last cause: %.300s",
+            self._failed_packs,
+            self._packs,
+            result.error if isinstance(result, Err) else "the answer was cut short, or did not have each row's id once",
+        )
 
     def _result(
         self, row: Row, alone: UserMessage, pack: AssistantMessage, answer: RowAnswer, spent: tuple[Spent, ...]
