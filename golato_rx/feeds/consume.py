@@ -1,5 +1,6 @@
 """Bounded work for each item of a source that can wait, such as a queue or a broker."""
 
+import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Collection, Hashable, Iterator, Mapping
 from typing import Generic, TypeVar
 
@@ -58,6 +59,8 @@ def _as_async(source: AsyncIterable[A] | Collection[A]) -> AsyncIterable[A]:
         return source
     if isinstance(source, Observable):
         raise OptionsError("an observable cannot be made to wait, so consume cannot read it: pipe it through gx.each")
+    if isinstance(source, asyncio.Queue):
+        raise OptionsError("a queue is not iterable: give consume an async generator that yields await queue.get()")
     if isinstance(source, Iterator):
         raise OptionsError("a sync iterator could block the event loop: give consume an async iterable or a list")
     # Text, one message and a DataFrame are all collections, but not of the items that are meant.

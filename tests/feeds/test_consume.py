@@ -292,3 +292,8 @@ def test_bad_keywords_are_refused(keywords):
 async def test_a_function_that_gives_no_awaitable_is_refused():
     given, error = await read(gx.consume([1], str))
     assert (given, type(error)) == ([], gx.OptionsError)
+
+
+def test_a_bare_queue_is_refused_with_the_way_to_read_it():
+    with pytest.raises(gx.OptionsError, match=r"async generator that yields await queue\.get"):
+        gx.consume(asyncio.Queue(), asyncio.sleep)
