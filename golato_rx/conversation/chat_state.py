@@ -46,6 +46,7 @@ class Reset:
     dropped: tuple[int, ...]
     undone: tuple[int, int]  # The first and the last position that it takes back.
     last_prompt: int | None
+    left_out: int = 0  # As in `Carried`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,7 +140,7 @@ class ChatState(NamedTuple):
     def _after_reset(self, reset: Reset) -> "ChatState":
         queue = tuple([each for each in self.inputs if each.page not in reset.dropped])
         result = None if self.carried.pending else self.result
-        state = self._between_runs(self.carried.rewound_to(reset.history), queue, result)
+        state = self._between_runs(self.carried.rewound_to(reset.history, reset.left_out), queue, result)
         earlier = [each for each in self.undone if each[0] < reset.undone[0]]  # The new range holds the others.
         return state._replace(last_prompt=reset.last_prompt, undone=(*earlier, reset.undone))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import reactivex as rx
 from reactivex import Observable
@@ -37,14 +37,28 @@ def compact(summariser: Model, *, at: int, keep: int | None = None) -> Stage:
     keep = at // 4 if keep is None else keep
     check_count("keep", keep, minimum=0)
     require(keep < at, "keep", "less than at", keep)
-    return lambda step: _Compaction(summariser, at, keep).stage(step)
+    return Compact(summariser, at, keep)
+
+
+@dataclass(frozen=True, slots=True)
+class Compact:
+    """The stage that `compact` gives. With `skips_refused`, a summary leaves out what the summariser refuses."""
+
+    summariser: Model
+    at: int
+    keep: int
+    skips_refused: bool = False
+
+    def __call__(self, step: Observable[Event]) -> Observable[Event]:
+        return _Compaction(self).stage(step)
 
 
 class _Compaction:
     """The state of `compact` in one run."""
 
-    def __init__(self, summariser: Model, at: int, keep: int) -> None:
-        self._summariser, self._at, self._keep = summariser, at, keep
+    def __init__(self, settings: Compact) -> None:
+        self._summariser, self._at, self._keep = settings.summariser, settings.at, settings.keep
+        self._skips_refused = settings.skips_refused
         self._prompt: Message | None = None  # As the model gets it, after other stages' edits.
         self._unedited_prompt: tuple[int, Message] | None = None  # With its index in the first request.
         self._feedback: list[Message] = []
@@ -106,7 +120,7 @@ class _Compaction:
             why = f"the prompt, system prompt and tools take {fixed} tokens, and compact(at={self._at}) needs more room"
             return rx.throw(overflow or ContextOverflow(why))
 
-        self._was_sent, summary = False, Summary(self._summariser, older, limit, wanted)
+        self._was_sent, summary = False, Summary(self._summariser, older, limit, wanted, self._skips_refused)
         room = limit - 1 - frame - estimate_tokens([user(_HEADING), *kept])
 
         def compacted(_: object) -> Observable[Compacted]:

@@ -25,7 +25,7 @@ def dump_control(control: Control, state: ChatState) -> list[Any]:
     match control:
         case ChatState(carried):
             inputs = [[dump_control(each, state) for each in part] for part in (control.queue, control.arrivals)]
-            since_format_2 = [carried.refusals, control.last_prompt, control.undone]
+            since_format_2 = [carried.refusals, control.last_prompt, control.undone, carried.left_out]
             history, pending = dump_messages(carried.history), [each.call.id for each in carried.pending]
             return ["standing", history, *inputs, pending, control.settings, *since_format_2]
         case Settings(data):
@@ -47,8 +47,9 @@ def dump_control(control: Control, state: ChatState) -> list[Any]:
                 return ["refused", str(result.error)]
             is_plain = history is result.history and not refused
             return ["result"] if is_plain else ["result", _dump_history(history, result.history), refused]
-        case Reset(position, history, dropped, undone, last_prompt):
-            return ["reset", position, _dump_history(history, state.carried.history), dropped, undone, last_prompt]
+        case Reset(position, history, dropped, undone, last_prompt, left_out):
+            stored = _dump_history(history, state.carried.history)
+            return ["reset", position, stored, dropped, undone, last_prompt, left_out]
 
 
 def load_control(data: list[Any], state: ChatState, run: RunState) -> Any:
@@ -56,11 +57,11 @@ def load_control(data: list[Any], state: ChatState, run: RunState) -> Any:
     match data:
         case ["standing", history, queue, arrivals, pending, settings, *rest]:
             queue, arrivals = [tuple([load_control(each, state, run) for each in part]) for part in (queue, arrivals)]
-            refusals, last_prompt, undone = rest or (0, None, ())
+            refusals, last_prompt, undone, *left_out = rest or (0, None, ())
             history = tuple(load_messages(history))
             # Format 1 says only whether any call waits.
             pending = [each for each in waiting_in(history) if pending is True or each.call.id in (pending or ())]
-            carried = Carried(history, tuple(pending), refusals)
+            carried = Carried(history, tuple(pending), refusals, *left_out)
             return ChatState(carried, queue, arrivals, settings, last_prompt, tuple(map(tuple, undone)))
         case ["settings", settings]:
             return Settings(settings)
@@ -82,9 +83,9 @@ def load_control(data: list[Any], state: ChatState, run: RunState) -> Any:
             return Ended(result := run.result(), result.history)
         case ["result", history, refused]:
             return Ended(result := run.result(), _load_history(history, result.history), tuple(refused))
-        case ["reset", position, history, dropped, undone, last_prompt]:
+        case ["reset", position, history, dropped, undone, *rest]:
             history = _load_history(history, state.carried.history)
-            return Reset(position, history, tuple(dropped), tuple(undone), last_prompt)
+            return Reset(position, history, tuple(dropped), tuple(undone), *rest)
     raise ValueError(f"unknown item {data[:1]}")
 
 

@@ -44,13 +44,15 @@ class Logged:
     """One entry of a conversation's log. Positions count from 1, and are the same for every reader.
 
     On a `RunStart` or a `Feedback`, `takes` is the message that it takes from the queue. On a result, `refused` has
-    the messages of that run which were refused, and are not sent again.
+    the messages of that run which were refused, and are not sent again. On a `RunStart`, `left_out` counts the
+    messages that its history lacks since the last response for that reason.
     """
 
     position: int
     event: Event | Result[Any] | Received | Decided | Rewound
     takes: Received | None = field(default=None, repr=False, compare=False)
     refused: tuple[Received, ...] = field(default=(), repr=False, compare=False)
+    left_out: int = field(default=0, repr=False, compare=False)
 
 
 class History(list[Message]):

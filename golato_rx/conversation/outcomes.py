@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from golato_rx.conversation.refusals import PROVIDER_REFUSALS, has_response
+from golato_rx.conversation.refusals import has_response, is_refused_by_provider
 from golato_rx.values.errors import OptionsError
-from golato_rx.values.messages import Message, Waiting
-from golato_rx.values.results import Err, Result
+from golato_rx.values.messages import Message, UserMessage, Waiting
+from golato_rx.values.results import Result
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,14 +46,17 @@ class Carried:
     history: tuple[Message, ...] = ()
     pending: tuple[Waiting, ...] = ()
     refusals: int = 0  # How many runs the provider has refused since it last answered.
+    left_out: int = 0  # How many messages `history` has lost to refused prompts since its last response or results.
 
     def after(self, ended: Ended) -> "Carried":
         if ended.is_rejection:
             return self
         result = ended.result
         refusals = 0 if has_response(result.messages) else self.refusals
-        refusals += isinstance(result, Err) and isinstance(result.error, PROVIDER_REFUSALS)
-        return Carried(ended.history, result.pending, refusals)
+        refusals += is_refused_by_provider(result)
+        kept = result.messages[: ended.refused[0]] if ended.refused else result.messages
+        left_out = self.left_out if all(isinstance(each, UserMessage) for each in kept) else 0
+        return Carried(ended.history, result.pending, refusals, left_out + len(result.messages) - len(kept))
 
-    def rewound_to(self, history: tuple[Message, ...]) -> "Carried":
-        return replace(self, history=history, pending=())
+    def rewound_to(self, history: tuple[Message, ...], left_out: int) -> "Carried":
+        return replace(self, history=history, pending=(), left_out=left_out)

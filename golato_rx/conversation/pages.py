@@ -153,7 +153,8 @@ class PageReader:
             run.loader, run.after = EventLoader(self.state.run.known if self.state.run else ()), self.position
         event = run.loader.load(event_data)
         self.position += 1
-        return ReadItem(event, data, Logged(self.position, event, run.add(event)), run)
+        left_out = self.state.carried.left_out if type(event) is RunStart else 0
+        return ReadItem(event, data, Logged(self.position, event, run.add(event), (), left_out), run)
 
 
 def _as_logged(position: int, control: Control, run: RunSoFar) -> Logged:

@@ -14,9 +14,14 @@ import reactivex as rx
 from reactivex import Observable
 from reactivex import operators as ops
 
-from golato_rx.conversation.refusals import PROVIDER_REFUSALS, without_content
+from golato_rx.conversation.compact import Compact
+from golato_rx.conversation.refusals import PROVIDER_REFUSALS, is_response, without_content
+from golato_rx.flows.flow import TRANSPARENT, Flow
 from golato_rx.loop.prepare import prepare
-from golato_rx.values.events import Compacted, Event, StepRequest
+from golato_rx.loop.step import Stage
+from golato_rx.models.model import Model
+from golato_rx.values.errors import BadRequest
+from golato_rx.values.events import Compacted, Event, StepComplete, StepEvent, StepRequest
 from golato_rx.values.files import File
 from golato_rx.values.messages import AssistantMessage, Content, Message, Text, ToolMessage, UserMessage
 
@@ -24,38 +29,49 @@ _REFUSALS_BEFORE_DROPPING_TURNS = 2
 
 
 class Recovery:
-    """Two stages for a run that follows `refusals` refused runs: `reduce` goes before the user's, and `retry` after.
+    """Changes the model and the stages of a run that follows `refusals` refused runs.
 
-    They act only on the run's first request. Its own prompt is never changed.
+    Only the run's first request is tried with less of the history. Its own prompt is never changed.
     """
 
     def __init__(self, refusals: int) -> None:
         self._refusals = refusals
-        self._candidates: Iterator[list[Message]] | None = None
+        self._untried: list[list[Message]] = []  # The smallest comes first.
         self._next: list[Message] | None = None
 
-    def reduce(self, step: Observable[Event]) -> Observable[Event]:
-        return prepare(self._changes)(step)
+    def stages(self, own: Sequence[Stage]) -> list[Stage]:
+        """Give the run's stages. What was refused may have been the transcript that `compact` gave its summariser."""
+        own = [replace(each, skips_refused=True) if isinstance(each, Compact) else each for each in own]
+        return [prepare(self._changes), *own, self._retry]
 
-    def retry(self, step: Observable[Event]) -> Observable[Event]:
+    def model(self, model: Model) -> Model:
+        """Give a model that fails in place of an empty filtered response, while there is a smaller history to try."""
+
+        def checked(event: StepEvent) -> StepEvent:
+            if type(event) is StepComplete and self._untried and not is_response(event.message):
+                raise BadRequest("the provider's filter refused the request")
+            return event
+
+        return Flow(lambda request: model(request).pipe(ops.map(checked)), (model,), TRANSPARENT)
+
+    def _retry(self, step: Observable[Event]) -> Observable[Event]:
         def once_more(error: Exception, _: object) -> Observable[Event]:
-            if isinstance(error, PROVIDER_REFUSALS) and self._candidates is not None:
-                self._next = next(self._candidates, None)
-                if self._next is not None:
-                    logging.getLogger("golato_rx").warning("Trying with less of a refused history: %s", error)
-                    return step.pipe(ops.catch(once_more))
+            if isinstance(error, PROVIDER_REFUSALS) and self._untried:
+                self._next = self._untried.pop()
+                logging.getLogger("golato_rx").warning("Trying with less of a refused history: %s", error)
+                return step.pipe(ops.catch(once_more))
             return rx.throw(error)
 
         return step.pipe(ops.catch(once_more))
 
     def _changes(self, step: StepRequest) -> Compacted | None:
         if step.number > 1:
-            self._candidates = None
+            self._untried = []
         elif self._next is not None:
             return Compacted(self._next)
         else:
             *earlier, prompt = step.request.messages
-            self._candidates = ([*each, prompt] for each in _each_different(earlier, self._refusals))
+            self._untried = [[*each, prompt] for each in _each_different(earlier, self._refusals)][::-1]
         return None
 
 
@@ -86,7 +102,7 @@ def _reductions(history: list[Message], refusals: int) -> Iterator[list[Message]
 
 def _without_files(message: Message) -> Message:
     if isinstance(message, UserMessage):
-        return UserMessage(_named(message.parts))
+        return replace(message, parts=_named(message.parts))
     if isinstance(message, AssistantMessage):
         return message
     results = [

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeGuard
 
+from golato_rx.conversation.summary import NO_SUMMARY
 from golato_rx.values.errors import (
     Aborted,
     BadRequest,
@@ -20,7 +21,12 @@ _NO_RESULT = "[This call ran, but its result was left out, since the provider re
 
 
 def has_response(messages: Sequence[Message]) -> bool:
-    return any(map(_is_response, messages))
+    return any(map(is_response, messages))
+
+
+def is_refused_by_provider(result: Result[Any]) -> bool:
+    """Whether the run ended on a request that its provider refused, with an error or an empty filtered response."""
+    return not is_response(result.final) if isinstance(result, Ok) else isinstance(result.error, PROVIDER_REFUSALS)
 
 
 def refused_prompts(result: Result[Any], prompts: Sequence[Message], has_sent: bool) -> tuple[int, ...]:
@@ -32,7 +38,7 @@ def refused_prompts(result: Result[Any], prompts: Sequence[Message], has_sent: b
         return ()
     refused = []
     for at, message in reversed(list(enumerate(result.messages))):
-        if isinstance(message, ToolMessage) or _is_response(message):
+        if isinstance(message, ToolMessage) or is_response(message):
             break
         if any(message is each for each in prompts):
             refused.append(at)
@@ -55,8 +61,10 @@ def without_content(message: ToolMessage) -> ToolMessage:
 
 def _ends_on_refusal(result: Result[Any], has_sent: bool) -> bool:
     if isinstance(result, Ok):
-        return not _is_response(result.final)
+        return not is_response(result.final)
     error = result.error
+    if isinstance(error, BadRequest) and error.code == NO_SUMMARY:
+        return False
     if isinstance(error, PROVIDER_REFUSALS) or (isinstance(error, ValidationFailed) and error.of_prompt):
         return True
     # A stage refuses by stopping the run or by raising. A cancel, a timeout or an outage is no verdict on the prompt.
@@ -64,7 +72,7 @@ def _ends_on_refusal(result: Result[Any], has_sent: bool) -> bool:
     return not has_sent and (result.stopped is not None or is_verdict)
 
 
-def _is_response(message: Message) -> bool:
+def is_response(message: Message) -> TypeGuard[AssistantMessage]:
     """Some providers refuse a request with an empty, filtered message, which is no response."""
     if not isinstance(message, AssistantMessage):
         return False

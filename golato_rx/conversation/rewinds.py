@@ -13,7 +13,7 @@ from golato_rx.conversation.pages import Item, PageReader, PageWriter, Written
 from golato_rx.conversation.stores.database import Append, Head
 from golato_rx.state.run_state import RunState
 from golato_rx.values.errors import Aborted, OptionsError
-from golato_rx.values.messages import Message, user
+from golato_rx.values.messages import Message, UserMessage, user
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +24,7 @@ class RewindPoint:
     position: int = END  # That of the last entry before it was taken.
     history: tuple[Message, ...] | None = None
     last_prompt: int | None = None
+    left_out: int = 0
 
 
 async def find_point(log: Log, head: Head, state: ChatState, position: int) -> RewindPoint | None:
@@ -49,7 +50,9 @@ async def find_point(log: Log, head: Head, state: ChatState, position: int) -> R
                         return None
                     history = tuple(run.state.history) if run.events else before.carried.history
                     history += tuple([each.message for each in run.taking[:-1]])
-                    return RewindPoint(message, reader.position, history, before.last_prompt)
+                    is_past_prompts = any(not isinstance(each, UserMessage) for each in run.state.messages)
+                    left_out = 0 if is_past_prompts else before.carried.left_out
+                    return RewindPoint(message, reader.position, history, before.last_prompt, left_out)
                 before = reader.state
     return None
 
@@ -80,9 +83,9 @@ def write_rewind(reader: PageReader, point: RewindPoint, writer: PageWriter) -> 
     state, target, position = writer.state, point.message.position, reader.position + len(ending) + 1
     dropped = tuple([each.page for each in state.inputs if not each.is_message or each.position >= target])
     if point.history is None:
-        reset = Reset(target, state.carried.history, dropped, (position, position), state.last_prompt)
+        reset = _keeping_history(state, target, dropped, (position, position))
     else:
-        reset = Reset(target, point.history, dropped, (point.position + 1, position), point.last_prompt)
+        reset = Reset(target, point.history, dropped, (point.position + 1, position), point.last_prompt, point.left_out)
     return [*ending, *writer.write([reset])]
 
 
@@ -100,12 +103,16 @@ async def fork_pages(source: Log, target: Log, seed: tuple[Message, ...], before
     if queued := tuple([each.page for each in state.inputs]):
         copy = [_without_text(page, queued) if number >= queued[0] else page for number, page in enumerate(copy, 1)]
     if copy:
-        last += writer.write([Reset(None, state.carried.history, queued, (position, position - 1), state.last_prompt)])
+        last += writer.write([_keeping_history(state, None, queued, (position, position - 1))])
     pages, head = list[Append](), Head()
     for written in [*copy, last]:
         pages.append(target.page(head, written, None, 0))
         head = pages[-1].head_after(head)
     return pages
+
+
+def _keeping_history(state: ChatState, target: int | None, dropped: tuple[int, ...], undone: tuple[int, int]) -> Reset:
+    return Reset(target, state.carried.history, dropped, undone, state.last_prompt, state.carried.left_out)
 
 
 async def _copy_until(log: Log, head: Head, position: int) -> tuple[list[list[Written]], PageReader]:

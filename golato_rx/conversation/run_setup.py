@@ -51,8 +51,8 @@ class RunSetup:
     def with_params(self, params: Params) -> RunSetup:
         return replace(self, params=self.params | params)
 
-    def with_stages(self, before: Sequence[Stage] = (), after: Sequence[Stage] = ()) -> RunSetup:
-        return self.with_params({"stages": [*before, *self.params["stages"], *after]})
+    def with_stages(self, after: Sequence[Stage]) -> RunSetup:
+        return self.with_params({"stages": [*self.params["stages"], *after]})
 
     def run(self, carried: Carried, prompt: UserMessage | None, decisions: Decisions) -> Observable[Event]:
         """Build the next run. With a prompt it gives up any calls that wait, and keeps the answers in `decisions`."""
@@ -61,7 +61,8 @@ class RunSetup:
         setup = self
         if carried.refusals:
             recovery = Recovery(carried.refusals)
-            setup = self.with_stages([recovery.reduce], [recovery.retry])
+            stages = recovery.stages(self.params["stages"])
+            setup = replace(self, model=recovery.model(self.model)).with_params({"stages": stages})
         if decisions:
             return setup._observe(None, {"resume": [start_giving_up(carried.history, decisions, prompt)]})
         return setup._observe(prompt, {"messages": carried.history})

@@ -1,5 +1,7 @@
 """Having a model summarise messages of any length, in requests of a bounded size."""
 
+import logging
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,7 +13,7 @@ from golato_rx.models.model import Model
 from golato_rx.readers.nested import nested
 from golato_rx.runs.observe import observe
 from golato_rx.state.estimate import estimate_tokens
-from golato_rx.values.errors import ContextOverflow, ModelError
+from golato_rx.values.errors import BadRequest, ContextOverflow, ModelError
 from golato_rx.values.events import Nested, Spent
 from golato_rx.values.files import File
 from golato_rx.values.messages import AssistantMessage, Message, ProviderToolCall, Text, ToolCall, UserMessage
@@ -21,21 +23,27 @@ from golato_rx.values.results import Err, Ok, Result
 _INSTRUCTION = "Summarise this transcript in at most {} words. Keep its facts, names, decisions and open tasks."
 _SO_FAR = "Summary so far: {}\n\n"
 _MOST_HALVINGS = 3
+_SKIPPED = "[A part of the conversation was left out, since the provider refused it.]"
+NO_SUMMARY = "no_summary"  # The `code` of the error for a summary that is blank or filtered.
 
 
 class Summary:
     """Summarises messages in about `tokens` tokens, with inner runs named "compact".
 
     Each request has the summary so far, and as much more of the transcript as stays under `limit` tokens.
+    With `skips_refused`, a piece that the model refuses is halved a few times, and what it still refuses is left out.
     """
 
-    def __init__(self, model: Model, messages: Sequence[Message], limit: int, tokens: int) -> None:
+    def __init__(self, model: Model, messages: Sequence[Message], limit: int, tokens: int, skips_refused: bool) -> None:
         self.text = ""
         self._model, self._limit, self._tokens = model, limit, tokens
         self._transcript = "\n\n".join([line for message in messages for line in _lines(message)])
         self._done = 0  # How much of the transcript `text` covers.
         self._overflows = 0  # Each halves the size of the requests.
         self._cuts = 0  # Each summary that hit the output limit halves the length that is asked for.
+        self._skips_refused = skips_refused
+        self._refusals = 0
+        self._longest_piece = sys.maxsize  # In characters. Each of the first refusals halves it.
 
     def write(self) -> Observable[Nested | Spent]:
         """Give the events of the summariser's runs. Once they complete, `text` is whole."""
@@ -44,13 +52,21 @@ class Summary:
     def _requests(self) -> Iterator[Observable[Nested | Spent]]:
         while self._done < len(self._transcript):
             yield self._request()
+        if self._transcript and not self.text:
+            # All was refused. If this note is too, the summariser is set up wrongly, and the history must stay whole.
+            self._transcript, self._done, self._longest_piece = _SKIPPED, 0, sys.maxsize
+            self._skips_refused = False
+            yield from self._requests()
+        elif self._refusals > _MOST_HALVINGS:
+            self.text += f"\n{_SKIPPED}"
 
     def _request(self) -> Observable[Nested | Spent]:
         system = _INSTRUCTION.format(max(self._tokens // 2 >> self._cuts, 1))
         room = (self._limit - 1 - estimate_tokens(Request([UserMessage(("",))], system))) >> self._overflows
         so_far = _SO_FAR.format(clipped(self.text, room // 2)) if self.text else ""
         room = max(room - estimate_tokens(so_far), 1)
-        piece, results = clipped(self._transcript[self._done : self._done + 8 * room], room), list[Result[Any]]()
+        end = self._done + min(8 * room, self._longest_piece)
+        piece, results = clipped(self._transcript[self._done : end], room), list[Result[Any]]()
 
         def note(event: Nested | Spent) -> None:
             if isinstance(event, Nested) and isinstance(event.event, (Ok, Err)):
@@ -61,7 +77,9 @@ class Summary:
 
     def _take(self, result: Result[Any], length: int) -> None:
         """Take the summary of `length` more characters, or arrange to ask again, or raise."""
-        if isinstance(result, Err):
+        if isinstance(result, Err) and isinstance(result.error, BadRequest):
+            self._take_refusal(result.error, length)
+        elif isinstance(result, Err):
             self._overflows += 1
             if not isinstance(result.error, ContextOverflow) or self._overflows > _MOST_HALVINGS:
                 raise result.error
@@ -70,9 +88,19 @@ class Summary:
             if self._cuts > _MOST_HALVINGS:
                 raise ModelError("the summariser of compact keeps reaching its output limit: raise max_output_tokens")
         elif not result.final.is_whole or not result.final.text.strip():
-            raise ModelError("the summariser of compact gave no summary")
+            self._take_refusal(BadRequest("the summariser of compact gave no summary", code=NO_SUMMARY), length)
         else:
             self.text, self._done = result.final.text.strip(), self._done + length
+
+    def _take_refusal(self, error: BadRequest, length: int) -> None:
+        if not self._skips_refused:
+            raise error
+        self._refusals += 1
+        if self._refusals <= _MOST_HALVINGS:
+            self._longest_piece = (length + 1) // 2
+        else:
+            logging.getLogger("golato_rx").warning("A summary leaves out %d refused characters: %s", length, error)
+            self._done += length
 
 
 def clipped(text: str, tokens: int) -> str:

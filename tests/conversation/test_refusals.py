@@ -136,3 +136,51 @@ async def test_a_prompt_is_not_blamed_for_the_summarisers_failure():
     old = [gx.user("x" * 800), gx.AssistantMessage([gx.Text("y")])]
     first, second = await outcomes(parrot, "one", "two", messages=old, stages=[stage])
     assert (first.ok, texts(second.history)[-3:]) == (False, ["one", "two", "re: two"])
+
+
+FILTERED = reply("", stop_reason="content_filter", usage=gx.Usage(7, 0))
+
+
+def answering(word, refusal, otherwise):
+    """A model that gives `refusal` to a request that holds `word`."""
+    return lambda request: (scripted(refusal) if word in gx.dump_messages(request.messages) else otherwise)(request)
+
+
+async def test_an_old_message_that_a_filter_comes_to_answer_with_nothing_does_not_end_the_chat(chats):
+    old = [gx.user("hm"), gx.AssistantMessage([gx.Text("rude")])]
+    chat = chats(answering("rude", FILTERED, parrot), messages=old)
+    first, second, third, fourth = [await chat.result(await chat.send(each)) for each in "abcd"]
+    assert [each.unwrap().stop_reason for each in (first, second)] == ["content_filter"] * 2
+    assert (third.usage.input_tokens >= 7, texts(fourth.history)) == (True, ["c", "re: c", "d", "re: d"])
+    assert "rude" in texts(await chat.history())
+
+
+async def test_filtered_prompts_cost_the_history_nothing():
+    old = [gx.user("see", PICTURE), gx.AssistantMessage([gx.Text("a cat")])]
+    *filtered, last = await outcomes(answering('bad"', FILTERED, parrot), *["bad"] * 4, "good", messages=old)
+    assert [each.unwrap().stop_reason for each in filtered] == ["content_filter"] * 4
+    assert last.history[:-1] == (*old, gx.user("good"))
+
+
+def long_chat(*words):
+    return [each for word in words for each in (gx.user(f"{word} " * 40), gx.AssistantMessage([gx.Text("so")]))]
+
+
+@pytest.mark.parametrize("refusal", [gx.BadRequest("no"), FILTERED])
+@pytest.mark.parametrize("words", [["north", "east", "rude", "south", "west"] * 2, ["rude"] * 10])
+async def test_a_transcript_that_the_summariser_refuses_does_not_end_the_chat(chats, refusal, words):
+    reader = scripted(*["gist"] * 50)
+    stage = gx.compact(answering("rude", refusal, reader), at=500)
+    chat = chats(parrot, messages=long_chat(*words), stages=[stage])
+    first, second = [await chat.result(await chat.send(each)) for each in ("one", "two")]
+    assert (type(first.error), len(first.history)) == (gx.BadRequest, 21)
+    assert texts(second.history)[-3:] == ["one", "two", "re: two"]
+    assert "left out" in second.history[0].text
+    read = " ".join(each.messages[0].text for each in reader.requests)
+    assert [each for each in words if each not in read] == [each for each in words if each == "rude"]
+
+
+async def test_a_summariser_that_refuses_everything_costs_the_history_nothing():
+    old, stage = long_chat(*["north"] * 10), gx.compact(refusing("user"), at=500)
+    failed = await outcomes(parrot, "a", "b", "c", "d", messages=old, stages=[stage])
+    assert [(type(each.error), list(each.history[:20])) for each in failed] == [(gx.BadRequest, old)] * 4

@@ -9,7 +9,7 @@ import pytest
 
 import golato_rx as gx
 from golato_rx.integrations.ai_sdk import UIChat, from_ui, to_ui
-from golato_rx.testing import call, hang, scripted
+from golato_rx.testing import call, hang, reply, scripted
 from tests.conversation.models import Gate
 from tests.loopback import eventually
 
@@ -646,3 +646,28 @@ async def test_a_watcher_is_told_when_its_store_is_gone(open_chat):
         await open_chat.stores[0].aclose(grace=0)
         await watch.reading
     assert types_of(watch.chunks) == ["data-chat", "error"]
+
+
+@pytest.mark.parametrize("refusal", [gx.BadRequest("no"), reply("", stop_reason="content_filter")])
+async def test_answers_after_refused_prompts_have_ids_of_their_own(open_chat, refusal):
+    def model(request):
+        return scripted(refusal if request.messages[-1].text.startswith("bad") else "Fine")(request)
+
+    ui, started = open_chat(model), {}
+    edit = said("mended", id="b") | {"messageId": "b"}
+    for body in [*map(said, ("bad 1", "a", "bad 2", "bad 3", "b")), edit, said("bad 4"), said("c")]:
+        started[body["messages"][0]["id"]] = (await read(await ui.post(body)))[0]["messageId"]
+    assert len(set(started.values())) == 7
+    fork = UIChat(await ui.chat.fork("copy"))
+    for messages in ((await ui.load())["messages"], (await fork.load())["messages"], to_ui(await ui.chat.history())):
+        assert len({each["id"] for each in messages}) == len(messages)
+        answers = [each["id"] for each in messages if "Fine" in json.dumps(each)]
+        assert answers == [started[each] for each in "abc"]
+
+
+async def test_a_refused_prompt_without_an_id_stays_marked(open_chat):
+    ui = open_chat(scripted(gx.BadRequest("no"), "Fine"))
+    for text in ("bad", "good"):
+        await ui.chat.result(await ui.chat.send(text))
+    prompts = [each for each in (await ui.load())["messages"] if each["role"] == "user"]
+    assert [each.get("metadata") for each in prompts] == [{"refused": True}, None]

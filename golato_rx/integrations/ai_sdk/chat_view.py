@@ -53,7 +53,7 @@ class ChatView:
         write_entry(entry, transcript.writer)
         if entry.takes:
             self._taken[entry.takes.position] = sent_id_of(entry), entry.takes
-            transcript.refused.discard(sent_id_of(entry))
+            transcript.refused.discard(sent_id_of(entry))  # An edit has the id of the message that it replaces.
         if (prompt := prompt_of(entry)) and (id := answer_id_of(entry)):
             transcript.prompt(prompt, id, sent_id_of(entry))
         match event:

@@ -43,7 +43,7 @@ def is_pause(entry: Logged) -> bool:
 def answer_id_of(entry: Logged) -> str | None:
     """Give the id of the UI message that this entry begins, if it begins one."""
     if isinstance(start := entry.event, ev.RunStart) and prompt_of(entry):
-        return answer_id((*start.history, *start.messages))
+        return answer_id((*start.history, *start.messages), left_out=entry.left_out)
     return None
 
 

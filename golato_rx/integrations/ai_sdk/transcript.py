@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Sequence
 
 from golato_rx.conversation.logged import History
+from golato_rx.conversation.refusals import is_response
 from golato_rx.integrations.ai_sdk.content import ui_parts
 from golato_rx.integrations.ai_sdk.message_writer import MessageWriter
 from golato_rx.integrations.ai_sdk.parts import message_of
 from golato_rx.integrations.ai_sdk.settings import WriterSettings
 from golato_rx.integrations.ai_sdk.signing import Signer
 from golato_rx.values.jsontext import Json
-from golato_rx.values.messages import Message, UserMessage, as_messages
+from golato_rx.values.messages import Message, ToolMessage, UserMessage, as_messages
 from golato_rx.values.waiting import waiting_in
 
 
@@ -28,13 +29,16 @@ def to_ui(history: Iterable[Message], secret: str | bytes | None = None) -> list
     return transcript.messages()
 
 
-def answer_id(messages: Sequence[Message], end: int | None = None) -> str:
-    """Give the id of the answer to `messages[:end]`. It is made of the newest of them, which outlast a compaction."""
+def answer_id(messages: Sequence[Message], end: int | None = None, left_out: int = 0) -> str:
+    """Give the id of the answer to `messages[:end]`. It is made of the newest of them, which outlast a compaction.
+
+    `left_out` counts the refused messages that are missing among those. A page still shows them, with their own ids.
+    """
     end = len(messages) if end is None else end
     for at in reversed(range(end)):
-        if not isinstance(message := messages[at], UserMessage):
-            return f"{message.id}-{end - at}"
-    return f"start-{end}"
+        if isinstance(message := messages[at], ToolMessage) or is_response(message):
+            return f"{message.id}-{end - at + left_out}"
+    return f"start-{end + left_out}"
 
 
 def user_message(message: UserMessage, id: str) -> Json:
