@@ -29,6 +29,7 @@ HELPERS = [
     *["formats.document", "formats.office", "formats.text"],
     *["values.checks", "values.extras", "values.jsontext", "values.plain", "values.short_repr", "values.price"],
     *["values.tally", "values.lru", "values.verdicts", "values.forks", "structured.source"],
+    *["values.call_ids", "values.give_up"],
     *["sqlite.file", "sqlite.file_lock", "sqlite.format"],
     "flows.members",
     "runs.tracing",  # It finds the current span, which a user would ask OpenTelemetry for.

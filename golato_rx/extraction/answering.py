@@ -68,7 +68,7 @@ class Answering:
             if isinstance(result := parse(found.result), Ok)
         )
 
-        def go_on(chosen: tuple[Found, Ok[Any]] | None) -> None:
+        def go_on(chosen: tuple[Found, Ok[Any]] | None, may_pack: bool = False) -> None:
             if chosen is None:
                 return self._send(row, may_pack)
             archive.claim(question, chosen[0])
@@ -76,7 +76,7 @@ class Answering:
             return self._finish(row, chosen[1], Response(chosen[0].result, {}))
 
         if not (rule and rule.has_checks and (candidates := list(usable))):
-            return go_on(next(usable, None))
+            return go_on(next(usable, None), may_pack)
 
         async def first_accepted() -> tuple[Found, Ok[Any]] | None:
             for found, result in candidates:
@@ -84,6 +84,7 @@ class Answering:
                     return found, result
             return None
 
+        # A row that the checks refuse goes alone, since by then the job's last pack may have gone.
         return self._runner.run(link_to(from_async(first_accepted)), go_on)
 
     def _send(self, row: Row, may_pack: bool = True) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from golato_rx.structured.output import WRAPPER_KEY
 from golato_rx.structured.prose import candidates
 from golato_rx.structured.scanner import Scanner
 from golato_rx.values.checks import require
@@ -54,8 +55,20 @@ def confidence(result: Result[Any] | AssistantMessage, /) -> Confidence | None:
 
 
 def _spans(text: str, answer: object) -> tuple[Span, dict[str, Span]]:
-    """Find the answer's JSON amid any fence or prose, and the value of each of its fields."""
+    """Find the answer and the value of each of its fields. The wrapper of a type that is no object is left out."""
     data = text.encode(errors="replace")
+    whole, fields = _written_spans(text, data, answer)
+    names = _field_names(answer)
+    if fields.keys() != {WRAPPER_KEY} or WRAPPER_KEY in names or isinstance(answer, AssistantMessage):
+        return whole, fields
+    inner = fields[WRAPPER_KEY]
+    if data.startswith(b"{", inner[0]):  # As for `Person | None`.
+        return inner, _fields(data, inner[0])[0]
+    return (whole, fields) if names - {"root"} else (inner, {})  # An object's one field may have this alias.
+
+
+def _written_spans(text: str, data: bytes, answer: object) -> tuple[Span, dict[str, Span]]:
+    """Find the answer's JSON amid any fence or prose, and the value of each of its fields."""
     whole = _stripped(data, 0, len(data))
     if isinstance(answer, str) and answer.strip() == text.strip():  # Free text, whatever brackets it holds.
         return whole, {}

@@ -224,3 +224,19 @@ def test_one_place_quoted_at_two_lengths_is_one_finding_if_all_else_is_equal(lon
     document = "x " * 14 + "saw a big red fox go " + "y " * 8
     items = list(gx.find_all(model, FIND, document, size=50, overlap=25, concurrency=1))
     assert (len(spans(items)), len(items), items[0].value.quote.text) == (count, count, "a big red fox")
+
+
+def test_after_a_success_chunks_that_fail_for_their_own_reasons_do_not_end_it():
+    document = "code 1. " + "FAIL it " * 30 + "code 2. "
+    items = list(gx.find_all(finder(), FIND, document, size=8, overlap=0))
+    assert (len(items), spans(items)) == (32, [(0, 6), (248, 254)])
+
+
+def test_giving_up_names_the_keyword_that_lifts_it():
+    with pytest.raises(gx.BadRequest, match="give_up_after=None"):
+        list(gx.find_all(finder(), FIND, "FAIL. " * 5, size=6, overlap=0, give_up_after=2))
+
+
+def test_pack_is_refused_with_what_to_do_instead():
+    with pytest.raises(gx.OptionsError, match="larger size"):
+        gx.find_all(finder(), FIND, "code 1.", pack=5)

@@ -15,6 +15,7 @@ import golato_rx as gx
 from golato_rx.testing import call, reply, scripted
 from tests.extraction import sample_job
 from tests.extraction.test_extract import DOUBLE, Doubler
+from tests.extraction.test_pack import Provider
 from tests.loopback import answer
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -264,3 +265,15 @@ def test_a_header_that_routes_counts_and_a_secret_does_not(tmp_path):
 
         tried = [{}, {"x-route": "a"}, {"x-route": "b"}, {"x-route": "a", "authorization": "Bearer new"}]
         assert [is_replayed(**each) for each in tried] == [False, False, False, True]
+
+
+async def test_a_packed_row_that_a_guardrail_now_refuses_ends_as_an_err(tmp_path):
+    async def outcomes(check):
+        model = gx.guardrail(Provider().model, check)
+        rows = [{"n": n} for n in (10, 11, 12)]
+        job = gx.extract(model, DOUBLE, rows, pack=3, key="n", checkpoint=tmp_path / "job.db", ordered=True)
+        return [(each.result.ok, each.replayed) async for each in job]
+
+    assert await outcomes(lambda _: True) == [(True, False)] * 3
+    again = await outcomes(lambda request: "11" not in request.messages[-1].text)
+    assert again == [(True, True), (False, False), (True, True)]

@@ -9,6 +9,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import tracemalloc
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
@@ -443,3 +444,28 @@ def test_a_run_that_stops_for_approval_replays_with_its_edit():
         approvals = {asked.final.tool_calls[0].id: gx.Edit({"amount": 2})}
         done = gx.generate_sync(model, messages=asked.history, tools=[pay], approvals=approvals)
         assert (asked.stopped, done.final.text) == ("approval", "Paid")
+
+
+async def test_a_follower_of_long_arguments_needs_memory_in_proportion():
+    pieces = ['{"text": "', *["x" * 200] * 1_000, '"}']
+
+    @gx.custom_model("writer")
+    async def writer(request, reply):
+        await asyncio.sleep(0)
+        id = reply.begin_call(None, "save")
+        for piece in pieces:
+            reply.call_arguments(id, piece)
+        reply.finish("tool_calls")
+
+    async def deltas():
+        return [each async for each in gx.iterate(model(REQUEST)) if isinstance(each, gx.ToolArgsDelta)]
+
+    model = gx.cache(writer)
+    tracemalloc.start()
+    try:
+        first, second = await asyncio.gather(deltas(), deltas())
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert first[0].id != second[0].id and second[-1].accumulated == "".join(pieces)
+    assert peak < 30_000_000  # A copy of the text so far in each delta would take 100 MB.

@@ -182,3 +182,17 @@ async def test_stored_events_keep_them():
 def test_the_test_server_passes_them_on(stream):
     with serve(saying()) as url:
         assert is_as_expected(gx.generate_sync(gx.chat("m", base_url=url), "Hi", options=replace(ASKED, stream=stream)))
+
+
+@pytest.mark.parametrize(
+    ("output", "pieces", "fields"),
+    [
+        (int, ['{"value":', " 7", "}"], {}),
+        (list[int], ['{"value":', " [7]", "}"], {}),
+        (Town | None, ['{"value": {"city":', ' "Oslo"', ', "size": 7}}'], {"city": 0.5, "size": 1}),
+        ({"type": "object", "properties": {"value": {}}}, ['{"value":', " 7", "}"], {"value": 0.5}),
+    ],
+)
+def test_the_wrapper_of_an_answer_that_is_no_object_is_no_field(output, pieces, fields):
+    found = gx.confidence(gx.generate_sync(saying(pieces, [0.1, 0.5, 1]), "Say it.", output=output))
+    assert (found.overall, found.fields) == (pytest.approx(0.5), pytest.approx(fields))

@@ -34,6 +34,8 @@ def checked_document(
     check_count("overlap", overlap, minimum=0)
     require(overlap < size, "overlap", f"less than size, which is {size}", overlap)
     require("key" not in keywords, "key", "left out, since a chunk is known by its place", keywords.get("key"))
+    pack = keywords.get("pack")
+    require(pack in (None, 1), "pack", "left out: for fewer requests, give a larger size", pack)
     return Document(document) if isinstance(document, str) else document
 
 

@@ -16,7 +16,8 @@ from golato_rx.extraction.keywords import JobKeywords
 from golato_rx.formats.document import Document
 from golato_rx.models.model import Model
 from golato_rx.structured.instruct import Instruct
-from golato_rx.values.checks import check_count, require
+from golato_rx.values.checks import require
+from golato_rx.values.give_up import DEFAULT_GIVE_UP_AFTER, GiveUpRule
 from golato_rx.values.records import Record, Rejected
 from golato_rx.values.results import Err
 from golato_rx.values.usage import Usage
@@ -64,11 +65,8 @@ class Findings(Generic[T]):
         self._merger = Merger(document)
         self._items: list[Item] = []
         self._has_begun = self._has_ended = False
-        self._failed_in_a_row = 0
-        self._give_up_after = keywords.get("give_up_after", 25)
-        if self._give_up_after is not None:
-            check_count("give_up_after", self._give_up_after)
-        # The job would count a chunk with one bad finding among many good ones as failed.
+        # The job's own rule would count a chunk with one bad finding among many good ones as failed.
+        self._give_up = GiveUpRule(keywords.get("give_up_after", DEFAULT_GIVE_UP_AFTER))
         own: JobKeywords = {"ordered": True, "give_up_after": None}
         self._job = extract(model, self._ask, chunks, key=lambda chunk: chunk.start, **(keywords | own))
 
@@ -113,15 +111,14 @@ class Findings(Generic[T]):
         chunk, result = done.row, done.result
         items = findings_in(result, self._ask(chunk), self._element, self._document.text[chunk.start : chunk.end])
         self._merger.add(chunk, items)
-        has_failed = isinstance(result, Err) and not any(isinstance(each, Record) for each in items)
-        self._failed_in_a_row = self._failed_in_a_row + 1 if has_failed else 0
-        gives_up = self._failed_in_a_row == self._give_up_after
-        end = len(self._document.text)
+        has_findings = any(isinstance(each, Record) for each in items)
+        self._give_up.note(chunk.start, result.error if isinstance(result, Err) and not has_findings else None)
+        gives_up, end = self._give_up.is_reached, len(self._document.text)
         for item in self._merger.take_before(end if gives_up else self._next_start.get(chunk, end)):
             self._items.append(item)
             yield item
         if gives_up:
-            result.unwrap()
+            raise self._give_up.error()
 
     def _repr_html_(self) -> str:
         if not self._has_begun:

@@ -71,7 +71,7 @@ async def find_one(
         fewer = await search.gather(parts)
         if isinstance(fewer, Err):
             return search.with_all_spent(fewer)
-        if result is not None and _length(fewer) > 0.9 * _length(spans):
+        if result is not None and _length(fewer) >= 0.9 * _length(spans):
             return search.with_all_spent(result)  # The passages are as few as they get, and are still too long.
         spans, result = fewer, await search.answer(fewer)
         if isinstance(result, Ok) or not isinstance(result.error, ContextOverflow):

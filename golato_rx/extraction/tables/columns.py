@@ -21,6 +21,7 @@ from golato_rx.wires.shared.encoding import wanted_output
 
 ToCell: TypeAlias = Callable[[ColumnType, Any], Any]  # Takes JSON data, and raises ValueError if no cell can hold it.
 
+_LONGEST_ERROR = 16_000  # So many characters of any kind fit in a cell of a workbook.
 _NUMBER = ColumnType(pyarrow.float64(), float)
 _DETAILS = {"_model": TEXT, "_cost": _NUMBER, "_confidence": _NUMBER}
 
@@ -122,7 +123,7 @@ class AnswerColumns:
     def failure(self, error: BaseException) -> Cells:
         return [
             *[None] * len(self._fields),
-            well_formed(f"{type(error).__name__}: {error}"),
+            well_formed(f"{type(error).__name__}: {error}"[:_LONGEST_ERROR]),
             *[None] * len(self._details),
         ]
 

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -15,10 +15,11 @@ from golato_rx.reactive.dispatcher import Dispatcher
 from golato_rx.state.run_state import RunState
 from golato_rx.state.spending import spending
 from golato_rx.values import events as ev
+from golato_rx.values.call_ids import NewCallIds
 from golato_rx.values.errors import Aborted, ModelError
 from golato_rx.values.events import PART_EVENTS
 from golato_rx.values.forks import watch_forks
-from golato_rx.values.messages import AssistantMessage, ToolCall, new_id
+from golato_rx.values.messages import AssistantMessage, new_id
 
 _Item = ev.StepEvent | Exception | None  # An event, or how the events ended.
 _CHECK_SECONDS = 2.0
@@ -143,7 +144,7 @@ class _Follower(Dispatcher):
         self._observer, self._again = observer, again
         self._inbox: deque[_Item] = deque()
         self._is_due = False
-        self._call_ids: defaultdict[str, str] = defaultdict(lambda: new_id("call"))
+        self._new_ids = NewCallIds()
         self._start: ev.StepStart | None = None
         self._has_shown = self._is_complete = False
 
@@ -177,15 +178,11 @@ class _Follower(Dispatcher):
 
     def _own_copy(self, event: ev.StepEvent) -> Iterator[ev.StepEvent]:
         self._has_shown |= type(event) in PART_EVENTS
-        match event:
+        match event := self._new_ids.put_in(event):
             case ev.StepStart():
                 self._start, self._has_shown = ev.StepStart(new_id("msg"), event.model), False
                 yield ev.AttemptStart(self._start.id, replayed_info(event.model), time.time())
                 yield self._start
-            case ev.ToolRequest() | ev.ToolArgsDelta():
-                yield replace(event, id=self._call_ids[event.id])
-            case ev.ToolCallEnd(call=call):
-                yield ev.ToolCallEnd(replace(call, id=self._call_ids[call.id]))
             case ev.StepComplete():
                 self._is_complete = True
                 yield ev.StepComplete(self._own_message(event.message))
@@ -198,7 +195,4 @@ class _Follower(Dispatcher):
                 yield event
 
     def _own_message(self, message: AssistantMessage) -> AssistantMessage:
-        parts = [
-            replace(each, id=self._call_ids[each.id]) if type(each) is ToolCall else each for each in message.parts
-        ]
-        return replace(message, parts=tuple(parts), id=self._start.id if self._start else new_id("msg"), usage=None)
+        return replace(message, id=self._start.id if self._start else new_id("msg"), usage=None)

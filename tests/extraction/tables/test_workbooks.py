@@ -133,3 +133,9 @@ def test_damage_in_another_sheet_is_found_before_anything_is_sent(enriched, echo
     with pytest.raises(gx.OptionsError, match="damaged"):
         enriched(content[:at] + b"\xff\xff" + content[at + 2 :], sheet="A")
     assert echo.asked == []
+
+
+def test_an_error_of_any_length_fits_its_cell(echo, enriched):
+    echo.special["a"] = gx.BadRequest("\U0001f600" * 40_000)
+    error = enriched(workbook(Data=ROWS))["D2"].value
+    assert error.startswith("BadRequest: \U0001f600") and len(error.encode("utf-16-le")) // 2 <= 32_767
