@@ -107,6 +107,6 @@ async def test_a_wrong_parameter_is_refused(instruct, document, keywords):
 
 
 async def test_a_question_that_overflows_with_no_passage_is_an_err():
-    model = gx.testing.scripted("[]", "[]", gx.testing.fail(gx.ContextOverflow("too long")))
+    model = gx.testing.scripted("[]", "[]", gx.ContextOverflow("too long"))
     result = await gx.find_one(model, ASK, "a b", size=2, overlap=0)
     assert (type(result.error), len(model.requests)) == (gx.ContextOverflow, 3)
