@@ -9,7 +9,7 @@ import pytest
 import reactivex as rx
 
 import golato_rx as gx
-from golato_rx.testing import scripted
+from golato_rx.testing import pause, scripted
 from tests.grammar import assert_response
 from tests.marbles import REQUEST
 
@@ -89,6 +89,30 @@ def test_a_request_that_fails_while_others_succeed_fails_by_itself(time, gap, ba
     seen = play(time, gx.patient(provider), *[(4, "bad")] * bad, *good)
     assert [is_answered(each) for each in seen] == [False] * bad + [True] * len(good)
     assert max(each[-1][0] for each in seen[:bad]) < 50
+
+
+@pytest.mark.parametrize("error_latency", [0, 1, 10])
+@pytest.mark.parametrize("tries", [3, 5])
+@pytest.mark.parametrize("gap", [0.01, 0.2, 0.9, 1.1])
+def test_a_lone_request_is_answered_if_the_outage_ends_just_after_one_of_its_tries(time, error_latency, tries, gap):
+    sent, others = [], []
+
+    def provider(request):
+        text = request.messages[0].text
+        if time.now < 5 or len(sent) == tries:
+            return scripted([pause(0.1), "fine"])(request)
+        if text == "lone":
+            sent.append(time.now)
+            if len(sent) == tries:  # The outage ends here, and another request comes `gap` seconds later.
+                time.scheduler.schedule_relative(gap, lambda *_: ask_another())
+        return scripted([pause(error_latency), gx.ServerError("down")])(request)
+
+    def ask_another():
+        gx.observe(model, "other").pipe(gx.deltas()).subscribe(others.append, scheduler=time.scheduler)
+
+    model = gx.patient(provider)
+    seen = play(time, model, (0, "first"), (5, "lone"))
+    assert (list(map(is_answered, seen)), others) == ([True, True], ["fine"])
 
 
 def test_the_waiting_run_pays_for_a_control_and_never_sees_it(time):

@@ -35,25 +35,42 @@ class Failures:
     sent_before_first: int  # How many tries had been sent, of any request, when this one first failed.
     sent_before_last: int = 0  # The same, when it last failed.
     last_at: float = 0
+    last_took: float = 0  # The seconds from the sending of its last failed try to the failure.
     count: int = 0
     failed_alone: bool = True  # No other request has been failing at the same time.
     blame: Fraction = Fraction(0)  # At 1, the request is at fault.
+    overtaken_by: float = math.inf  # The lowest number of a success that was sent after its first failure.
+    deserves_a_try: bool = False  # Its blame may come from the end of an outage, so it must fail once more.
     answered_control: float = math.inf  # The number of a control that was answered after this request had failed.
 
-    def add(self, tries_sent: int, now: float) -> None:
+    def add(self, tries_sent: int, sent_at: float, now: float) -> None:
         self.count += 1
-        self.sent_before_last, self.last_at = tries_sent, now
+        self.sent_before_last, self.last_at, self.last_took = tries_sent, now, now - sent_at
+
+    def note_success(self, number: int) -> None:
+        if number > self.sent_before_first:
+            self.overtaken_by = min(self.overtaken_by, number)
 
     def is_same_moment(self, sent_at: float) -> bool:
         """Whether a try that was sent then went out together with the last failure."""
         return sent_at <= self.last_at + SAME_MOMENT
 
-    def add_blame(self, success_sent_at: float) -> None:
-        """Count the success of a request that was sent after this one's last try."""
+    def add_blame(self, success_sent_at: float, is_in_job: bool) -> None:
+        """Count the success of a request that was sent after this one's last try.
+
+        An outage may have ended between the two, so the first such success earns the request another try. The exception
+        is a quick failure in a job, which sends its next row at once: that leaves an outage next to no time to end in.
+        """
+        self.deserves_a_try = self.blame == 0 and not (is_in_job and self.last_took <= SAME_MOMENT)
         self.blame += Fraction(1, _successes_needed(self.is_same_moment(success_sent_at), self.failed_alone))
 
-    def is_at_fault(self, failed_try: int, newest_success: int, max_retries: int) -> bool:
+    def has_lost(self, max_retries: int) -> bool:
+        """Whether the request, having waited, fails with no further try."""
+        return self.blame >= 1 and self.count > max_retries and not self.deserves_a_try
+
+    def is_at_fault(self, failed_try: int, max_retries: int) -> bool:
         """Whether the request need not wait to be judged, now that its try of the number `failed_try` has failed."""
-        others_succeeded = self.failed_alone and newest_success > self.sent_before_first
+        # Only a success between two of its tries counts. One that was sent after the last may follow an outage's end.
+        others_succeeded = self.failed_alone and self.overtaken_by < failed_try
         spent_its_retries = self.count == max_retries + 1
         return (others_succeeded and spent_its_retries) or self.blame >= 1 or failed_try > self.answered_control

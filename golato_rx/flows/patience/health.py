@@ -84,7 +84,6 @@ class ProviderHealth:
         self._failing: set[Failures] = set()  # Those of the requests that have not ended, whatever these now do.
         self._waiting: dict[Ticket, None] = {}  # An ordered set, with the longest wait first.
         self._sent = self._successes = 0
-        self._newest_success = 0  # The highest number of a try that has succeeded.
         self._runs_out, self._last_failure = math.inf, -math.inf  # The first is when the patience ends.
         self._rounds = _Rounds(0)
 
@@ -113,14 +112,14 @@ class ProviderHealth:
                 if each.failures is None:
                     self._release(each)
                 elif ticket.number > each.number and not self._will_learn_more(each.failures, sent_at, now):
-                    each.failures.add_blame(sent_at)
+                    each.failures.add_blame(sent_at, is_in_job=bool(self.request_sources))
                     self._release(each)
 
     def failed(self, ticket: Ticket, error: ModelError, was_retried: bool, now: float) -> Move:
         """Give the move after a retryable error. `was_retried` says that a `retry` inside has spent the retries."""
         asked = max(error.retry_after or 0, 0) if isinstance(error, ProviderError) else 0
         with self._lock:
-            self.in_flight.pop(ticket.number, None)
+            sent_at = self.in_flight.pop(ticket.number, now)
             if self._runs_out == math.inf or ticket.began - self._last_failure > _NEW_OUTAGE_AFTER:
                 self._runs_out = now + self._patience
             self._last_failure, ticket.not_before = now, now + asked
@@ -129,8 +128,8 @@ class ProviderHealth:
                 ticket.refused_at |= {self._successes}
                 if len(ticket.refused_at) <= _MOST_REFUSALS:
                     return Move.SEND
-            failures = self._add_failure(ticket, was_retried, now)
-            is_at_fault = failures.is_at_fault(ticket.number, self._newest_success, self._max_retries)
+            failures = self._add_failure(ticket, was_retried, sent_at, now)
+            is_at_fault = failures.is_at_fault(ticket.number, self._max_retries)
             may_wait = has_time and not (is_at_fault or isinstance(error, RateLimited | LeakedToolCall))
             if may_wait and self.phase is Phase.DOWN:
                 return Move.CONTROL if not asked and self._rounds.take_control() else self._wait(ticket, now)
@@ -163,8 +162,7 @@ class ProviderHealth:
                 self._begin_round(now)
             if ticket in self._waiting:
                 return Move.WAIT
-            has_lost = failures is not None and failures.blame >= 1 and failures.count > self._max_retries
-            return Move.FAIL if has_lost else Move.SEND
+            return Move.FAIL if failures is not None and failures.has_lost(self._max_retries) else Move.SEND
 
     def is_waiting(self, ticket: Ticket) -> bool:
         with self._lock:
@@ -191,11 +189,11 @@ class ProviderHealth:
 
     # How it decides.
 
-    def _add_failure(self, ticket: Ticket, was_retried: bool, now: float) -> Failures:
+    def _add_failure(self, ticket: Ticket, was_retried: bool, sent_at: float, now: float) -> Failures:
         failures = ticket.failures = ticket.failures or Failures(self._sent)
         if was_retried:
             failures.count = max(failures.count, self._max_retries)
-        failures.add(self._sent, now)
+        failures.add(self._sent, sent_at, now)
         self._failing.add(failures)
         if len(self._failing) > 1:
             for each in self._failing if len(self._failing) == 2 else [failures]:  # Any more are marked already.
@@ -225,7 +223,8 @@ class ProviderHealth:
         """Note a success, and give the time at which its try was sent."""
         sent_at = self.in_flight.pop(answered.number, now)
         self._successes += 1
-        self._newest_success = max(self._newest_success, answered.number)
+        if len(self._failing) == 1:  # Only a request that fails alone is judged by this.
+            next(iter(self._failing)).note_success(answered.number)
         self._runs_out = math.inf
         if self._waiting or self.phase is not Phase.UP:
             self.phase, self._rounds = Phase.UP, _Rounds(now)
