@@ -160,6 +160,8 @@ class Conversation(Generic[T_co]):
         with log.watch() as watch, contextlib.suppress(Deleted):
             if of is not None:
                 check_count("of", of)
+                if (supervisor := store.supervisor_of(self.id)) is not None:
+                    supervisor.waiters.add(watch)  # It may fail while the log is being read, and must say why.
                 return self._setup.parsed(await result_of(log, of, watch, lambda: self._supervise(store, watch)))
             watch.wants_news = False  # Only the end of the supervisor wakes it.
             while True:

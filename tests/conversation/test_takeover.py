@@ -6,6 +6,7 @@ import random
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -241,8 +242,10 @@ async def test_a_message_from_elsewhere_steers_a_run_that_ends_the_moment_after(
         assert texts((await chat.result(position)).messages) == ["one", "re: one", "two", "re: two"]
 
 
-async def test_an_event_that_cannot_be_stored_stops_its_run_and_not_the_conversation(store):
+@pytest.mark.parametrize("busy_seconds", [0, 0.1])
+async def test_an_event_that_cannot_be_stored_stops_its_run_and_not_the_conversation(store, busy_seconds):
     def model(request):
+        time.sleep(busy_seconds)  # Then the first page is due at once, while `result` is still reading the log.
         is_bad = request.messages[-1].text == "bad"
         odd = gx.Continuity("somebody", {"handle": object()})
         return parrot(request).pipe(
