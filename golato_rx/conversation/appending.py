@@ -11,6 +11,7 @@ from golato_rx.conversation.open_store import OpenStore
 from golato_rx.conversation.pages import Written
 from golato_rx.conversation.run_setup import RunSetup
 from golato_rx.conversation.stores.database import Append, Head
+from golato_rx.conversation.stores.owner_names import NOBODY, owner_name
 from golato_rx.runs.tracing import ConversationSpan, current_parent
 
 _TRIES_BEFORE_STOPPING_THE_OWNER = 2
@@ -22,7 +23,7 @@ class Addition(NamedTuple):
     head: Head
     written: Sequence[Written] = ()
     ends_run: bool = False  # It takes the lease from any owner, which can then store nothing more.
-    leaves_work: bool = True
+    leaves_work: bool = True  # A run can begin or go on after it, so somebody must have the lease.
 
 
 # It is given the head, and is called again with a newer one if the log has moved on meanwhile.
@@ -41,7 +42,9 @@ async def append(store: OpenStore, id: str, setup: RunSetup, make: MakeAddition,
 async def _append(
     store: OpenStore, log: Log, setup: RunSetup, make: MakeAddition, may_guess: bool, origin: Origin
 ) -> None:
-    has_work, claimed, origins, tries = False, None, {}, 0
+    """Try until the page is stored. Even if `make` raises, work that was seen in the log gets a supervisor."""
+    has_work, origins, tries = False, {}, 0
+    claimed = None  # The head with which this call took an idle conversation's lease, which is no takeover.
     try:
         async with log.lock:
             guess = log.cached_idle_head() if may_guess else None
@@ -76,8 +79,8 @@ def _page(store: OpenStore, log: Log, addition: Addition) -> Append:
     head, lease = addition.head, 0 if store.is_closing else log.lease
     if not addition.leaves_work and (addition.ends_run or head.owner is None):
         return log.page(head, addition.written, None, 0)
-    if addition.ends_run:
-        return log.page(head, addition.written, f"{store.owner_id}/{head.number}", lease)
+    if addition.ends_run:  # The name is new even if this event loop has the lease, so that its own run ends too.
+        return log.page(head, addition.written, owner_name(store.owner_id, head.number), lease)
     if head.is_held:
         return log.page(head, addition.written, head.owner)
     return log.page(head, addition.written, head.owner_for(store.owner_id), lease)
@@ -86,5 +89,5 @@ def _page(store: OpenStore, log: Log, addition: Addition) -> Append:
 async def _take_lease_from_owner(log: Log) -> None:
     """Stop an owner that adds pages faster than a rewind can be worked out. If the rewind fails, the run is resumed."""
     while (head := await log.head()).owner is not None:
-        if await log.append(log.page(head, [], f"nobody/{head.number}", min(log.lease, 1))):
+        if await log.append(log.page(head, [], owner_name(NOBODY, head.number), min(log.lease, 1))):
             return

@@ -14,6 +14,7 @@ from golato_rx.conversation.queries import history_until
 from golato_rx.conversation.run_setup import RunSetup
 from golato_rx.conversation.stores.client import Client
 from golato_rx.conversation.stores.database import Database, Head
+from golato_rx.conversation.stores.owner_names import new_owner_id
 from golato_rx.conversation.supervisor import Supervisor
 from golato_rx.values.lru import LruCache
 
@@ -41,9 +42,9 @@ class OpenStore:
 
     @property
     def owner_id(self) -> str:
-        """The id under which the running event loop takes leases. What follows its hyphen names that loop."""
+        """The id under which the running event loop takes leases."""
         loop = asyncio.get_running_loop()
-        return f"{self._name}-{_loop_names.get(loop) or _loop_names.setdefault(loop, secrets.token_hex(6))}"
+        return new_owner_id(self._name, _loop_names.get(loop) or _loop_names.setdefault(loop, secrets.token_hex(6)))
 
     def log(self, id: str) -> Log:
         lock = self._locks.setdefault((asyncio.get_running_loop(), id), asyncio.Lock())
@@ -108,5 +109,6 @@ class OpenStore:
         await asyncio.gather(*leaving)
 
     def _tick(self, key: str) -> float:
+        """Give the seconds for which a conversation's events may gather before they are stored."""
         is_quiet = len(self._supervisors) < _MANY_CONVERSATIONS
         return _SHORT_TICK if is_quiet and self.client.watches.is_shown(key) else _LONG_TICK

@@ -13,6 +13,7 @@ from golato_rx.conversation.pages import PageReader, PageWriter
 from golato_rx.conversation.run_setup import RunSetup
 from golato_rx.conversation.runner import Runner
 from golato_rx.conversation.stores.database import Head, Page, Renew
+from golato_rx.conversation.stores.owner_names import is_same_loop, owner_id_of
 from golato_rx.conversation.stores.watches import Watch
 from golato_rx.conversation.takeovers import CHECKS_PER_LEASE, StallCheck, next_takeover
 from golato_rx.values.errors import OptionsError, StoreError
@@ -27,6 +28,8 @@ class Supervisor:
 
     If it is cancelled, as when its event loop ends, it hands its lease back. While the store fails, it tells `waiters`
     and tries again. The run pauses meanwhile, and nothing of it is lost.
+
+    `claimed` is the head with which its event loop has just taken an idle conversation's lease, if it has.
     """
 
     def __init__(
@@ -90,6 +93,7 @@ class Supervisor:
                 waiter.wake()
 
     async def _own_or_stand_by(self, watch: Watch) -> None:
+        """Until no work is left: run it if the lease is ours, take the lease if it is free, or else wait."""
         log, check = self._log, StallCheck(self._log, None)
         while (head := await log.head()).owner is not None:
             check = check if check.owner == head.owner else StallCheck(log, head.owner)
@@ -97,7 +101,7 @@ class Supervisor:
                 if await self._own(head, watch, is_takeover=True):
                     return
             elif not head.is_held or await check.has_stalled(head, self._setup):
-                self._gone.add(head.owner.partition("/")[0])
+                self._gone.add(owner_id_of(head.owner))
                 # The page is empty, but the last owner has not seen it, and so can add no other.
                 await log.append(log.page(head, [], head.owner_for(self._owner_id), log.lease))
             else:
@@ -139,13 +143,14 @@ class Supervisor:
         """
         if input.sender is None or input.sender in self._gone:
             return False
-        is_this_loop = input.sender.partition("-")[2] == self._owner_id.partition("-")[2]
-        return not is_this_loop and all(each.wants_news for each in self.waiters)
+        has_caller_until_idle = any(not each.wants_news for each in self.waiters)  # That is a `result()` with no `of`.
+        return not (has_caller_until_idle or is_same_loop(input.sender, self._owner_id))
 
     def _is_ours(self, head: Head) -> bool:
         return head.owner == head.owner_for(self._owner_id)
 
     async def _hand_back(self, controls: list[Control]) -> None:
+        """Store the controls and end the lease, if it is ours. The head keeps its owner, to say that work is left."""
         self._is_ending, self._log.on_fault = True, None
         written = PageWriter(ChatState()).write(controls)
         with contextlib.suppress(StoreError):  # Then the lease runs out by itself.

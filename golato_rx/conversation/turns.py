@@ -55,6 +55,11 @@ class _Run:
     interrupts: AsyncSubject[GolatoError] = field(default_factory=AsyncSubject)
     subscription: SingleAssignmentDisposable = field(default_factory=SingleAssignmentDisposable)
 
+    @property
+    def has_begun(self) -> bool:
+        """Whether its `RunStart` and any stored events have passed, so that cancelling it would lose none of them."""
+        return self.inputs is None and not self.replaying
+
 
 class Turns:
     """Runs a conversation's inputs, one run at a time. Call it only on the scheduler's thread.
@@ -69,15 +74,17 @@ class Turns:
         self._queue = InputQueue()
         self._run: _Run | None = None
         self._next_fails_with: GolatoError | None = None
-        self._is_overruled = False  # A message came after the pause, so no message waits for a decision.
+        self._has_message_since_pause = False  # Then the next message gives up the calls that wait.
         self._must_give_up = False  # A stop came for a run that has paused, or is about to.
         self._when_done: Callable[[], None] | None = None
-        self._is_busy = self._has_news = self._is_disposed = False
+        self._is_disposed = False
+        # A callback may call back at any time. What it sets off is then only noted in `_must_act`, and done afterwards.
+        self._is_acting = self._must_act = False
 
     @property
     def next_input(self) -> Input | None:
         """The input that would start the next run."""
-        return self._queue.next(self._carried.pending, self._is_overruled or self._when_done is not None)
+        return self._queue.next(self._carried.pending, self._has_message_since_pause or self._when_done is not None)
 
     @property
     def is_idle(self) -> bool:
@@ -94,14 +101,15 @@ class Turns:
         self._next_fails_with, self._must_give_up = error, state.must_give_up
         if events:
             run, began = _Run(None, replaying=deque(events)), state.run.began if state.run else None
-            self._exclusively(lambda: self._start(run, lambda setup: setup.resumed(events, began)))
+            self._before_acting(lambda: self._start(run, lambda setup: setup.resumed(events, began)))
         self._advance()
         for arrival in state.arrivals:
             self.take(arrival)
 
     def take(self, input: Input | Stop) -> None:
+        """Queue an input, or note a stop, and act on it."""
         if isinstance(input, Input):
-            self._is_overruled |= input.is_message and (self._run is None or self._run.record.is_ending)
+            self._has_message_since_pause |= input.is_message and (self._run is None or self._run.record.is_ending)
             self._queue.add(input)
         elif self._run is None:
             self._must_give_up = True
@@ -110,7 +118,11 @@ class Turns:
         self._advance()
 
     def take_late(self, input: Input | Stop) -> None:
-        """Take an input that was accepted before the last run ended, and so was not meant for a later prompt's run."""
+        """Take an input that the log accepted while it still showed a run that has since ended here.
+
+        Its sender has not seen that end. So a message does not give up calls that now wait, and a stop does not cancel
+        the run of a later prompt.
+        """
         if isinstance(input, Input):
             self._queue.add(input)
             self._advance()
@@ -127,28 +139,29 @@ class Turns:
         if self._run is not None:
             self._run.subscription.dispose()
 
-    def _exclusively(self, action: Callable[[], None]) -> None:
+    def _before_acting(self, action: Callable[[], None]) -> None:
         """Run `action`, and only then what it sets off, so that events stay in order and the stack stays flat."""
-        was_busy, self._is_busy = self._is_busy, True
+        was_acting, self._is_acting = self._is_acting, True
         try:
             action()
         finally:
-            self._is_busy = was_busy
+            self._is_acting = was_acting
         self._advance()
 
     def _advance(self) -> None:
-        self._has_news = True
-        while self._has_news and not self._is_busy and not self._is_disposed:
-            self._has_news, self._is_busy = False, True
+        """Act until there is nothing new, unless a caller further up the stack is doing so."""
+        self._must_act = True
+        while self._must_act and not self._is_acting and not self._is_disposed:
+            self._must_act, self._is_acting = False, True
             try:
                 self._act()
             finally:
-                self._is_busy = False
+                self._is_acting = False
 
     def _act(self) -> None:
+        """Cancel the run under way if that was asked for. With none, check decisions, and begin the next run."""
         if (run := self._run) is not None:
-            has_begun = run.inputs is None and not run.replaying
-            if has_begun and not run.record.is_ending and (run.must_stop or self._queue.has_interruption):
+            if run.has_begun and not run.record.is_ending and (run.must_stop or self._queue.has_interruption):
                 run.interrupts.on_next(Aborted("stopped" if run.must_stop else "interrupted by a new message"))
                 run.interrupts.on_completed()
             return
@@ -177,7 +190,7 @@ class Turns:
         except OptionsError as error:
             self._emit(Taken(input.page))
             self._emit(Ended(Err(error, history=self._carried.history), self._carried.history))
-            self._has_news = True
+            self._must_act = True
             return False
         self._queue.accepted.append(input)
         return True
@@ -195,7 +208,7 @@ class Turns:
     def _start(self, run: _Run, build: Callable[[RunSetup], Observable[Event]]) -> None:
         steering = Steering(self._queue.urgent, self._take_out, self._after_step)
         failure, self._next_fails_with = self._next_fails_with, None
-        self._run, self._is_overruled = run, False
+        self._run, self._has_message_since_pause = run, False
         for input in run.inputs or ():
             self._queue.remove(input)
         try:
@@ -206,8 +219,8 @@ class Turns:
             return self._fail(run, failure)
         run.subscription.disposable = interrupt_on(run.interrupts)(events).subscribe(
             functools.partial(steering.confirm, functools.partial(self._on_event, run)),
-            lambda error: self._exclusively(lambda: self._on_error(run, error)),
-            lambda: self._exclusively(lambda: self._end(run)),
+            lambda error: self._before_acting(lambda: self._on_error(run, error)),
+            lambda: self._before_acting(lambda: self._end(run)),
             scheduler=self._scheduler,
         )
         return None
@@ -228,13 +241,16 @@ class Turns:
         if kind is RunStart and run.inputs is not None:
             for page in [each.page for each in run.inputs] or [0]:
                 self._emit(Taken(page, time.time()))
-            run.inputs, self._has_news = None, True
-        was_busy, self._is_busy = self._is_busy, True  # This is `_exclusively`, without its cost for each delta.
+            run.inputs, self._must_act = None, True
+        was_acting, self._is_acting = (
+            self._is_acting,
+            True,
+        )  # As `_before_acting`, without its cost for a delta.
         try:
             self._emit(event)
         finally:
-            self._is_busy = was_busy
-        if self._has_news:
+            self._is_acting = was_acting
+        if self._must_act:
             self._advance()
 
     def _with_early_answers(self, event: Event, placeholders: Mapping[str, ToolResult]) -> Event:
@@ -268,7 +284,7 @@ class Turns:
 
     def _end(self, run: _Run) -> None:
         ended = run.record.ended(was_recovering=self._carried.refusals > 0)
-        self._run, self._carried, self._has_news = None, self._carried.after(ended), True
+        self._run, self._carried, self._must_act = None, self._carried.after(ended), True
         self._must_give_up = run.must_stop
         self._emit(ended)
 

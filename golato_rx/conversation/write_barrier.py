@@ -9,7 +9,8 @@ from golato_rx.conversation.write_buffer import WriteBuffer
 from golato_rx.runs.params import Params
 from golato_rx.values import events as ev
 
-TOOL_EVENTS = frozenset(
+# These tell which calls are running. An inner run's `AttemptStart` shows that its call is an `as_tool`.
+BARRIER_EVENTS = frozenset(
     {ev.ToolExecStart, ev.ToolExecComplete, ev.ToolExecError, ev.ToolResultsComplete, ev.AttemptStart}
 )
 
@@ -47,7 +48,7 @@ class WriteBarrier:
         return {id for id, count in self._calls.items() if count > self._stored}
 
     def admits(self, event: Any) -> bool:
-        """Note one of `TOOL_EVENTS`, before it is buffered. Give false if its call is left to the next owner."""
+        """Note one of `BARRIER_EVENTS`, before it is buffered. Give false if its call is left to the next owner."""
         self._announce()
         while type(event) is ev.Nested:
             if self._calls.pop(call_of(event), None) is not None:

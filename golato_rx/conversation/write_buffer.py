@@ -21,13 +21,13 @@ class WriteBuffer:
     def __init__(self) -> None:
         self.added = self.stored = 0  # These count items, for those who wait until theirs is stored.
         self._items: deque[Item] = deque()
-        self._delta: Any = None
+        self._delta: Any = None  # The first of the deltas that are being joined, whose texts are the `_pieces`.
         self._pieces: list[str] = []
-        self._is_ending = False
-        self._results = 0
+        self._is_ending = False  # A `Stopped` or a `Failed` has come, and waits for its `Ended`.
+        self._ended_runs = 0  # How many `Ended`s are here.
         self._writer: PageWriter | None = None
         self._page: list[Written] = []
-        self._on_page = 0
+        self._on_page = 0  # How many items `_page` stands for. A request may take two places in it.
 
     @property
     def is_empty(self) -> bool:
@@ -35,12 +35,12 @@ class WriteBuffer:
 
     @property
     def has_page(self) -> bool:
-        return not self.is_empty and (self._results > 0 or not (self._is_ending or self._awaits_decided_calls()))
+        return not self.is_empty and (self._ended_runs > 0 or not (self._is_ending or self._awaits_decided_calls()))
 
     @property
     def holds_an_end(self) -> bool:
         """Whether a run has ended that is still under way as far as the log shows."""
-        return self._results > 0 or self._is_ending
+        return self._ended_runs > 0 or self._is_ending
 
     def add(self, item: Any) -> None:
         kind, last = type(item), self._delta
@@ -57,7 +57,7 @@ class WriteBuffer:
             self._is_ending = True
         elif kind is Ended:
             self._is_ending = False
-            self._results += 1
+            self._ended_runs += 1
 
     def withdraw_starts(self, call_ids: set[str]) -> None:
         """Drop the starts of calls that will not run after all, so that the next owner does not think they began."""
@@ -87,7 +87,7 @@ class WriteBuffer:
 
     def page_was_stored(self) -> None:
         if self._page_ends_a_run():
-            self._results -= 1
+            self._ended_runs -= 1
             self._writer = None
         self.stored += self._on_page
         self._page, self._on_page = [], 0

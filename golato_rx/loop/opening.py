@@ -18,18 +18,22 @@ _CUT = "the run was cut off, and has been resumed"
 
 
 def first_events(start: ev.RunStart, approvals: Mapping[str, Approval] | None) -> list[ev.Event]:
-    """Give a new run's `RunStart`, and the start of the batch that its decisions let go on, if there is one."""
+    """Give a new run's `RunStart`, and the start of the batch that its decisions let go on, if there is one.
+
+    Without decisions, calls that wait at the end of the history are given up, since no provider takes them unanswered.
+    """
     batch = open_batch((*start.history, *start.messages))
     if batch is None:
         return [start]
     if approvals is not None and _can_resume(batch.response):
         return [start, _resumed(batch, approvals)]
     results, history = given_up(batch, {}), list(start.history)
-    if open_batch(history) != batch:
+    if open_batch(history) != batch:  # The calls are among the run's own messages, so the history needs no repair.
         return [start]
     if history[-1] is batch.response or history[-1] is batch.results:
+        # The results are the run's first message, so a caller who appends `result.messages` has them too.
         return [ev.RunStart(tuple(history if batch.results is None else history[:-1]), (results, *start.messages))]
-    put_results(results, history)
+    put_results(results, history)  # A user's message follows the calls, and the results must go before that.
     return [replace(start, history=tuple(history))]
 
 
@@ -69,7 +73,11 @@ def _resumed(batch: OpenBatch, approvals: Mapping[str, Approval]) -> ev.ToolResu
 
 
 def unfinished_runs(state: RunState, past: Sequence[ev.Event]) -> dict[str, UnfinishedRun]:
-    """Find the runs that `as_tool` has to go on with, by the id of each one's call. `state` is the fold of `past`."""
+    """Find the runs that `as_tool` has to go on with, by the id of each one's call. `state` is the fold of `past`.
+
+    A run that was cut off goes on from its `Nested` events. One that had paused goes on from the history in its call's
+    placeholder, and from the start of the batch that has its decisions.
+    """
     if (batch := state.batch) is None:
         return {}
     begin = max(at for at, each in enumerate(past) if type(each) is ev.ToolResultsStart)
@@ -88,13 +96,13 @@ def unfinished_runs(state: RunState, past: Sequence[ev.Event]) -> dict[str, Unfi
     )
     for call_id, inner_start in batch.start.resumed:
         run = runs.get(call_id, UnfinishedRun(None, (), reported=0))
-        if run.reported < 2:  # It has yet to report the batch that has its decisions.
+        if run.reported < 2:  # The stream lacks its `RunStart` or its batch's start, so both are made anew.
             runs[call_id] = replace(run, events=(ev.RunStart(histories[call_id]), inner_start))
     return runs
 
 
 def giving_up(state: RunState, tools: Sequence[ToolLike], runs: Mapping[str, UnfinishedRun]) -> Iterator[ev.Event]:
-    """Give the events that give up what a stored run had under way and cannot go on with, unlike those `runs`."""
+    """Give the events that give up what a stored run had under way. The inner `runs` are left to go on."""
     going_on = {each.id for each in runs.values()}
     cut = StreamClosedBeforeTerminal(_CUT)
     yield from [each for each in state.closing_inner_runs(cut) if each.id not in going_on]

@@ -8,6 +8,8 @@ take a batch and send it as one statement, so no lock is held while Python code 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
+from golato_rx.conversation.stores.owner_names import owner_id_of, owner_name
+
 LARGE_PAGE = 16_384  # A longer page is read by itself, since databases limit the size of one answer.
 
 
@@ -25,9 +27,9 @@ class Head(NamedTuple):
     def is_held(self) -> bool:
         return self.owner is not None and self.lease_left > 0
 
-    def owner_for(self, claimant: str) -> str:
-        """Give the name under which `claimant` has the lease, or would take it. It is new after another's turn."""
-        return self.owner if self.owner and self.owner.startswith(f"{claimant}/") else f"{claimant}/{self.number}"
+    def owner_for(self, owner_id: str) -> str:
+        """Give the name under which that event loop has the lease, or would take it."""
+        return self.owner if self.owner and owner_id_of(self.owner) == owner_id else owner_name(owner_id, self.number)
 
 
 class Page(NamedTuple):

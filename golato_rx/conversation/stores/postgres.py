@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
 from golato_rx.conversation.stores.database import LARGE_PAGE, Append, Browse, Find, Head, Page, Read, Renew, Swap
+from golato_rx.conversation.stores.watches import UNKNOWN
 from golato_rx.sqlite.format import NewerFormat, pending_upgrades
 from golato_rx.values.errors import OptionsError, StoreError
 from golato_rx.values.extras import needs_extra
@@ -209,7 +210,7 @@ class Postgres:
             if self._listener is None:
                 self._listener = psycopg.connect(autocommit=True, **self._settings)
                 self._listener.execute("LISTEN golato_rx")
-                return [(key, "unknown") for key in watched()]  # Nobody was listening until now.
+                return [(key, UNKNOWN) for key in watched()]  # Nobody was listening until now.
             notices = self._listener.notifies(timeout=_LISTEN_SECONDS, stop_after=1)
             return [notice.payload.partition(" ")[::2] for notice in notices]
         except psycopg.Error as error:

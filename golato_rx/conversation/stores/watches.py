@@ -11,6 +11,7 @@ from golato_rx.conversation.stores.database import Append, Database
 from golato_rx.values.errors import StoreError
 
 DELETED = "deleted"  # This is announced in place of a stamp, so that even a wait for a first page ends.
+UNKNOWN = "unknown"  # No head has this stamp, so a watch that is told it reads its log again.
 _RECONNECT_SECONDS = 0.5
 _IDLE_SECONDS = 2.0
 _CLOSED = "the store was closed"
@@ -138,7 +139,7 @@ class Watches:
             try:
                 self.announce(self._database.changes(self._keys))
             except StoreError:
-                self.announce((key, "unknown") for key in self._keys())  # Each reads, and so meets the fault itself.
+                self.announce((key, UNKNOWN) for key in self._keys())  # Each reads, and so meets the fault itself.
                 self._closed.wait(_RECONNECT_SECONDS)
             if self._by_key:
                 last_needed = time.monotonic()
