@@ -73,6 +73,7 @@ class Account:
         self.queue = RequestQueue()
         self.tally = Tally()
         self.used = self.reserved = Amount()
+        self.side_calls = Amount()  # The part of `reserved` that inner runs have already spent.
         self._pid = os.getpid()
 
     def check_process(self) -> None:

@@ -4,7 +4,7 @@ import functools
 import math
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
@@ -13,7 +13,7 @@ from reactivex import Observable
 from golato_rx.flows.budget import Account, Amount, Budget, Reserver, account_of
 from golato_rx.flows.caching.replay import REPLAYED
 from golato_rx.flows.flow import TRANSPARENT, Flow, flows_in, models_in
-from golato_rx.flows.request_queue import Claim
+from golato_rx.flows.request_queue import enclosing_claims
 from golato_rx.models.model import Model, NamedModel
 from golato_rx.state.estimate import estimate_tokens
 from golato_rx.state.run_state import RunState
@@ -95,7 +95,9 @@ class _Bill(Reserver):
         self._answering: str | None = None
         self._written: list[str] = []
         self._is_first = True
-        self._enclosing: list[_Bill] = []
+        # A store's budget has an account for each pair of limits, so a bill around this one may be in another queue.
+        bills = [each for each in enclosing_claims() if isinstance(each, _Bill)]
+        self._enclosing = [each for each in bills if each._account.identity == account.identity]
         self._charged_inside: set[str] = set()  # The ids of attempts that a `metered` inside charges to this budget.
         self._side_calls = Amount()  # What `Spent` events have reported. It is reserved now, and charged at the end.
         self._needs = self.holds = Amount()
@@ -120,6 +122,9 @@ class _Bill(Reserver):
         account = self._account
         if not account.covers(self._needs):
             raise BudgetExceeded(f"the request does not fit in its budget: {account.lacks(self._needs)}")
+        for outer in {each._account for each in self._enclosing} - {account}:  # Its limits hold too, on our totals.
+            if not outer.covers(beside := account.used + account.reserved + self._needs - outer.used):
+                raise BudgetExceeded(f"the request does not fit in the budget around it: {outer.lacks(beside)}")
         if not account.queue.in_flight or account.has_room(self, account.reserved):
             return True
         if not account.queue.is_stuck:
@@ -128,8 +133,7 @@ class _Bill(Reserver):
             raise BudgetExceeded(f"the request does not fit beside those that wait for it: {account.lacks(beside)}")
         return True
 
-    def begin(self, now: float, enclosing: Sequence[Claim]) -> None:
-        self._enclosing = [each for each in enclosing if isinstance(each, _Bill)]
+    def begin(self, now: float) -> None:
         self._account.reserve(self.holds)
 
     def show(self, event: ev.StepEvent) -> None:
@@ -149,6 +153,7 @@ class _Bill(Reserver):
             case ev.Spent() if self._account.makes_reservations and _attempt_id(event.id) not in self._charged_inside:
                 amount = self._amount(event, self._dollars_of(event))
                 self._side_calls += amount
+                self._account.side_calls += amount
                 self._hold(self.holds + amount)
             case ev.StepStart():
                 self._answering, self._written = event.id, []
@@ -170,6 +175,7 @@ class _Bill(Reserver):
             self._settle(
                 [ev.Spent(info.name, Usage(), price=info.price, time=time.time(), id=id) for id, info in unseen]
             )
+        self._account.side_calls -= self._side_calls
         self._hold(Amount())
 
     def _admit(self, start: ev.AttemptStart) -> BudgetExceeded | None:
@@ -191,16 +197,16 @@ class _Bill(Reserver):
         return None
 
     def _admit_inner(self, nested: ev.Nested) -> BudgetExceeded | None:
-        """Refuse a request of an inner run once the side calls so far have spent the budget."""
+        """Refuse a request of an inner run once the side calls of all requests in flight have spent the budget."""
         event = nested.event
         while isinstance(event, ev.Nested):
             event = event.event
         if not isinstance(event, ev.AttemptStart) or event.id in self._charged_inside or event.info.service == REPLAYED:
             return None
-        needs = self._side_calls + Amount(1, 0, self._dearest([event.info], Usage(1, 0)))
+        needs = self._account.side_calls + Amount(1, 0, self._dearest([event.info], Usage(1, 0)))
         if self._account.covers(needs):
             return None
-        return BudgetExceeded(f"its inner runs have spent the request's budget: {self._account.lacks(needs)}")
+        return BudgetExceeded(f"inner runs have spent the request's budget: {self._account.lacks(needs)}")
 
     def _hold(self, amount: Amount) -> None:
         self._account.reserve(amount - self.holds)

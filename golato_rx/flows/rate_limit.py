@@ -2,7 +2,6 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +9,7 @@ from reactivex import Observable
 
 from golato_rx.flows.flow import TRANSPARENT, Flow, models_in
 from golato_rx.flows.pace import Pace
-from golato_rx.flows.request_queue import Claim, RequestQueue
+from golato_rx.flows.request_queue import RequestQueue
 from golato_rx.models.model import Model, NamedModel
 from golato_rx.state.estimate import estimate_tokens
 from golato_rx.state.run_state import RunState
@@ -127,7 +126,7 @@ class _RateClaim:
             return math.inf
         return max(limiter.due - now, limiter.minute.wait(self._tokens, now) if limiter.minute else 0)
 
-    def begin(self, now: float, enclosing: Sequence[Claim]) -> None:
+    def begin(self, now: float) -> None:
         limiter = self._limiter
         limiter.last_sent = limiter.due if now - limiter.due < _TIMER_SLACK else now
         limiter.gap = min(_MINUTE * max(1 / limiter.requests, self._input / limiter.tokens), _LONGEST_GAP)

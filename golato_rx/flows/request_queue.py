@@ -5,7 +5,7 @@ import math
 import threading
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Protocol
 
@@ -34,8 +34,8 @@ class Claim(Protocol):
     def wait(self, now: float) -> float:
         """Give the seconds until the request may go, or infinity to wait for another's end. Raise to refuse it."""
 
-    def begin(self, now: float, enclosing: Sequence["Claim"]) -> None:
-        """The request is sent. `enclosing` are the claims in this queue of the requests that it was made from."""
+    def begin(self, now: float) -> None:
+        """The request is sent."""
 
     def show(self, event: StepEvent) -> None:
         """The response has given content."""
@@ -45,6 +45,11 @@ class Claim(Protocol):
 
     def end(self, error: Exception | None, now: float) -> None:
         """The request has completed, failed or been cancelled."""
+
+
+def enclosing_claims() -> list[Claim]:
+    """Give the claims, in any queue, of the requests on whose behalf the calling code runs."""
+    return [claim for each in _enclosing.get() if (claim := each())]
 
 
 class RequestQueue:
@@ -85,7 +90,7 @@ class RequestQueue:
                 return
             self.waiting.pop(first, None)
             if first.refusal is None and not is_abandoned:
-                first.claim.begin(now, first.enclosing)
+                first.claim.begin(now)
                 self.in_flight.add(first.claim)
             if first is not newcomer:
                 first.home.after(0, first.go)

@@ -218,3 +218,37 @@ for _ in range(3):
 print([os.wait()[1] for _ in range(3)], float(budget.cost))
 """
     assert run_script(WORKER + source, address) == "[0, 0, 0] 0.64\n"
+
+
+def delegating(worker, times):
+    """A flow that asks `worker` that many times, one after another, and then answers for nothing."""
+    writer = scripted(*[reply("done", usage=gx.Usage(1, 0))] * 9, price=gx.Price(0, 0))
+
+    async def work(request):
+        for _ in range(times):
+            (await gx.delegate(worker, "Work", name="worker", options=LIMITED)).unwrap()
+        return writer(request)
+
+    return gx.flow(work, writer)
+
+
+@pytest.mark.parametrize("limits", [{"dollars": 1}, {"dollars": 0.5}, {"tokens": 500}, {}])
+async def test_an_inner_run_on_the_same_key_is_charged_once_whatever_its_limits(stores, limits):
+    store = stores()
+    outer, inner = store.budget("ada", dollars=1), store.budget("ada", **limits)
+    result = await ask(delegating(gx.metered(answering(), inner), 2), outer)
+    assert await outer.spent() == gx.Charges(Decimal("0.08"), result.usage)
+
+
+async def test_the_limit_around_an_inner_run_holds_when_its_own_is_looser(stores):
+    store = stores()
+    outer, inner = store.budget("ada", dollars=0.2), store.budget("ada")
+    result = await ask(delegating(gx.metered(answering(), inner), 50), outer)
+    assert (type(result.error), (await outer.spent()).cost) == (gx.BudgetExceeded, Decimal("0.12"))
+
+
+async def test_the_inner_runs_of_several_requests_share_what_is_left(stores):
+    for budget in (gx.Budget(dollars=1), stores().budget("ada", dollars=1)):
+        results = await asyncio.gather(*[ask(delegating(answering(), 50), budget) for _ in range(5)])
+        assert [type(each.error) for each in results] == [gx.BudgetExceeded] * 5
+        assert 1 <= (await budget.spent()).cost <= Decimal("1.2")  # Each of the five may have one in flight.

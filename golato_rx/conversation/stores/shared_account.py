@@ -68,7 +68,7 @@ class SharedAccount(Account):
         return self.covers(wanted if claim.has_output_limit else sum([wanted] * 4, Amount()))
 
     def lacks(self, amount: Amount) -> str:
-        return f"{super().lacks(amount)}, after what other processes have reserved"
+        return f"{super().lacks(amount)}, counting what any other process has reserved"
 
     def confirm(self, reservation: Amount | None) -> bool:
         if isinstance(self._outcome, StoreError):
