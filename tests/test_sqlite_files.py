@@ -9,6 +9,7 @@ import textwrap
 import tracemalloc
 from pathlib import Path
 
+import httpx
 import pytest
 from reactivex.testing import TestScheduler
 
@@ -121,3 +122,17 @@ def test_a_cache_of_each_version_keeps_its_entries(tmp_path, version):
     cached = gx.cache(scripted("New."), path, ttl=3e9)
     assert gx.generate_sync(cached, "Another").unwrap().text == "New."
     assert gx.generate_sync(cached, "Hi", system="Be brief").unwrap().text == "Kept."
+
+
+def test_only_a_cache_entry_of_format_1_answers_a_model_with_any_headers(tmp_path):
+    def asking(prompt, route=None, check=lambda message: True):
+        body = {"choices": [{"message": {"content": f"Route {route}."}, "finish_reason": "stop"}]}
+        client = httpx.AsyncClient(transport=httpx.MockTransport(lambda _: httpx.Response(200, json=body)))
+        model = gx.chat("m", base_url="http://gateway.test/v1", headers=route and {"x-route": route}, client=client)
+        result = gx.generate_sync(gx.validate(gx.cache(model, path), check), prompt, options=gx.Options(stream=False))
+        return result.ok and result.unwrap().text
+
+    shutil.copy(SAMPLES / "cache-v1-headers.sqlite", path := tmp_path / "cache.db")
+    assert asking("Hi", "a") == "Kept."
+    assert [asking("New"), asking("New", "a")] == ["Route None.", "Route a."]
+    assert [asking("Hi", "a", lambda message: False), asking("Hi", "a")] == [False, "Route a."]

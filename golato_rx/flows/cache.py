@@ -37,9 +37,10 @@ def cache(model: Model, path: str | os.PathLike[str] | None = None, *, ttl: floa
     require(path is None or (path and isinstance(path, str | os.PathLike)), "path", "the path of a file", path)
     if ttl is not None:
         check_number("ttl", ttl)
-    origins_of(model)  # A model that is refused must leave no file behind.
+    origins = origins_of(model)  # A model that is refused must leave no file behind.
     store = MemoryStore(ttl) if path is None else FileStore(Path(path).expanduser().absolute(), ttl)
-    cached = Cached(model, _AcceptedResponses(store))
+    has_headers = any(each.identity(headers=True) != each.identity() for each in origins)
+    cached = Cached(model, _AcceptedResponses(store, origins if has_headers else ()))
     function = functools.partial(_cached_unless_fresh, model, cached)
     place = store if path is None else Path(path).expanduser().resolve()
     return Flow(function, (model,), TRANSPARENT, on_refused=cached.forget, store=place)
@@ -51,15 +52,22 @@ def _cached_unless_fresh(model: Model, cached: Model, request: Request) -> Obser
 
 @dataclass(frozen=True, slots=True)
 class _AcceptedResponses:
-    """The `ResponseStore` of a cache. It neither keeps nor gives a response that the asking run would not accept."""
+    """The `ResponseStore` of a cache. It neither keeps nor gives a response that the asking run would not accept.
+
+    Format 1 left headers out of its keys. So if the model has some, `origins_with_headers` are all its origins.
+    """
 
     store: MemoryStore | FileStore
+    origins_with_headers: Sequence[Origin]
 
     def key(self, origins: Sequence[Origin], request: Request) -> str:
         return digest(identity_of(origins, request))
 
     def find(self, key: str, request: Request, now: float) -> StoredResponse | None:
-        if text := self.store.get(key, now):
+        text = self.store.get(key, now)
+        if text is None and self.origins_with_headers and isinstance(self.store, FileStore):
+            text = self.store.get_migrated(digest(identity_of(self.origins_with_headers, request, headers=False)), now)
+        if text:
             with contextlib.suppress(GolatoError):  # A later release may have written it.
                 match load_messages(text):
                     case [AssistantMessage() as message] if _is_accepted(message, request):

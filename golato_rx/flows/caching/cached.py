@@ -46,9 +46,10 @@ class ResponseStore(Protocol):
         """Hear that a `validate` has refused the response under `key`."""
 
 
-def identity_of(origins: Sequence[Origin], request: Request, *, address: bool = True) -> Json:
+def identity_of(origins: Sequence[Origin], request: Request, *, address: bool = True, headers: bool = True) -> Json:
     """Describe all that shapes the answer to `request`. Without `address`, the URL and the headers are left out."""
-    identity = {"models": [each.identity(request.options, address=address, headers=address) for each in origins]}
+    headers = headers and address
+    identity = {"models": [each.identity(request.options, address=address, headers=headers) for each in origins]}
     identity |= request_identity(request)
     # Encrypted reasoning and search results shape an answer too. They are replayed, so a repeated loop still hits.
     hidden = [

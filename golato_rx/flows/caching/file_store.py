@@ -19,6 +19,7 @@ _FORMAT = SqliteFormat(
         ("CREATE TABLE responses (key TEXT PRIMARY KEY, data BLOB, time REAL, checksum TEXT)",),
         (
             "ALTER TABLE responses ADD expires REAL",
+            "ALTER TABLE responses ADD format INTEGER DEFAULT 1",  # That in which the entry was written.
             "CREATE INDEX expiries ON responses (expires) WHERE expires IS NOT NULL",
         ),
     ),
@@ -26,7 +27,8 @@ _FORMAT = SqliteFormat(
 # In WAL mode only writers wait for each other, and ours do that on a thread.
 _SETUP = "PRAGMA busy_timeout = 0; PRAGMA secure_delete = ON;"
 _SELECT = "SELECT data, time, checksum FROM responses WHERE key = ? AND (expires IS NULL OR expires > ?)"
-_INSERT = "INSERT OR REPLACE INTO responses VALUES (?, ?, ?, ?, ?)"
+_SELECT_MIGRATED = f"{_SELECT} AND format = 1"
+_INSERT = "INSERT OR REPLACE INTO responses VALUES (?, ?, ?, ?, ?, 2)"
 # The limit keeps a write short after a long pause. Later writes remove the rest.
 _REMOVE_EXPIRED = "DELETE FROM responses WHERE rowid IN (SELECT rowid FROM responses WHERE expires <= ? LIMIT 1000)"
 _BUSY_SECONDS = 5.0
@@ -59,12 +61,19 @@ class FileStore:
 
     def get(self, key: str, now: float) -> str | None:
         """Give an entry's text, unless it is missing, damaged, expired, or older than this store's own `ttl`."""
+        return self._read(_SELECT, key, now)
+
+    def get_migrated(self, key: str, now: float) -> str | None:
+        """Give an entry's text as `get` does, but only if it was written in format 1."""
+        return None if key in self._unwritten else self._read(_SELECT_MIGRATED, key, now)
+
+    def _read(self, query: str, key: str, now: float) -> str | None:
         self._allow_for_deletion()
         try:
             with self._file.connected() as db:
                 if unwritten := self._unwritten.get(key):
                     return self._if_fresh(*unwritten, now)
-                row = db.execute(_SELECT, (key, now)).fetchone()
+                row = db.execute(query, (key, now)).fetchone()
         except StoreError as error:
             _pass_over(error)
             return None
