@@ -26,12 +26,13 @@ from golato_rx.state.estimate import estimate_tokens
 from golato_rx.structured.instruct import Instruct
 from golato_rx.structured.slots import filled
 from golato_rx.values.events import Allowance, AttemptStart, Nested, Spent, StepEvent
-from golato_rx.values.messages import user
+from golato_rx.values.messages import UserMessage, user
 from golato_rx.values.request import NO_OPTIONS, JobHint, Options, Request
 
 _SECONDS_FOR_A_SECOND_REQUEST = 0.1
 _LONGEST_WAIT = 60.0  # One request that hangs must not hold up the job.
 _ESTIMATE_MARGIN = 1.25  # Claude makes more tokens of a text than our estimate does.
+_END_LENGTH = 24  # By so many characters the end of a shared start is found in an edited prompt.
 _NOT_FROM_THE_RESPONSE = (AttemptStart, Allowance, Spent, Nested)
 
 
@@ -71,7 +72,7 @@ class SharedStart:
         return functools.partial(self._respond, text) if self._needs_hints else self._model
 
     def _respond(self, text: str, request: Request) -> Observable[StepEvent]:
-        rows = self._first_rows
+        rows, text = self._first_rows, _as_edited(text, request)
         if len(rows) < 2 and not (rows and _is_same_row(request, rows[0][0])):
             rows.append((request, text))
             self._has_second |= len(rows) == 2
@@ -178,6 +179,16 @@ def _text_before_slots(instruct: Instruct[Any], constants: Mapping[str, str]) ->
     """Give the prompt up to the first slot that a row has filled."""
     values = {name: constants.get(name, "\0") for name in instruct.variables}
     return filled(instruct.prompt, values).partition("\0")[0]
+
+
+def _as_edited(text: str, request: Request) -> str:
+    """Give the start of the prompt as the stages left it, since one such as a redactor may have changed `text`."""
+    prompts = [each.text for each in request.messages if isinstance(each, UserMessage)]
+    if not prompts or any(each.startswith(text) for each in prompts):
+        return text
+    end = text[-_END_LENGTH:]
+    *before, own = prompts[-1].split(end, text.count(end))
+    return prompts[-1].removesuffix(own) if before else text
 
 
 def _places_marks(model: WireModel, options: Options) -> bool:

@@ -63,6 +63,7 @@ def delegate(
     """
     # This is no coroutine function itself, so that a wrong parameter is raised at the call.
     stops = Subject[GolatoError]()
+    params.setdefault("is_conversation", False)  # A judge reads a chat, but no later request repeats its question.
     run = interrupt_on(stops)(observe(model, prompt, output=output, **params))
     return result_of_inner_run(nested(name, output=prompt if isinstance(prompt, Instruct) else output)(run), stops)
 

@@ -19,7 +19,7 @@ from golato_rx.loop.run_tools import run_tools
 from golato_rx.models.model import Model
 from golato_rx.reactive.link import link_to, linked
 from golato_rx.runs.added_tools import with_added_tools
-from golato_rx.runs.params import Params, Prompt
+from golato_rx.runs.params import ChatMessages, Params, Prompt
 from golato_rx.runs.tracing import with_tracing
 from golato_rx.structured.instruct import Instruct
 from golato_rx.structured.output import output_for
@@ -27,7 +27,7 @@ from golato_rx.tools.registry import ToolRegistry
 from golato_rx.values.checks import as_tuple, check_count, require
 from golato_rx.values.errors import OptionsError
 from golato_rx.values.events import Event, RunStart, ToolResultsStart
-from golato_rx.values.messages import UserMessage, as_messages, user
+from golato_rx.values.messages import AssistantMessage, UserMessage, as_messages, user
 from golato_rx.values.request import NO_OPTIONS, Named, Request
 
 DEFAULT_MAX_STEPS = 50
@@ -67,7 +67,7 @@ def pipeline(model: Model, prompt: Prompt, params: Params, output: Any = None, *
             options=NO_OPTIONS if options is None else options,
             session_id=params.get("session_id"),
             instruct=answer if isinstance(answer, Instruct) else None,
-            hint="conversation" if params.get("is_conversation") else "run",
+            hint="conversation" if _is_conversation(past[0], params) else "run",
         )
         _check_tool_choice(request, registry)
         stages = [*_stages(params, registry), *built_in]
@@ -130,6 +130,18 @@ def _past(prompt: Prompt, params: Params) -> tuple[RunStart, *tuple[Event, ...]]
     message = user(prompt) if isinstance(prompt, str) else prompt.render() if isinstance(prompt, Instruct) else prompt
     require(isinstance(message, UserMessage), "prompt", "text, gx.user(...) or an Instruct", prompt)
     return (RunStart(prompt.after_examples(history) if isinstance(prompt, Instruct) else history, (message,)),)
+
+
+def _is_conversation(start: RunStart, params: Params) -> bool:
+    """Tell whether later runs are likely to carry this one's history on, as this one carries on an earlier run's.
+
+    A response that was written by hand, as an example is, has no `time`. It may well be part of a lone request.
+    """
+    if (stated := params.get("is_conversation")) is not None:
+        return stated
+    return isinstance(params.get("messages"), ChatMessages) or any(
+        isinstance(each, AssistantMessage) and each.time is not None for each in reversed(start.history)
+    )
 
 
 def _registry(params: Params) -> ToolRegistry:

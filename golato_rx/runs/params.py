@@ -21,6 +21,10 @@ PlainPrompt: TypeAlias = str | UserMessage | None
 Prompt: TypeAlias = PlainPrompt | Instruct[Any]
 
 
+class ChatMessages(list[Message]):
+    """Messages that are known to be a chat's, so that a run on them is marked for the provider's prompt cache."""
+
+
 class Params(TypedDict, total=False):
     """The keywords of `observe`, `stream`, `generate`, `generate_sync`, `extract` and `as_tool`.
 
@@ -34,6 +38,7 @@ class Params(TypedDict, total=False):
     - `max_steps` (50; `None` lifts it), `max_context_tokens`, `max_retries` (2), `reasks` (0).
     - `deadline`: seconds for the whole run, then `TimedOut`.
     - `is_conversation`: later runs will carry this one's history on, so it is marked for the provider's prompt cache.
+      By default it is true if `messages` hold a model's earlier response, or come from `from_ui`.
     - `session_id`: sent to OpenRouter only. `file_resolver`: see `resolve_files`. `span`: an OpenTelemetry parent.
     """
 

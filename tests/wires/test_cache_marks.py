@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 import golato_rx as gx
+from golato_rx.integrations.ai_sdk import from_ui
 from tests.wires.wires import CLAUDE_ON_BEDROCK, NOVA, PNG, Provider, conversation, exchange, weather
 
 CLAUDES = ["anthropic", CLAUDE_ON_BEDROCK, "vertex:claude-haiku-4-5", "openrouter:anthropic/claude-sonnet-5.5"]
@@ -149,3 +150,36 @@ async def test_a_job_that_shares_only_its_tools_marks_those():
 async def test_a_request_that_a_stage_builds_anew_is_still_marked():
     anew = gx.prepare(lambda step: gx.Request(step.request.messages, "Other rules", step.request.tools))
     assert marked(await sent_by_run("anthropic", "Hi", tools=[weather], stages=[anew])) == ["Other rules", "Hi"]
+
+
+@pytest.mark.parametrize("name", CLAUDES)
+async def test_a_chat_that_the_caller_keeps_is_marked_unasked(name):
+    posted = [{"role": "user", "parts": [{"type": "text", "text": "Hi"}]}]
+    assert marked(await sent_by_run(name, **from_ui(posted))) == ["Rules", "Hi"]
+    stored = gx.dump_messages((await gx.generate(Provider(name).model, "Hi")).history)
+    assert marked(await sent_by_run(name, "More", messages=gx.load_messages(stored))) == ["Rules", "More"]
+    assert marked(await sent_by_run(name, "More", messages=gx.load_messages(stored), is_conversation=False)) == []
+    by_hand = [gx.user("Hi"), gx.AssistantMessage([gx.Text("Hello")])]
+    assert marked(await sent_by_run(name, "More", messages=by_hand)) == []
+
+
+async def test_a_judges_question_about_a_chat_is_not_marked():
+    judge, chat = Provider("anthropic"), gx.testing.scripted("Hello", "Yes")
+
+    async def check(request):
+        return (await gx.delegate(judge.model, "Is that polite?", messages=request.messages, name="judge")).ok
+
+    history = (await gx.generate(chat, "Hi")).history
+    assert (await gx.generate(gx.guardrail(chat, check), "More", messages=history)).ok
+    assert marked(judge.sent[-1].body) == []
+
+
+async def test_a_job_whose_start_a_stage_edits_is_marked_where_the_edited_start_ends():
+    def redact(step):
+        return replace(step.request, messages=[gx.user(step.request.messages[0].text.replace("4111", "[card]"))])
+
+    provider, start = Provider("anthropic"), "Never repeat 4111. Judge the review that follows here: "
+    rows = [{"text": "I paid with 4111"}, {"text": "Late"}]
+    job = gx.extract(provider.model, gx.Instruct(start + "{{text}}"), rows, stages=[gx.prepare(redact)])
+    assert [each.result.ok async for each in job] == [True, True]
+    assert [marked(each.body) for each in provider.sent] == [[start.replace("4111", "[card]")]] * 2

@@ -11,6 +11,7 @@ from golato_rx.integrations.ai_sdk.claims import claim
 from golato_rx.integrations.ai_sdk.content import read_contents, read_output
 from golato_rx.integrations.ai_sdk.fields import as_json, expect, malformed, optional_string, parts_in, string
 from golato_rx.integrations.ai_sdk.signing import STEP_KIND, Signer
+from golato_rx.runs.params import ChatMessages
 from golato_rx.values.decisions import Answer, Approval, Deny
 from golato_rx.values.jsontext import Json, dumps, read_arguments
 from golato_rx.values.messages import (
@@ -75,13 +76,13 @@ def from_ui(ui_messages: object, secret: str | bytes | None = None) -> UIParams:
         elif role not in ("system", "developer"):
             raise malformed('"role" must be "user", "assistant" or "system"')
 
-    messages: list[Message] = []
+    messages = ChatMessages()
     for turn in turns:
         if isinstance(turn, UserMessage):
             messages.append(turn)
         elif turn is turns[-1] and turn.is_paused:
             batch, approvals = turn.resumed()
-            return {"messages": [*messages, *batch, *turn.steering], "approvals": approvals}
+            return {"messages": ChatMessages([*messages, *batch, *turn.steering]), "approvals": approvals}
         else:
             messages += [turn.message] if turn.message.parts else []
             messages += [ToolMessage(turn.results()), *turn.steering] if turn.calls else turn.steering
