@@ -1,12 +1,13 @@
 """A run that moves to another owner."""
 
 import asyncio
+import contextlib
 import os
 import random
+import sqlite3
 import subprocess
 import sys
 import threading
-import time
 from pathlib import Path
 
 import pytest
@@ -242,17 +243,33 @@ async def test_a_message_from_elsewhere_steers_a_run_that_ends_the_moment_after(
         assert texts((await chat.result(position)).messages) == ["one", "re: one", "two", "re: two"]
 
 
-@pytest.mark.parametrize("busy_seconds", [0, 0.1])
-async def test_an_event_that_cannot_be_stored_stops_its_run_and_not_the_conversation(store, busy_seconds):
-    def model(request):
-        time.sleep(busy_seconds)  # Then the first page is due at once, while `result` is still reading the log.
-        is_bad = request.messages[-1].text == "bad"
-        odd = gx.Continuity("somebody", {"handle": object()})
-        return parrot(request).pipe(
-            ops.map(lambda each: gx.TextEnd(each.final, odd) if is_bad and type(each) is gx.TextEnd else each)
-        )
+def unstorable_if_bad(request):
+    is_bad = request.messages[-1].text == "bad"
+    odd = gx.Continuity("somebody", {"handle": object()})
+    return parrot(request).pipe(
+        ops.map(lambda each: gx.TextEnd(each.final, odd) if is_bad and type(each) is gx.TextEnd else each)
+    )
 
-    chat = gx.Conversation(model, "chat", store=store)
+
+async def test_result_says_why_a_run_cannot_be_stored_even_if_the_store_is_slow_to_read(tmp_path):
+    store, released = gx.Store(tmp_path / "chats.db"), asyncio.Event()
+    chat = gx.Conversation(after(released, unstorable_if_bad), "chat", store=store)
+    position = await chat.send("bad")
+    await until(chat, gx.StepRequest)
+    with contextlib.closing(sqlite3.connect(tmp_path / "chats.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        blocked = asyncio.create_task(chat.set_meta(title="Reads queue behind this write"))
+        await asyncio.sleep(0)
+        asyncio.get_running_loop().call_later(0.3, other.rollback)
+        released.set()
+        with pytest.raises(gx.OptionsError, match="cannot be stored"):
+            await chat.result(position)
+        await blocked
+    await store.aclose()
+
+
+async def test_an_event_that_cannot_be_stored_stops_its_run_and_not_the_conversation(store):
+    chat = gx.Conversation(unstorable_if_bad, "chat", store=store)
     with pytest.raises(gx.OptionsError, match="cannot be stored"):
         await chat.result(await chat.send("bad"))
     assert texts((await chat.result(await chat.send("good"))).history) == ["bad", "good", "re: good"]
