@@ -23,7 +23,11 @@ class Settings:
 
 @dataclass(frozen=True, slots=True)
 class Takeover:
-    """A new owner is about to go on. It is the `count`th to do so since the run had finished `progress` things."""
+    """A new owner is about to go on.
+
+    `progress` is how many responses and calls the run has finished, and `count` how many takeovers there have been
+    since that last changed.
+    """
 
     count: int = 0
     progress: int = 0
@@ -99,10 +103,15 @@ class ChatState(NamedTuple):
         """Whether nothing has happened yet."""
         return self.run is None and self.result is None and not (self.undone or self.inputs)
 
+    def queued_message(self, position: int) -> Input | None:
+        """Give the message at that position, if no run has taken it yet."""
+        return next((each for each in self.inputs if each.is_message and each.position == position), None)
+
     def input_of(self, page: int) -> Input | None:
         return next((each for each in self.inputs if each.page == page), None)
 
     def after(self, control: "Control") -> "ChatState":
+        """Give the state that follows one more control."""
         match control:
             case ChatState():
                 return control._replace(result=self.result)

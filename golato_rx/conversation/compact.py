@@ -62,15 +62,15 @@ class _Compaction:
         self._prompt: Message | None = None  # As the model gets it, after other stages' edits.
         self._unedited_prompt: tuple[int, Message] | None = None  # With its index in the first request.
         self._feedback: list[Message] = []
-        self._overflow: Exception | None = None
-        self._was_sent = False
+        self._overflow: Exception | None = None  # What the model refused this step with, if it is being tried again.
+        self._may_retry = False  # An overflow now would be the model's, and not one that compacting itself met.
 
     def stage(self, step: Observable[Event]) -> Observable[Event]:
         # It is asked last, so that the summariser reads only what the other stages would let the model read.
         prepared = prepare(self._changes, last=True)(step.pipe(ops.do_action(self._note)))
 
         def once_more(error: Exception, _: object) -> Observable[Event]:
-            if not (isinstance(error, ContextOverflow) and self._was_sent):
+            if not (isinstance(error, ContextOverflow) and self._may_retry):
                 return rx.throw(error)
             self._overflow = error
             return prepared
@@ -95,7 +95,7 @@ class _Compaction:
         return prompt if prompt in reversed(messages) else next(edited, None)
 
     def _changes(self, step: StepRequest) -> Observable[Nested | Spent | Compacted] | None:
-        request, overflow, self._overflow, self._was_sent = step.request, self._overflow, None, True
+        request, overflow, self._overflow, self._may_retry = step.request, self._overflow, None, True
         self._prompt = self._prompt or self._prompt_in(request.messages)
         estimate = estimate_tokens(request)
         scale = _tokens_per_estimate(request, estimate)
@@ -116,15 +116,15 @@ class _Compaction:
         if wanted < 1 or not older:
             if overflow is None and estimate < self._at:
                 return None
-            self._was_sent = False
+            self._may_retry = False
             why = f"the prompt, system prompt and tools take {fixed} tokens, and compact(at={self._at}) needs more room"
             return rx.throw(overflow or ContextOverflow(why))
 
-        self._was_sent, summary = False, Summary(self._summariser, older, limit, wanted, self._skips_refused)
+        self._may_retry, summary = False, Summary(self._summariser, older, limit, wanted, self._skips_refused)
         room = limit - 1 - frame - estimate_tokens([user(_HEADING), *kept])
 
         def compacted(_: object) -> Observable[Compacted]:
-            self._was_sent = True
+            self._may_retry = True
             return rx.return_value(Compacted([user(_HEADING + clipped(summary.text, room)), *kept]))
 
         return rx.concat(summary.write(), rx.defer(compacted))

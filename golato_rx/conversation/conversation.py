@@ -14,13 +14,13 @@ from typing_extensions import TypeForm, TypeVar
 from golato_rx.conversation.additions import Additions
 from golato_rx.conversation.appending import MakeAddition, append
 from golato_rx.conversation.chat_state import first_state
+from golato_rx.conversation.forks import fork_pages
 from golato_rx.conversation.inputs import Decisions, OnBusy, check_on_busy
 from golato_rx.conversation.log import END, Deleted
 from golato_rx.conversation.logged import ConversationStatus, History, Logged
 from golato_rx.conversation.open_store import OpenStore
 from golato_rx.conversation.pages import as_received
 from golato_rx.conversation.queries import history_until, result_of
-from golato_rx.conversation.rewinds import fork_pages
 from golato_rx.conversation.run_setup import RunSetup
 from golato_rx.conversation.store import Store, opened
 from golato_rx.conversation.stores.watches import Watch

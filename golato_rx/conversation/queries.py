@@ -1,4 +1,4 @@
-"""Answers that take a walk through the log."""
+"""The two questions that are answered by reading through a log: one message's result, and the history."""
 
 import contextlib
 from collections.abc import Callable
@@ -6,7 +6,6 @@ from typing import Any
 
 from golato_rx.conversation.chat_state import ChatState, Reset
 from golato_rx.conversation.cursor import LogCursor
-from golato_rx.conversation.inputs import Input
 from golato_rx.conversation.log import Deleted, Log
 from golato_rx.conversation.logged import History
 from golato_rx.conversation.outcomes import Ended, Taken
@@ -25,7 +24,7 @@ async def result_of(log: Log, position: int, watch: Watch, supervise: Callable[[
     """Wait for the result of the run that takes the message at `position`. While there is work, call `supervise`."""
     reader, first = await log.open(position)
     require(position <= first[0].position, "of", _A_POSITION, position)
-    message = _queued_at(reader.state, position)
+    message = reader.state.queued_message(position)
     if message is None and reader.position == position:
         reader, first = await log.open(position - 1)
     is_taken = False
@@ -35,7 +34,7 @@ async def result_of(log: Log, position: int, watch: Watch, supervise: Callable[[
         async for head, page in pages:
             for item, *_ in reader.items_of(page):
                 if message is None:
-                    message = _queued_at(reader.state, position)
+                    message = reader.state.queued_message(position)
                     require(message or reader.position < position, "of", _A_POSITION, position)
                 elif isinstance(item, Taken):
                     is_taken |= item.page == message.page
@@ -46,10 +45,6 @@ async def result_of(log: Log, position: int, watch: Watch, supervise: Callable[[
             if head.owner is not None:
                 supervise()
     raise Deleted
-
-
-def _queued_at(state: ChatState, position: int) -> Input | None:
-    return next((each for each in state.inputs if each.is_message and each.position == position), None)
 
 
 async def history_until(log: Log, until: int) -> History | None:
