@@ -23,6 +23,7 @@ from golato_rx.reactive.link import ignore, link_to
 from golato_rx.reactive.loops import wait_for_tasks
 from golato_rx.reactive.mailbox import ENDED, NOT_YET, Inbox, NoItem, Waiters, visible_to_a_loop
 from golato_rx.values.errors import OptionsError
+from golato_rx.values.quick_init import quick_init
 from golato_rx.values.results import Err, Result
 from golato_rx.values.short_repr import ShortRepr
 
@@ -35,6 +36,7 @@ _MOST_BEHIND_A_PACK = 20_000  # Memory stays flat, though so many stored rows st
 _MOST_SHARING = 1_000  # So many rows that wait for another's response take no place in the window.
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class Extracted(ShortRepr, Generic[R_co, T_co]):
     """One row's outcome. `replayed` says that it came from the checkpoint or an equal row, and so cost nothing."""

@@ -6,6 +6,7 @@ from typing import Any
 from golato_rx.extraction.archive import Question
 from golato_rx.structured.instruct import Instruct
 from golato_rx.values.model_info import ModelInfo
+from golato_rx.values.quick_init import quick_init
 from golato_rx.values.results import Result
 
 
@@ -23,6 +24,7 @@ class Row:
     has_sent: bool = False
 
 
+@quick_init
 @dataclass(frozen=True, slots=True)
 class Response:
     """A run's result, which each row parses with its own context. `attempts` has the model of each message's id."""

@@ -1,6 +1,7 @@
 """A job's work in flight on its event loop: started, counted and cancelled."""
 
 import asyncio
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ from golato_rx.extraction.row import Response
 from golato_rx.extraction.tally import JobTally
 from golato_rx.flows.caching.replay import REPLAYED
 from golato_rx.reactive.cleanup import dispose_and_collect
-from golato_rx.reactive.link import Link, either
+from golato_rx.reactive.link import Link, ignore
 from golato_rx.reactive.loops import call_on, scheduler_for
 from golato_rx.readers.accumulate import Accumulation
 from golato_rx.values.events import AttemptStart, Event
@@ -32,34 +33,33 @@ class Runner:
 
     def send(self, events: Observable[Event], on_response: Callable[[Response], None]) -> None:
         """Follow one run to its end, and count what it spent."""
-        attempts: dict[str, ModelInfo] = {}
-
-        def note_attempt(event: Event) -> None:
-            if type(event) is AttemptStart and event.info.service != REPLAYED:  # A cache knows only the name.
-                attempts[event.id] = event.info
-
-        def on_result(result: Result[AssistantMessage]) -> None:
-            self._running.pop(run, None)
-            self._tally.add_all(result.spent)
-            if isinstance(result, Err) and GiveUpRule.ends_at_once(result.error):
-                return self._on_error(result.error)
-            return on_response(Response(result, attempts, has_sent=run.state.step > 0))
-
-        run = Accumulation(events, None, note_attempt)
-        self.run(run, on_result)
+        run = _Run(events)
+        self.run(run, functools.partial(self._take_result, run, on_response))
 
     def run(self, link: Link[Any, Any], on_next: Callable[[Any], None]) -> None:
         """Attach `link` on the loop, until it ends or the job does."""
 
-        def forget() -> None:
-            self._running.pop(link, None)
-
         def attach() -> None:
             if not self._is_closed:
                 self._running[link] = None
-                link.attach(on_next, either(self._on_error, forget), self._scheduler)
+                link.attach(on_next, functools.partial(self._ended, link), self._scheduler)
 
         call_on(self.loop, attach)
+
+    def _take_result(
+        self, run: "_Run", on_response: Callable[[Response], None], result: Result[AssistantMessage]
+    ) -> None:
+        self._running.pop(run, None)
+        self._tally.add_all(result.spent)
+        if isinstance(result, Err) and GiveUpRule.ends_at_once(result.error):
+            return self._on_error(result.error)
+        return on_response(Response(result, run.attempts, has_sent=run.state.step > 0))
+
+    def _ended(self, link: Link[Any, Any], error: Exception | None) -> None:
+        if error is None:
+            self._running.pop(link, None)
+        else:
+            self._on_error(error)
 
     def close(self) -> None:
         """Cancel all that is in flight."""
@@ -72,3 +72,16 @@ class Runner:
             self.cleaning_up += dispose_and_collect(link)
             if isinstance(link, Accumulation):
                 self._tally.add_all(link.state.spent)
+
+
+class _Run(Accumulation):
+    """The fold of one run, which also notes the model of each attempt, by its id."""
+
+    def __init__(self, events: Observable[Event]) -> None:
+        super().__init__(events, None, ignore)
+        self.attempts: dict[str, ModelInfo] = {}
+
+    def accept(self, event: Event) -> None:
+        self.state.add(event)
+        if type(event) is AttemptStart and event.info.service != REPLAYED:  # A cache knows only the name.
+            self.attempts[event.id] = event.info

@@ -11,10 +11,12 @@ from golato_rx.models.model import Model
 from golato_rx.reactive.link import Link, linked
 from golato_rx.values.errors import Aborted, GolatoError, ModelError, ParseError, ValidationFailed
 from golato_rx.values.events import AttemptDiscarded, Failed, StepEvent, StepStart
+from golato_rx.values.quick_init import quick_init
 from golato_rx.values.request import Request
 from golato_rx.wires.shared.failures import is_bad_sample
 
 
+@quick_init
 @dataclass(frozen=True, slots=True)
 class Contest:
     """A model that tries `models` in turn, `rounds` times over.

@@ -2,7 +2,6 @@
 
 import functools
 import random
-from collections.abc import Callable
 
 from golato_rx.flows.contest import Contest
 from golato_rx.models.model import Model
@@ -20,21 +19,18 @@ def retry(model: Model, max_retries: int = 2, backoff: float = 0.5, midstream: b
     The wait is the provider's `Retry-After`, or else `backoff` seconds doubled each time, up to 16-fold, less up to a
     quarter of jitter. Asked to wait over 120 s, it fails at once.
     """
-    retrying = _retrying(model, max_retries, functools.partial(_wait, backoff), midstream)
+    check_model(model)
+    check_count("max_retries", max_retries, minimum=0)
     check_number("backoff", backoff, zero=True)
-    return retrying.flow()
+    wait = functools.partial(_wait, backoff)
+    return Contest((model,), rounds=max_retries + 1, midstream=midstream, backoff=wait).flow()
 
 
 def outermost_retry(model: Model, max_retries: int) -> Model:
     """The entry points' retry, which leaves alone an error that a `retry` inside gave up on."""
-    retrying = _retrying(model, max_retries, _outermost_wait, midstream=False)
-    return retrying if max_retries else model
-
-
-def _retrying(model: Model, max_retries: int, wait: Callable[[Failed, int], float | None], midstream: bool) -> Contest:
     check_model(model)
     check_count("max_retries", max_retries, minimum=0)
-    return Contest((model,), rounds=max_retries + 1, midstream=midstream, backoff=wait)
+    return Contest((model,), rounds=max_retries + 1, backoff=_outermost_wait) if max_retries else model
 
 
 def _outermost_wait(failed: Failed, attempts: int) -> float | None:

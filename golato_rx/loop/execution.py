@@ -20,10 +20,12 @@ from golato_rx.tools.registry import ToolRegistry
 from golato_rx.values import events as ev
 from golato_rx.values.errors import ToolError
 from golato_rx.values.messages import ToolCall, ToolMessage, not_approved, not_offered
+from golato_rx.values.quick_init import quick_init
 from golato_rx.values.request import ToolLike
 from golato_rx.values.usage import Usage
 
 
+@quick_init
 @dataclass(frozen=True, slots=True)
 class ToolSetup:
     """The settings of `run_tools` in one run."""

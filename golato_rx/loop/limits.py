@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 from golato_rx.loop.prepare import prepare
@@ -15,6 +16,11 @@ from golato_rx.values.messages import AssistantMessage, Message
 def max_steps(limit: int) -> Stage:
     """Stop with `"max-steps"` where request number `limit + 1` would be sent."""
     check_count("max_steps", limit)
+    return _max_steps(limit)
+
+
+@functools.lru_cache(16)  # The stage has no state, and nearly every run has one.
+def _max_steps(limit: int) -> Stage:
     return prepare(lambda step: Stopped("max-steps") if step.number > limit else None)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from reactivex import Observable
 
 from golato_rx.loop import machine, opening
-from golato_rx.loop.machine import Action, Due, Phase
+from golato_rx.loop.machine import Due, Phase
 from golato_rx.loop.requests import Requests
 from golato_rx.loop.response_check import ResponseCheck
 from golato_rx.loop.stage_context import StageContext
@@ -15,7 +15,7 @@ from golato_rx.loop.step import Stage as Stage
 from golato_rx.loop.step import StepSource
 from golato_rx.models.model import Model
 from golato_rx.reactive.bridge import link_to_call
-from golato_rx.reactive.link import inside_stock_subscribe, linked
+from golato_rx.reactive.link import Linked, inside_stock_subscribe, linked
 from golato_rx.state import as_written
 from golato_rx.state.guard import Guard
 from golato_rx.values import events as ev
@@ -71,7 +71,7 @@ class Loop(Guard[ev.Event]):
         super().__init__(None)
         self._model, self._first_events = model, first
         self._requests, self._context = Requests(request, self.state), StageContext()
-        source = linked(StepSource, self._offer)
+        source: Linked[ev.Event] = Linked(StepSource, (self._offer,))
         self._step, self._are_stages_built_in = apply_stages(source, stages, self._context, self._requests)
 
     def begin(self) -> None:
@@ -87,9 +87,10 @@ class Loop(Guard[ev.Event]):
             super().accept(event)
         if state.failed or state.stopped is not None:
             return self.end(state.failed.error if state.failed else None)
-        runs = self._context.unfinished_runs = opening.unfinished_runs(state, events)
-        for event in opening.giving_up(state, self._requests.first.tools, runs):
-            super().accept(event)
+        if len(events) > 1:  # With only its `RunStart`, a run has nothing under way.
+            runs = self._context.unfinished_runs = opening.unfinished_runs(state, events)
+            for event in opening.giving_up(state, self._requests.first.tools, runs):
+                super().accept(event)
         return self._begin_step(machine.on_opened(state, opening.unfinished_step(state, events)))
 
     def _begin_step(self, phase: Phase) -> None:
@@ -113,18 +114,15 @@ class Loop(Guard[ev.Event]):
             self._phase, action, event = machine.on_event(self._phase, event, self.state, self._requests)
         except OptionsError as error:
             return self.report(error)
-        if action is Action.EMIT:
-            return super().accept(event)
-        if action is not Action.DROP and action is not Action.DROP_AND_END_RUN:
-            super().accept(event)
+        if action not in ("drop", "drop and end run"):
+            self.state.add(event)
+            self.emit(event)
+        if action in ("emit", "drop"):
+            return None
         source = self._source_of_step
-        if action is Action.EMIT_AND_SEND:
-            self.run_safely(self._send, source, event.request)
-        elif action is Action.EMIT_AND_END_STEP and source is not None:
-            source.complete()
-        elif action is not Action.DROP:
-            self.complete()
-        return None
+        if action == "emit and send":
+            return self.run_safely(self._send, source, event.request)
+        return source.complete() if action == "emit and end step" and source is not None else self.complete()
 
     def _send(self, source: StepSource, request: Request) -> None:
         """Call the model, and pass its events into the stages."""

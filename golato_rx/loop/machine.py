@@ -13,8 +13,7 @@ Each `on_` function takes the phase and what has happened, and changes none of i
 """
 
 from dataclasses import dataclass, replace
-from enum import Enum, auto
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from golato_rx.loop import grammar
 from golato_rx.loop.requests import Requests, with_originals
@@ -22,6 +21,7 @@ from golato_rx.state.run_state import RunState
 from golato_rx.values import events as ev
 from golato_rx.values.errors import GolatoError, OptionsError, StreamClosedBeforeTerminal
 from golato_rx.values.messages import AssistantMessage
+from golato_rx.values.quick_init import quick_init
 from golato_rx.values.request import Request
 
 _UNSENT = (
@@ -36,6 +36,7 @@ _UNDONE = (
 )
 
 
+@quick_init
 @dataclass(frozen=True, slots=True)
 class Due:
     """Step `number` is next. `message_count` is how many messages the run has, and tells whether the step adds any."""
@@ -44,6 +45,7 @@ class Due:
     message_count: int
 
 
+@quick_init
 @dataclass(frozen=True, slots=True)
 class Proposed:
     """The stages have `request`, and may edit, delay or refuse it. It `is_stale` once one has changed the history."""
@@ -54,6 +56,7 @@ class Proposed:
     is_stale: bool = False
 
 
+@quick_init
 @dataclass(frozen=True, slots=True)
 class Sent:
     """The model has the request. Its events, and then those of the tools, are passing through the stages."""
@@ -82,16 +85,11 @@ class Resumed:
 
 Phase: TypeAlias = Due | Proposed | Sent | Resuming | Resumed
 
-
-class Action(Enum):
-    """What the loop does with an event that has come out of the stages."""
-
-    EMIT = auto()
-    EMIT_AND_SEND = auto()
-    EMIT_AND_END_STEP = auto()  # The stages then end by themselves, and may still report a `Spent`.
-    EMIT_AND_END_RUN = auto()
-    DROP = auto()
-    DROP_AND_END_RUN = auto()
+# What the loop does with an event that has come out of the stages. After "emit and end step" the stages end by
+# themselves, and may still report a `Spent`. They are texts since reading an enum's member is slow in Python 3.11.
+Action: TypeAlias = Literal[
+    "emit", "emit and send", "emit and end step", "emit and end run", "drop", "drop and end run"
+]
 
 
 def on_opened(state: RunState, unfinished: ev.Event | None) -> Due | Resuming:
@@ -117,23 +115,23 @@ def on_event(phase: Phase, event: ev.Event, state: RunState, requests: Requests)
     """
     kind = type(event)
     if kind in ev.REPORT_EVENTS:
-        return phase, Action.EMIT, event
+        return phase, "emit", event
     if state.stopped is not None:  # An inner stage is going on as if nothing had happened.
-        return phase, Action.DROP if kind is ev.Feedback else Action.DROP_AND_END_RUN, event
+        return phase, "drop" if kind is ev.Feedback else "drop and end run", event
     if type(phase) is Resumed and kind is phase.skip:
-        return replace(phase, skip=None), Action.DROP, event
+        return replace(phase, skip=None), "drop", event
     if type(event) is ev.StepRequest:
         if type(phase) is not Proposed:
             raise OptionsError(_SENT_TWICE)
-        return Sent(phase.number, len(state.messages)), Action.EMIT_AND_SEND, _as_sent(event, phase, requests)
+        return Sent(phase.number, len(state.messages)), "emit and send", _as_sent(event, phase, requests)
     if kind is ev.Stopped:
-        return phase, Action.EMIT_AND_END_RUN if state.draft or state.batch else Action.EMIT_AND_END_STEP, event
+        return phase, "emit and end run" if state.draft or state.batch else "emit and end step", event
     if type(event) is ev.Compacted and not _replaces_the_history(event, state, requests):
         raise OptionsError(_UNDONE)
     if type(phase) is Proposed and (kind is ev.Feedback or kind is ev.Compacted):
-        return replace(phase, is_stale=True), Action.EMIT, event
+        return replace(phase, is_stale=True), "emit", event
     grammar.check_from_stages(event, state)
-    return phase, Action.EMIT, event
+    return phase, "emit", event
 
 
 def on_completed(phase: Phase, state: RunState) -> Due | GolatoError | None:

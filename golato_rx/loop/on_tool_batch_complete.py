@@ -26,9 +26,9 @@ def on_tool_batch_complete(callback: OnToolBatchComplete) -> Stage:
 
 
 def _ask(callback: OnToolBatchComplete, last: Event) -> Observable[Event] | None:
-    if not isinstance(last, ToolResultsComplete):
+    if not isinstance(last, ToolResultsComplete) or (answer := callback(last.message)) == "continue":
         return None
-    return from_call(lambda: callback(last.message), lambda said: [Stopped("finish")] if finishes(said) else [])
+    return from_call(lambda: answer, lambda said: [Stopped("finish")] if finishes(said) else [])
 
 
 def finishes(decision: object) -> bool:

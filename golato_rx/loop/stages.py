@@ -9,13 +9,13 @@ from golato_rx.loop.prepare import prepare_last
 from golato_rx.loop.requests import Requests
 from golato_rx.loop.step import BuiltInOnly, Stage
 from golato_rx.loop.supervise import supervised
-from golato_rx.reactive.link import link_to
+from golato_rx.reactive.link import Linked
 from golato_rx.values.checks import require
 from golato_rx.values.events import Event
 
 
 def apply_stages(
-    step: Observable[Event], stages: Sequence[Stage], context: stage_context.StageContext, requests: Requests
+    step: Linked[Event], stages: Sequence[Stage], context: stage_context.StageContext, requests: Requests
 ) -> tuple[Observable[Event], bool]:
     """Give `step` wrapped by the stages, and whether all of them are built in. Any other is supervised."""
     are_built_in = True
@@ -23,14 +23,16 @@ def apply_stages(
     token = stage_context.current.set(context)
     try:
         for stage in stages:
-            given = BuiltInOnly(link_to, (step,))
-            step = stage(given)
-            if type(step) is not BuiltInOnly:
-                require(isinstance(step, Observable), "what a stage returns", "an observable", step)
-                step, are_built_in = supervised(given, step, context), False
+            given = BuiltInOnly(step.make, step.args)
+            if type(returned := stage(given)) is BuiltInOnly:
+                step = returned
+            else:
+                require(isinstance(returned, Observable), "what a stage returns", "an observable", returned)
+                step, are_built_in = supervised(given, returned, context), False
     finally:
         context.asked_last = None
         stage_context.current.reset(token)
+    wrapped: Observable[Event] = step
     for function in asked_last:
-        step = prepare_last(step, function, requests.messages)
-    return step, are_built_in
+        wrapped = prepare_last(wrapped, function, requests.messages)
+    return wrapped, are_built_in

@@ -15,7 +15,7 @@ from reactivex.scheduler import VirtualTimeScheduler
 from golato_rx.loop.edits import Edits
 from golato_rx.loop.stage_context import StageContext
 from golato_rx.loop.step import BuiltInOnly
-from golato_rx.reactive.link import Link, linked
+from golato_rx.reactive.link import Link, Linked
 from golato_rx.values.errors import OptionsError
 from golato_rx.values.events import REPORT_EVENTS, Event, StepRequest, ToolExecStart
 
@@ -30,11 +30,11 @@ class _Ends:
     outlet: "_Outlet | None" = None
 
 
-def supervised(given: BuiltInOnly, returned: Observable[Event], context: StageContext) -> Observable[Event]:
+def supervised(given: BuiltInOnly, returned: Observable[Event], context: StageContext) -> Linked[Event]:
     """Put an inlet in what a stage was `given`, which nobody has subscribed to yet, and an outlet on what it gave."""
     ends = _Ends(context)
-    given.make, given.args = _Inlet, (*given.args, ends)
-    return linked(_Outlet, returned, ends)
+    given.make, given.args = _Inlet, (Linked(given.make, given.args), ends)
+    return Linked(_Outlet, (returned, ends))
 
 
 class _Inlet(Link[Event, Event]):

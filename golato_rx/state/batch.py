@@ -19,18 +19,17 @@ class Batch:
         self.usage: dict[str, Usage] = {}
 
     def add(self, event: ev.Event) -> None:
-        match event:
-            case ev.ToolExecStart():
-                self.running[event.id] = event.name
-            case ev.ToolExecComplete():
-                self.running.pop(event.id, None)
-                self.results[event.id] = event.result
-            case ev.ToolExecError():
-                self.running.pop(event.id, None)
-                fatal = ToolResult(event.id, event.name, str(event.error), is_error=True)
-                self.results[event.id] = fatal if event.error.type == "fatal" else interrupted(event.id, event.name)
-            case ev.Spent(call_id=str(id)):
-                charge(self.usage, id, event.usage)
+        if type(event) is ev.ToolExecStart:
+            self.running[event.id] = event.name
+        elif type(event) is ev.ToolExecComplete:
+            self.running.pop(event.id, None)
+            self.results[event.id] = event.result
+        elif type(event) is ev.ToolExecError:
+            self.running.pop(event.id, None)
+            fatal = ToolResult(event.id, event.name, str(event.error), is_error=True)
+            self.results[event.id] = fatal if event.error.type == "fatal" else interrupted(event.id, event.name)
+        elif type(event) is ev.Spent and event.call_id is not None:
+            charge(self.usage, event.call_id, event.usage)
 
     def interruption(self, id: str, why: str) -> ev.ToolExecError:
         return ev.ToolExecError(id, self.running[id], ToolError(why, type="aborted"), self.usage.get(id))

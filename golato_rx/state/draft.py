@@ -40,46 +40,46 @@ class Draft:
 
     def add(self, event: ev.Event) -> list[str] | None:
         """Take a part event. For a delta of text or thinking, give the list to which the caller may add the next."""
-        match event:
-            case ev.TextDelta():
-                return self._extend(self._prose(_NO_TEXT), "text", event.delta)
-            case ev.TextStart():
-                self._open = self._append(_NO_TEXT)
-            case ev.TextEnd():
-                citations = self._pieces.pop(at := self._prose(_NO_TEXT), {}).get("citations", ())
-                self.parts[at], self._open = Text(event.final, tuple(citations), event.continuity), None
-            case ev.ToolArgsDelta() if event.id in self._calls:
-                self._extend(self._calls[event.id], "raw_arguments", event.delta)
-            case ev.ToolRequest():
-                self._calls[event.id] = self._append(ToolCall(event.id, event.name, None))
-            case ev.ToolCallEnd(call=call):
-                at = self._calls.pop(call.id) if call.id in self._calls else self._append(call)
-                self.parts[at] = call
-                self._pieces.pop(at, None)
-            case ev.ThinkingRawDelta():
-                return self._extend(self._prose(_NO_THINKING), "raw", event.delta)
-            case ev.ThinkingSummaryDelta():
-                return self._extend(self._prose(_NO_THINKING), "summary", event.delta)
-            case ev.ThinkingStart():
-                self._open = self._append(Thinking(continuity=event.continuity) if event.continuity else _NO_THINKING)
-            case ev.ThinkingUpdate():
-                at = self._prose(_NO_THINKING)
-                self.parts[at] = Thinking(continuity=event.continuity)
-            case ev.ThinkingEnd():
-                self._pieces.pop(at := self._prose(_NO_THINKING), None)
-                self.parts[at], self._open = Thinking(event.raw, event.summary, self.parts[at].continuity), None
-            case ev.TextCitation():
-                self._extend(self._prose(_NO_TEXT), "citations", event.citation)
-            case ev.Citations():
-                self._sources += event.citations
-            case ev.ProviderToolStart():
-                self._provider_calls[event.id] = self._append(ProviderToolCall(event.id, event.name))
-            case ev.ProviderToolInput():
-                self._update(event, input=event.input)
-            case ev.ProviderToolComplete():
-                self._update(event, output=event.output, error=None)
-            case ev.ProviderToolError():
-                self._update(event, output=event.output, error=str(event.error))
+        if type(event) is ev.TextDelta:
+            return self._extend(self._prose(_NO_TEXT), "text", event.delta)
+        if type(event) is ev.TextStart:
+            self._open = self._append(_NO_TEXT)
+        elif type(event) is ev.TextEnd:
+            citations = self._pieces.pop(at := self._prose(_NO_TEXT), {}).get("citations", ())
+            self.parts[at], self._open = Text(event.final, tuple(citations), event.continuity), None
+        elif type(event) is ev.ToolArgsDelta and event.id in self._calls:
+            self._extend(self._calls[event.id], "raw_arguments", event.delta)
+        elif type(event) is ev.ToolRequest:
+            self._calls[event.id] = self._append(ToolCall(event.id, event.name, None))
+        elif type(event) is ev.ToolCallEnd:
+            call = event.call
+            at = self._calls.pop(call.id) if call.id in self._calls else self._append(call)
+            self.parts[at] = call
+            self._pieces.pop(at, None)
+        elif type(event) is ev.ThinkingRawDelta:
+            return self._extend(self._prose(_NO_THINKING), "raw", event.delta)
+        elif type(event) is ev.ThinkingSummaryDelta:
+            return self._extend(self._prose(_NO_THINKING), "summary", event.delta)
+        elif type(event) is ev.ThinkingStart:
+            self._open = self._append(Thinking(continuity=event.continuity) if event.continuity else _NO_THINKING)
+        elif type(event) is ev.ThinkingUpdate:
+            at = self._prose(_NO_THINKING)
+            self.parts[at] = Thinking(continuity=event.continuity)
+        elif type(event) is ev.ThinkingEnd:
+            self._pieces.pop(at := self._prose(_NO_THINKING), None)
+            self.parts[at], self._open = Thinking(event.raw, event.summary, self.parts[at].continuity), None
+        elif type(event) is ev.TextCitation:
+            self._extend(self._prose(_NO_TEXT), "citations", event.citation)
+        elif type(event) is ev.Citations:
+            self._sources += event.citations
+        elif type(event) is ev.ProviderToolStart:
+            self._provider_calls[event.id] = self._append(ProviderToolCall(event.id, event.name))
+        elif type(event) is ev.ProviderToolInput:
+            self._update(event, input=event.input)
+        elif type(event) is ev.ProviderToolComplete:
+            self._update(event, output=event.output, error=None)
+        elif type(event) is ev.ProviderToolError:
+            self._update(event, output=event.output, error=str(event.error))
         return None
 
     def message(self, stop_reason: StopReason, usage: Usage | None, **facts: Any) -> AssistantMessage:

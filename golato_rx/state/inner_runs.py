@@ -1,6 +1,5 @@
 """The inner runs that have begun and not ended, so that each can be given its `Result` when a stream is cut."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
@@ -20,13 +19,15 @@ class InnerRuns:
     __slots__ = ("_open",)
 
     def __init__(self) -> None:
-        self._open: defaultdict[str, list[Nested]] = defaultdict(list)
+        self._open: dict[str, list[Nested]] = {}
 
     def add(self, nested: Nested) -> None:
         if type(nested.event) in _RESULTS:
             self._open.pop(nested.id, None)
-        else:
+        elif nested.id in self._open:
             self._open[nested.id].append(nested)
+        else:
+            self._open[nested.id] = [nested]
 
     def closing(self, error: GolatoError, new_state: Callable[[], "RunState"]) -> Iterator[Nested]:
         """The events that end each open run as cancelled, because the run around it ends with `error`."""

@@ -43,29 +43,26 @@ class UsageLedger:
     def add(self, event: ev.Event) -> UsageEntry | None:
         """Take an event, and give the entry that it is about, if any."""
         entry: UsageEntry | None = None
-        match event:
-            case ev.AttemptStart(info=info):
-                entry = self._enter(UsageEntry(event.id, info.name, info.price, event.time), is_open=True)
-            case ev.StepStart():
-                entry = self._find(event.id, event.model) or self._enter(
-                    UsageEntry(event.id, event.model), is_open=True
-                )
-                entry.has_begun, self.answering = True, entry
-            case ev.UsageReported():
-                entry = self._by_id.get(event.id) or self._enter(UsageEntry(event.id, event.model), is_open=True)
-                self._set_usage(entry, event.usage)
-                entry.cost = entry.cost if event.cost is None else event.cost
-            case ev.StepComplete() | ev.Failed():
-                if (message := event.message) is not None:
-                    entry = self.answering or self._find(message.id, message.model)
-                    entry = entry or self._enter(UsageEntry(message.id, message.model))
-                    self._set_usage(entry, (event.usage if type(event) is ev.StepComplete else None) or message.usage)
-                    entry.has_begun, entry.response_model = True, message.response_model
-                self.open, self.answering = [], None
-            case ev.AttemptDiscarded():
-                entry = self._discard(event)
-            case ev.Spent():
-                entry = self._spend(event)
+        if type(event) is ev.AttemptStart:
+            entry = self._enter(UsageEntry(event.id, event.info.name, event.info.price, event.time), is_open=True)
+        elif type(event) is ev.StepStart:
+            entry = self._find(event.id, event.model) or self._enter(UsageEntry(event.id, event.model), is_open=True)
+            entry.has_begun, self.answering = True, entry
+        elif type(event) is ev.UsageReported:
+            entry = self._by_id.get(event.id) or self._enter(UsageEntry(event.id, event.model), is_open=True)
+            self._set_usage(entry, event.usage)
+            entry.cost = entry.cost if event.cost is None else event.cost
+        elif type(event) is ev.StepComplete or type(event) is ev.Failed:
+            if (message := event.message) is not None:
+                entry = self.answering or self._find(message.id, message.model)
+                entry = entry or self._enter(UsageEntry(message.id, message.model))
+                self._set_usage(entry, (event.usage if type(event) is ev.StepComplete else None) or message.usage)
+                entry.has_begun, entry.response_model = True, message.response_model
+            self.open, self.answering = [], None
+        elif type(event) is ev.AttemptDiscarded:
+            entry = self._discard(event)
+        elif type(event) is ev.Spent:
+            entry = self._spend(event)
         return entry
 
     @property

@@ -30,10 +30,10 @@ class RunState:
 
     # A delta of the class `delta_type` needs only to be appended to `deltas`. They are slots, as each delta reads them.
     __slots__ = ("__dict__", "delta_type", "deltas")
+    deltas: list[str]
 
     def __init__(self, events: Iterable[ev.Event] = ()) -> None:
         self.delta_type: type | None = None
-        self.deltas: list[str] = []
         self.history: list[Message] = []
         self.messages: list[Message] = []
         self.final: AssistantMessage | None = None
@@ -141,52 +141,57 @@ class RunState:
         return Err(failed.error if failed else Aborted(why), **outcome)
 
     def _advance(self, event: ev.Event) -> None:
-        match event:
-            case ev.StepStart():
-                self.ledger.add(event)
-                self.draft, self.awaits_response = Draft(event), True
-            case ev.StepComplete():
-                self._end_response(event)
-                self._keep(event.message)
-            case ev.StepRequest():
-                self.history = self.history or list(event.request.messages)  # These are the events of one step.
-                self.step, self.awaits_response, self._is_asking = event.number, True, True
-            case ev.RunStart():  # After a stock `catch` it replaces the run that failed, whose usage still counts.
-                self.history, self.messages = [*event.history, *event.messages], list(event.messages)
-                self.final = self.stopped = self.batch = None
-                self.step, self.awaits_response, self._early_feedback, self.pending = 0, True, (), ()
-            case ev.ToolResultsStart():
-                self._begin_batch(event)
-            case ev.ToolResultsComplete():
-                put_results(event.message, self.messages)
-                put_results(event.message, self.history)
-                self.batch = None
-            case ev.ToolExecStart() | ev.ToolExecComplete() | ev.ToolExecError() if self.batch is not None:
-                if not isinstance(event, ev.ToolExecStart) and event.usage and event.id not in self.batch.usage:
-                    self.ledger.add(ev.Spent(event.name, event.usage))
-                self.batch.add(event)
-            case ev.AttemptDiscarded():
-                self.ledger.add(event)
-                self.draft, self.awaits_response, self._is_asking = None, True, False
-            case ev.Failed():
-                self.failed = event if event.message else replace(event, message=self.failure(event.error).message)
-                self._end_response(self.failed)
-            case ev.Feedback() if self._is_asking or self.draft is not None:
-                self._early_feedback += (event.message,)
-            case ev.Feedback():
-                self._append(event.message)
-            case ev.Compacted():
-                self.history = list(event.messages)
-            case ev.Stopped():
-                self._stop(event)
+        # The folds test `type(event)`, since `match` on classes takes several times as long.
+        if type(event) is ev.StepStart:
+            self.ledger.add(event)
+            self.draft, self.awaits_response = Draft(event), True
+        elif type(event) is ev.StepComplete:
+            self._end_response(event)
+            self._keep(event.message)
+        elif type(event) is ev.StepRequest:
+            self.history = self.history or list(event.request.messages)  # These are the events of one step.
+            self.step, self.awaits_response, self._is_asking = event.number, True, True
+        elif type(event) is ev.RunStart:  # After a stock `catch` it replaces the failed run, whose usage still counts.
+            self.history, self.messages = [*event.history, *event.messages], list(event.messages)
+            self.final = self.stopped = self.batch = None
+            self.step, self.awaits_response, self._early_feedback, self.pending = 0, True, (), ()
+        elif type(event) is ev.ToolResultsStart:
+            self._begin_batch(event)
+        elif type(event) is ev.ToolResultsComplete:
+            put_results(event.message, self.messages)
+            put_results(event.message, self.history)
+            self.batch = None
+        elif type(event) is ev.ToolExecStart and self.batch is not None:
+            self.batch.add(event)
+        elif (type(event) is ev.ToolExecComplete or type(event) is ev.ToolExecError) and self.batch is not None:
+            if event.usage and event.id not in self.batch.usage:
+                self.ledger.add(ev.Spent(event.name, event.usage))
+            self.batch.add(event)
+        elif type(event) is ev.AttemptDiscarded:
+            self.ledger.add(event)
+            self.draft, self.awaits_response, self._is_asking = None, True, False
+        elif type(event) is ev.Failed:
+            self.failed = event if event.message else replace(event, message=self.failure(event.error).message)
+            self._end_response(self.failed)
+        elif isinstance(event, ev.Feedback) and (self._is_asking or self.draft is not None):
+            self._early_feedback += (event.message,)
+        elif isinstance(event, ev.Feedback):
+            self._append(event.message)
+        elif isinstance(event, ev.Compacted):
+            self.history = list(event.messages)
+        elif isinstance(event, ev.Stopped):
+            self._stop(event)
 
-    def _append(self, *messages: Message) -> None:
-        self.messages += messages
-        self.history += messages
+    def _append(self, message: Message) -> None:
+        self.messages.append(message)
+        self.history.append(message)
 
     def _keep(self, message: AssistantMessage) -> None:
         self.final = message
-        self._append(*[message] if _is_worth_keeping(message) else [], *self._early_feedback)
+        if _is_worth_keeping(message):
+            self._append(message)
+        for feedback in self._early_feedback:
+            self._append(feedback)
         self._early_feedback = ()
 
     def _end_response(self, event: ev.StepComplete | ev.Failed) -> None:

@@ -59,7 +59,8 @@ class Instruct(ShortRepr, Generic[T_co]):
 
     def _with(self, **changes: object) -> "Instruct[T_co]":
         changed = object.__new__(type(self))
-        changed._set(**{name: getattr(self, name) for name in self.__dataclass_fields__} | changes)
+        for name in self.__dataclass_fields__:
+            object.__setattr__(changed, name, changes[name] if name in changes else getattr(self, name))
         return changed
 
     @property
@@ -183,10 +184,11 @@ class Instruct(ShortRepr, Generic[T_co]):
     def render(self) -> UserMessage:
         """Give the message that is sent, or raise what `check` does."""
         self.check()
-        files = (
-            part for name, value in self._slot_values.items() for each in value.files for part in (_label(name), each)
-        )
-        return UserMessage((slots.filled(self.prompt, self.variables), *files, *self.material))
+        parts: list[Content] = [slots.filled(self.prompt, self.variables)]
+        for name, value in self._slot_values.items():
+            for each in value.files:
+                parts += _label(name), each
+        return UserMessage((*parts, *self.material))
 
 
 def fenced(text: str, name: str | None) -> str:

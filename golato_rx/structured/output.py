@@ -91,7 +91,7 @@ def output_for(output: Any) -> Output:
         hash(output)
     except TypeError:
         return Output(output)
-    return _cached(output, repr(output))
+    return _cached(output, "" if isinstance(output, type) else repr(output))
 
 
 @functools.lru_cache(_CACHED_TYPES)

@@ -3,7 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from golato_rx.values.quick_init import quick_init
 
+
+@quick_init
 @dataclass(frozen=True, slots=True)
 class HttpRequest:
     """A call below a model's `base_url`. `path` starts with `/`, is sent as it is quoted, and may have a query.

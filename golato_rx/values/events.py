@@ -22,6 +22,7 @@ from golato_rx.values.messages import (
 )
 from golato_rx.values.model_info import ModelInfo
 from golato_rx.values.price import ListPrice, Price, dollars_for
+from golato_rx.values.quick_init import quick_init
 from golato_rx.values.read_only import read_only
 from golato_rx.values.request import Request
 from golato_rx.values.short_repr import ShortRepr
@@ -56,18 +57,7 @@ def _so_far(name: str) -> Callable[[type[T]], type[T]]:
     return decorate
 
 
-def _text_delta(cls: type[T]) -> type[T]:
-    """Give a delta's class a quicker `__init__`. A frozen dataclass's own takes twice as long, for every token."""
-    set_delta, set_accumulated = vars(cls)["delta"].__set__, vars(cls)["accumulated"].__set__
-
-    def init(event: T, delta: str, accumulated: Any) -> None:
-        set_delta(event, delta)
-        set_accumulated(event, accumulated)
-
-    type.__setattr__(cls, "__init__", init)
-    return _so_far("accumulated")(cls)
-
-
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class AttemptStart(ShortRepr):
     """A request is going to a model, at `time` (seconds since the epoch). `id` becomes the id of its message."""
@@ -78,6 +68,7 @@ class AttemptStart(ShortRepr):
     time: float
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class UsageReported(ShortRepr):
     """An attempt's tokens so far, and the dollars that its provider says they cost. It replaces the report before."""
@@ -89,6 +80,7 @@ class UsageReported(ShortRepr):
     cost: Decimal | None = None
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class Allowance(ShortRepr):
     """What a provider's headers said is left of its rate limits, their sizes, and the seconds until each is full."""
@@ -103,6 +95,7 @@ class Allowance(ShortRepr):
     tokens_reset: float | None = None
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class Spent(ShortRepr):
     """Tokens of a side call, such as a router's or a tool's. They count even if the attempt around it is discarded.
@@ -134,20 +127,7 @@ class Spent(ShortRepr):
         return dollars_for(self.usage, self.price, self.cost, self.model, self.response_model, self.time)
 
 
-def _nested(cls: type[T]) -> type[T]:
-    """Give `Nested` a faster `__init__`, as `_text_delta` does, since one is made for every token of an inner run."""
-    set_name, set_id, set_event = [vars(cls)[name].__set__ for name in ("name", "id", "event")]
-
-    def init(nested: T, name: str, id: str, event: Any) -> None:
-        set_name(nested, name)
-        set_id(nested, id)
-        set_event(nested, event)
-
-    type.__setattr__(cls, "__init__", init)
-    return cls
-
-
-@_nested
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class Nested(ShortRepr):
     """One event of an inner run, which `id` tells from the others. The last one of each run carries its `Result`.
@@ -161,6 +141,7 @@ class Nested(ShortRepr):
     event: "Event | Result[Any]"
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class StepStart(ShortRepr):
     """A response began. `id` is that of its attempt and of its message."""
@@ -177,7 +158,8 @@ class TextStart(ShortRepr):
     type: ClassVar[Literal["text:start"]] = "text:start"
 
 
-@_text_delta
+@_so_far("accumulated")
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class TextDelta(ShortRepr):
     """The open text part has more text. `accumulated` is the part so far, computed when read."""
@@ -197,6 +179,7 @@ class TextCitation(ShortRepr):
     citations: tuple[Citation, ...] = field(repr=False)
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class TextEnd(ShortRepr):
     """A text part ended. `final` is its true text, whatever the deltas were."""
@@ -224,7 +207,8 @@ class ThinkingStart(ShortRepr):
     provider_metadata: Json | None = None
 
 
-@_text_delta
+@_so_far("accumulated")
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class ThinkingRawDelta(ShortRepr):
     """The open thinking part has more of the model's own reasoning."""
@@ -234,7 +218,8 @@ class ThinkingRawDelta(ShortRepr):
     accumulated: str = field(repr=False)
 
 
-@_text_delta
+@_so_far("accumulated")
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class ThinkingSummaryDelta(ShortRepr):
     """The open thinking part has more of the provider's summary of the reasoning."""
@@ -262,6 +247,7 @@ class ThinkingEnd(ShortRepr):
     raw: str | None = None
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class ToolRequest(ShortRepr):
     """The model began a call. `kind` is `"agent"` for a tool made by `as_tool`."""
@@ -273,6 +259,7 @@ class ToolRequest(ShortRepr):
 
 
 @_so_far("accumulated")
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class ToolArgsDelta(ShortRepr):
     """An open call has more of its arguments, as JSON text."""
@@ -284,6 +271,7 @@ class ToolArgsDelta(ShortRepr):
     accumulated: str = field(repr=False)
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class ToolCallEnd(ShortRepr):
     """The model finished writing a call."""
@@ -347,6 +335,7 @@ class AttemptDiscarded(ShortRepr):
     id: str | None = None
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class StepComplete(ShortRepr):
     """A response ended well."""
@@ -376,6 +365,7 @@ class Failed(ShortRepr):
         return self.attempt_error or self.error
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class RunStart(ShortRepr):
     """A run began from `history`, the caller's messages. `messages` is what it adds before any step: the prompt."""
@@ -385,6 +375,7 @@ class RunStart(ShortRepr):
     messages: tuple[Message, ...] = field(default=(), repr=False)
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class StepRequest(ShortRepr):
     """A step is about to send `request`. Steps count from 1. `usage` is the run's total so far."""
@@ -395,6 +386,7 @@ class StepRequest(ShortRepr):
     usage: Usage | None = None
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class ToolResultsStart(ShortRepr):
     """A batch began. `id` becomes the id of its `ToolMessage`.
@@ -412,6 +404,7 @@ class ToolResultsStart(ShortRepr):
     resumed: tuple[tuple[str, "ToolResultsStart"], ...] = ()
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class ToolExecStart(ShortRepr):
     """A call began to run."""
@@ -425,6 +418,7 @@ class ToolExecStart(ShortRepr):
         object.__setattr__(self, "parameters", read_only(self.parameters))
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class ToolExecDelta(ShortRepr):
     """A running tool reported progress."""
@@ -435,6 +429,7 @@ class ToolExecDelta(ShortRepr):
     chunk: Any
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class ToolExecComplete(ShortRepr):
     """A call has its result, which may be an error for the model to read. `usage` sums the call's `Spent`.
@@ -460,6 +455,7 @@ class ToolExecError(ShortRepr):
     usage: Usage | None = None
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class ToolResultsComplete(ShortRepr):
     """Every call of the batch has a result."""

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar
 
 from golato_rx.values.messages import (
     AssistantMessage,
@@ -50,9 +50,10 @@ def folded(messages: Sequence[Message], key: str, fold: Callable[[T, Sequence[Me
     """
     if type(messages) is not RunMessages:
         return fold(start, messages)
+    state: T
     done, state = messages.memo.get(key, (0, start))
     if done == len(messages):
-        return cast("T", state)
+        return state
     if done > len(messages):
         done, state = 0, start
     result = fold(state, messages[done:])

@@ -12,6 +12,7 @@ from golato_rx.values.files import File
 from golato_rx.values.jsontext import Json, dumps, read_arguments, well_formed
 from golato_rx.values.logprobs import Logprobs
 from golato_rx.values.memo import Memoized
+from golato_rx.values.quick_init import quick_init
 from golato_rx.values.read_only import is_read_only, read_only
 from golato_rx.values.short_repr import ShortRepr
 from golato_rx.values.usage import Usage
@@ -61,6 +62,7 @@ class Citation(ShortRepr):
     end: int | None = None
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class Text(ShortRepr):
     """A piece of the answer."""
@@ -85,6 +87,7 @@ class Thinking(ShortRepr):
         return self.raw or self.summary or ""
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class ToolCall(ShortRepr):
     """A call for us to run. `arguments` is read-only, and `None` when `raw_arguments` is not a JSON object.
@@ -138,6 +141,7 @@ class _By:
         return handler.generate_schema(Annotated[source, Discriminator(self.tag)])
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class UserMessage(ShortRepr, Memoized):
     """A user's turn. Build one with `user`."""
@@ -153,6 +157,7 @@ class UserMessage(ShortRepr, Memoized):
         return "\n\n".join([part for part in self.parts if isinstance(part, str)])
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class AssistantMessage(ShortRepr, Memoized):
     """One response, whole or partial.
@@ -237,6 +242,7 @@ class Waiting(ShortRepr):
         )
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class ToolResult(ShortRepr):
     """The answer to one call. `denied` marks a call that was not approved.
@@ -267,6 +273,7 @@ class ToolResult(ShortRepr):
         return "\n".join([part for part in self.parts if isinstance(part, str)])
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class ToolMessage(ShortRepr, Memoized):
     """The results of one batch, in call order."""

@@ -10,6 +10,7 @@ from golato_rx.values.history import RunMessages
 from golato_rx.values.jsontext import Json
 from golato_rx.values.memo import Memoized
 from golato_rx.values.messages import Message, as_messages
+from golato_rx.values.quick_init import quick_init
 from golato_rx.values.read_only import read_only
 from golato_rx.values.short_repr import ShortRepr
 
@@ -161,6 +162,7 @@ class JobHint:
     is_repeated: bool = False
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class Request(ShortRepr):
     """One request. Tools and the output type are kept as given; a wire derives their schemas.

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, Literal, NoReturn, TypeAlias, TypeVar
 from golato_rx.values.errors import GolatoError
 from golato_rx.values.events import Spent, StoppedReason
 from golato_rx.values.messages import AssistantMessage, Message, Waiting
+from golato_rx.values.quick_init import quick_init
 from golato_rx.values.short_repr import ShortRepr
 from golato_rx.values.tally import Tally
 from golato_rx.values.usage import NO_USAGE, Usage
@@ -40,6 +41,7 @@ class Outcome(ShortRepr):
         return Tally(each if self.usage else replace(each, usage=NO_USAGE) for each in self.spent).cost
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class Ok(Outcome, Generic[T_co]):
     """A run that ended well. `response` is the parsed answer, or else `final`, the last assistant message."""
@@ -77,8 +79,9 @@ class Err(Outcome):
 
 
 Result: TypeAlias = Ok[T] | Err
+_CARRIED_OVER = (*[each.name for each in fields(Outcome)], "final")
 
 
 def outcome_of(result: Result[Any]) -> dict[str, Any]:
     """Give the keywords that carry a result's record of the run over to another `Ok` or `Err`."""
-    return {each.name: getattr(result, each.name) for each in fields(Outcome)} | {"final": result.final}
+    return {name: getattr(result, name) for name in _CARRIED_OVER}

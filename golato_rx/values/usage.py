@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from golato_rx.values.quick_init import quick_init
 from golato_rx.values.short_repr import ShortRepr
 
 Extras = tuple[tuple[str, int], ...]
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class Usage(ShortRepr):
     """The tokens that were spent. Input includes the cached and cache-write counts, and output includes reasoning.

@@ -23,8 +23,10 @@ from golato_rx.values.messages import (
     not_approved,
     not_run,
 )
+from golato_rx.values.quick_init import quick_init
 
 
+@quick_init
 @dataclass(frozen=True, slots=True)
 class OpenBatch:
     """The calls of `response`, which do not all have their results. `results` is `None` if none has begun."""
