@@ -31,7 +31,7 @@ HELPERS = [
     *["values.tally", "values.lru", "values.verdicts", "values.forks", "structured.source"],
     *["values.call_ids", "values.give_up"],
     *["sqlite.file", "sqlite.file_lock", "sqlite.format"],
-    "flows.members",
+    *["flows.members", "flows.versions"],
     "runs.tracing",  # It finds the current span, which a user would ask OpenTelemetry for.
 ]
 

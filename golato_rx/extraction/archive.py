@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from golato_rx.extraction.checkpoint import Checkpoint, Stored
-from golato_rx.extraction.replay import Rule, is_finished, tools_of
+from golato_rx.extraction.replay import Rule, is_finished, provider_tools_of, tools_of
 from golato_rx.extraction.version_1 import Version1
 from golato_rx.flows.identity import messages_identity, request_identity
 from golato_rx.runs.params import Params
@@ -47,9 +47,7 @@ class Archive:
         self._checkpoint = checkpoint
         self._earlier = as_messages(params.get("messages") or ())
         self._version_1 = Version1(rule, params) if rule and checkpoint.has_version_1 else None
-        registry = params.get("registry")
-        provider_tools = params.get("provider_tools") or () if registry is None else registry.provider_tools
-        shared = Request((*self._earlier, user()), params.get("system"), tools_of(params), provider_tools)
+        shared = Request((*self._earlier, user()), params.get("system"), tools_of(params), provider_tools_of(params))
         decisions = sorted((call, repr(decision)) for call, decision in (params.get("approvals") or {}).items())
         self._job = digest([request_identity(shared), version, len(params.get("stages") or ()), decisions])
 

@@ -20,7 +20,7 @@ from golato_rx.values.errors import OptionsError
 from golato_rx.values.jsontext import Json, digest
 from golato_rx.values.messages import AssistantMessage, Message, ToolMessage, UserMessage
 from golato_rx.values.model_info import ModelInfo
-from golato_rx.values.request import NO_OPTIONS, Request, ToolLike
+from golato_rx.values.request import NO_OPTIONS, ProviderTool, Request, ToolLike
 from golato_rx.values.results import Ok
 
 
@@ -124,6 +124,11 @@ def is_finished(result: Ok[Any]) -> bool:
 
 def tools_of(params: Params) -> Sequence[ToolLike]:
     return tuple(params.get("registry") or params.get("tools") or ())
+
+
+def provider_tools_of(params: Params) -> Sequence[ProviderTool]:
+    registry = params.get("registry")
+    return params.get("provider_tools") or () if registry is None else registry.provider_tools
 
 
 def output_tokens(response: AssistantMessage) -> int:

@@ -12,10 +12,11 @@ from reactivex import Observable
 from reactivex.operators import do_action
 
 from golato_rx.flows.choosing.agreement import AgreementKeeper
-from golato_rx.flows.choosing.answers import are_same, read, version_if_known
-from golato_rx.flows.choosing.held import Continuation, HeldResponse, Member, ask_all
+from golato_rx.flows.choosing.answers import are_same, read
+from golato_rx.flows.choosing.held import Continuation, HeldModel, HeldResponse, ask_all
 from golato_rx.flows.flow import TRANSPARENT, Flow, flow
 from golato_rx.flows.members import checked_models
+from golato_rx.flows.versions import version_if_known
 from golato_rx.models.model import Model, NamedModel
 from golato_rx.readers.confidence import confidence
 from golato_rx.values.checks import check_callable, require
@@ -25,7 +26,7 @@ from golato_rx.values.forks import watch_forks
 from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.request import Request
 from golato_rx.values.results import Ok
-from golato_rx.values.verdicts import first_refusal
+from golato_rx.values.verdicts import after_verdict, first_refusal
 
 _Accept = Callable[[Ok[Any]], object]
 _Score = Callable[[AssistantMessage], float | None]
@@ -109,11 +110,7 @@ def _scored_by_logprobs(model: Model) -> Iterator[Model]:
 def _is_accepted(accept: _Accept, request: Request, message: AssistantMessage) -> bool | Awaitable[bool]:
     answer = read(message, request)
     why = first_refusal([(accept, answer)]) if isinstance(answer, Ok) else str(answer.error)
-
-    async def is_accepted_later(why: Awaitable[str | None]) -> bool:
-        return await why is None
-
-    return is_accepted_later(why) if inspect.isawaitable(why) else why is None
+    return after_verdict(why, lambda refusal: refusal is None)
 
 
 class _Cascading:
@@ -121,7 +118,7 @@ class _Cascading:
 
     def __init__(self, small: Model, large: Model, *settings: object) -> None:
         self._arguments = (small, large, *settings)
-        self._small, self._large = [Member(small)], flow(large)
+        self._small, self._large = [HeldModel(small)], flow(large)
         self.after_fork()
         watch_forks(self)
 
@@ -189,11 +186,7 @@ class _Accepting(_Cascading):
                 return self._keep(small)
             return self._ask_large(request, small, ValidationFailed(f"the answer was not accepted: {refusal}"))
 
-        async def go_on_later(refusal: Awaitable[str | None]) -> Observable[StepEvent]:
-            return go_on(await refusal)
-
-        refusal = first_refusal([(self._accept, answer)])
-        return go_on_later(refusal) if inspect.isawaitable(refusal) else go_on(refusal)
+        return after_verdict(first_refusal([(self._accept, answer)]), go_on)
 
 
 class _SelfTuning(_Cascading):

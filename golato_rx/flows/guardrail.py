@@ -46,7 +46,7 @@ def _guarded(model: Model, check: _Check, request: Request) -> Observable[ev.Ste
         home = Dispatcher(scheduler)
         verdict = flow(functools.partial(_judge if home.loop is None else _judge_off_loop, check))(request)
         # A `fallback` of one makes any model's events follow the grammar, on which holding them relies.
-        return _HeldResponse(observer, home).start(verdict, fallback(flow(model))(request))
+        return _GuardedResponse(observer, home).start(verdict, fallback(flow(model))(request))
 
     return rx.create(subscribe)
 
@@ -73,7 +73,7 @@ def _as_stream(refusal: str | None) -> Observable[ev.StepEvent]:
     return rx.empty(ImmediateScheduler())
 
 
-class _HeldResponse:
+class _GuardedResponse:
     """Holds a response's content, its inner runs and its end until the verdict. Other reports go on at once."""
 
     def __init__(self, observer: ObserverBase[ev.StepEvent], home: Dispatcher) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +11,7 @@ from typing import Any
 from reactivex import Observable, operators
 
 from golato_rx.flows.flow import Flow, flow, models_in
-from golato_rx.flows.identity import origins_of
+from golato_rx.flows.versions import version_if_known
 from golato_rx.models.model import Model, NamedModel
 from golato_rx.tools.tool import tool, tool_info
 from golato_rx.values.checks import as_tuple, check_model, require
@@ -133,12 +132,9 @@ class _Team:
     @property
     def version(self) -> str | None:
         """What a cache or a checkpoint compares. There is none if an agent's model is one that they cannot tell."""
-        with contextlib.suppress(OptionsError):
-            for agent in self.agents.values():
-                origins_of(agent.model)
-            roles = [[name, agent.system, sorted(self.offers[name])] for name, agent in self.agents.items()]
-            return f"handoffs:{digest([self.start, roles])}"
-        return None
+        roles = [[name, agent.system, sorted(self.offers[name])] for name, agent in self.agents.items()]
+        models = [agent.model for agent in self.agents.values()]
+        return version_if_known(f"handoffs:{digest([self.start, roles])}", models)
 
     def __call__(self, request: Request) -> Observable[StepEvent]:
         given = {tool_info(each).name: each for each in request.tools}

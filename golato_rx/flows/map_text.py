@@ -36,7 +36,7 @@ def map_text(model: Model, operator: TextOperator, *, version: str | None = None
     check_callable("operator", operator)
 
     def respond(request: Request) -> Observable[ev.StepEvent]:
-        return Observable(lambda observer, scheduler: _Response(operator, observer, scheduler).read(model(request)))
+        return Observable(lambda observer, scheduler: _MappedReply(operator, observer, scheduler).read(model(request)))
 
     return flow(respond, model, version=version)
 
@@ -64,7 +64,7 @@ class _Part:
         self.deltas.on_completed()
 
 
-class _Response:
+class _MappedReply:
     """One response. Its events wait in a queue while the operator, on any thread, finishes the part before them."""
 
     def __init__(self, operator: TextOperator, observer: ObserverBase[Any], scheduler: SchedulerBase | None) -> None:

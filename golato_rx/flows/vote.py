@@ -7,11 +7,12 @@ from typing import Any
 
 from reactivex import Observable
 
-from golato_rx.flows.choosing.answers import are_same, read, version_if_known
-from golato_rx.flows.choosing.held import HeldResponse, Member, ask_all
+from golato_rx.flows.choosing.answers import are_same, read
+from golato_rx.flows.choosing.held import HeldModel, HeldResponse, ask_all
 from golato_rx.flows.flow import Flow, flows_in
 from golato_rx.flows.identity import origins_of
 from golato_rx.flows.members import checked_models
+from golato_rx.flows.versions import version_if_known
 from golato_rx.models.model import Model
 from golato_rx.values.checks import require
 from golato_rx.values.errors import Aborted, ModelError, OptionsError
@@ -32,7 +33,7 @@ def vote(*models: Model, key: Callable[[Any], object] | None = None) -> Model:
     checked_models("vote", models)
     require(key is None or (callable(key) and not inspect.iscoroutinefunction(key)), "key", "a sync function", key)
     _check_independent(models)
-    function = functools.partial(_voted, [Member(each) for each in models], key)
+    function = functools.partial(_voted, [HeldModel(each) for each in models], key)
     return Flow(function, models, version_if_known("vote" if key is None else "vote by key", models), chooses=True)
 
 
@@ -53,7 +54,7 @@ def _check_independent(models: Sequence[Model]) -> None:
         seen |= stored
 
 
-def _voted(members: Sequence[Member], key: _Key | None, request: Request) -> Observable[StepEvent]:
+def _voted(members: Sequence[HeldModel], key: _Key | None, request: Request) -> Observable[StepEvent]:
     return ask_all(members, request, functools.partial(_choose, key, request))
 
 

@@ -65,7 +65,7 @@ def from_call(
 
     With `on_report`, an async function may `delegate`, and the events of its inner runs go there.
     """
-    return linked(_Call, function, expand, on_report)
+    return linked(_FunctionCall, function, expand, on_report)
 
 
 def just(*items: T) -> Observable[T]:
@@ -115,7 +115,7 @@ class _Later(Link[Any, Any]):
         self.follow(self._made, self.emit)
 
 
-class _Call(Link[T, T]):
+class _FunctionCall(Link[T, T]):
     """A subscription to `from_call`."""
 
     def __init__(

@@ -39,7 +39,7 @@ def attempts() -> Callable[[Observable[ev.Event | Result[Any]]], Observable[Atte
 
     It completes when the run fails, so the streams of many runs can be merged.
     """
-    return lambda run: linked(_Attempts, one_run(run))
+    return lambda run: linked(_Summarizing, one_run(run))
 
 
 @dataclass(slots=True)
@@ -51,7 +51,7 @@ class _Timing:
     first_token: float | None = None
 
 
-class _Attempts(Link[Any, AttemptSummary]):
+class _Summarizing(Link[Any, AttemptSummary]):
     def begin(self) -> None:
         self._ledger = UsageLedger()
         self._in_flight: dict[UsageEntry, _Timing] = {}

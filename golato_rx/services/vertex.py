@@ -101,12 +101,12 @@ def _signer(credentials: Any) -> "_Signer":
     return _Signer(Renewable(_FetchToken(credentials), _is_fresh))
 
 
-class _Token(NamedTuple):
+class _AccessToken(NamedTuple):
     source: Any  # google-auth's credentials.
     signature: Signature
 
 
-def _is_fresh(token: _Token) -> bool:
+def _is_fresh(token: _AccessToken) -> bool:
     return bool(token.source.valid) and (token.source.token,) == token.signature.secrets
 
 
@@ -116,7 +116,7 @@ class _FetchToken:
 
     given: Any
 
-    def __call__(self, previous: _Token | None) -> _Token:
+    def __call__(self, previous: _AccessToken | None) -> _AccessToken:
         with needs_extra("vertex"):
             import google.auth
             from google.auth import credentials, exceptions
@@ -137,12 +137,12 @@ class _FetchToken:
         headers = {"authorization": f"Bearer {source.token}"}
         if quota_project := getattr(source, "quota_project_id", None):
             headers["x-goog-user-project"] = quota_project
-        return _Token(source, Signature(headers, (source.token,)))
+        return _AccessToken(source, Signature(headers, (source.token,)))
 
 
 @dataclass(frozen=True, repr=False)
 class _Signer:
-    token: Renewable[_Token]
+    token: Renewable[_AccessToken]
 
     async def __call__(self, request: Outgoing, refused: Signature | None) -> Signature:
         return (await self.token.get(lambda each: each.signature == refused)).signature

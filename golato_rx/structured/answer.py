@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from golato_rx.structured.checker import Checked, Checker, Written, as_json
+from golato_rx.structured.checker import Checked, Checker, WrittenValue, as_json
 from golato_rx.structured.prose import LEAKED_CALL, NUMBERS, UNCLOSED_THINK, candidates, holds_call, text_answer
 from golato_rx.structured.scanner import Found, Scanner
 from golato_rx.tools.shape import Shape
@@ -61,7 +61,7 @@ def read_text(text: str, checker: Checker) -> Checked:
     return choose(scanner, lambda raw: checker.answer(as_json(raw)))[1]
 
 
-def _as_one_value(text: str) -> Written | None:
+def _as_one_value(text: str) -> WrittenValue | None:
     try:
         return as_json(text.strip()) if _JSON_START.match(text) else None
     except ParseError:
@@ -87,7 +87,7 @@ def _read_bare(text: str, checker: Checker) -> Checked:
         raise ParseError(f"the answer is ambiguous: it can be read as {' or '.join(sorted(map(repr, meant)))}")
     if not meant:
         raise fault or ParseError(_what_was_wanted(shape))
-    return checker.value(Written(dumps(meant[0]).decode(), meant[0]))
+    return checker.value(WrittenValue(dumps(meant[0]).decode(), meant[0]))
 
 
 def _words(text: str, checker: Checker) -> list[Any]:

@@ -30,7 +30,7 @@ _NONE_TAKEN: Counter[str] = Counter()
 _UNREAD = ("extra_forbidden", "unexpected_keyword_argument")
 
 
-class Written(NamedTuple):
+class WrittenValue(NamedTuple):
     """A JSON value. Pydantic reads the text, since it reads JSON by other rules than Python data."""
 
     text: str
@@ -45,14 +45,14 @@ class Checked:
     data: Any = field(compare=False)
 
 
-def as_json(raw: str) -> Written:
+def as_json(raw: str) -> WrittenValue:
     text = without_half_pairs(raw)
     with contextlib.suppress(ValueError):
         if not may_repeat_a_key(text, data := loads(text)):
-            return Written(text, data)
+            return WrittenValue(text, data)
     try:
         text = without_half_pairs(mended(raw))
-        return Written(text, read_untidy(text))
+        return WrittenValue(text, read_untidy(text))
     except ValueError as error:
         raise ParseError(f"the answer is not valid JSON: {error}") from None
 
@@ -83,18 +83,18 @@ class Checker:
         texts = [*attached_texts(parts), *(Document(part) for part in parts if isinstance(part, str))]
         return [SourceIndex(Source(each)) for each in texts]
 
-    def answer(self, written: Written) -> Checked:
+    def answer(self, written: WrittenValue) -> Checked:
         """Validate a whole answer, which may be in the wrapper that its schema shows."""
         if not (self.output.is_wrapper(written.data) and (inside := _WRAPPER.fullmatch(written.text))):
             return self.value(written)
         try:
-            return self.value(Written(inside[1], *written.data.values()))
+            return self.value(WrittenValue(inside[1], *written.data.values()))
         except ParseError:
             with contextlib.suppress(ParseError):  # It may be no wrapper, but an object with one such field.
                 return self.value(written)
             raise
 
-    def value(self, written: Written, taken: Counter[str] | None = None) -> Checked:
+    def value(self, written: WrittenValue, taken: Counter[str] | None = None) -> Checked:
         """Validate one value. A list's elements share `taken`, so that repeated quotes take successive matches."""
         output = self.output
         refuse_impostor(written.data, output.shape, output.schema)
@@ -106,12 +106,12 @@ class Checker:
             if tidied is written.data:
                 raise
             refuse_impostor(tidied, output.shape, output.schema)
-            return self._validated(Written(dumps(tidied).decode(), tidied), placer)
+            return self._validated(WrittenValue(dumps(tidied).decode(), tidied), placer)
         finally:
             if taken is not None and placer.used:
                 taken.update(placer.used)
 
-    def _validated(self, written: Written, placer: Placer) -> Checked:
+    def _validated(self, written: WrittenValue, placer: Placer) -> Checked:
         output = self.output
         try:
             if output.check_data is None:
@@ -134,7 +134,7 @@ class Checker:
     def _by_pydantic(self, text: str, **keywords: Any) -> Any:
         return self.output.adapter.validate_json(text, context=self._instruct and self._instruct.context, **keywords)
 
-    def _refuse_unrelated(self, written: Written) -> None:
+    def _refuse_unrelated(self, written: WrittenValue) -> None:
         """Refuse an object with only unknown keys, which a type with no required field would turn into its defaults."""
         if not (unrelated := list(unrelated_objects(written.data, [self.output.shape]))):
             return

@@ -25,7 +25,7 @@ _counting = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
-class _Call:
+class _ScriptedCall:
     name: str
     arguments: str
 
@@ -40,7 +40,7 @@ class _Pause:
     seconds: float
 
 
-Piece: TypeAlias = str | _Call | _Hang | _Pause | Exception
+Piece: TypeAlias = str | _ScriptedCall | _Hang | _Pause | Exception
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +53,7 @@ class _Script:
 
 def call(name: str, /, **arguments: object) -> Piece:
     """A piece of a scripted reply that calls the tool `name`."""
-    return _Call(name, dumps(arguments).decode())
+    return _ScriptedCall(name, dumps(arguments).decode())
 
 
 def hang() -> Piece:
@@ -161,7 +161,7 @@ class _Playing(Link[None, StepEvent]):
                 response.close(piece)
             elif isinstance(piece, Exception):
                 raise piece
-            elif isinstance(piece, _Call):
+            elif isinstance(piece, _ScriptedCall):
                 response.tool_call(None, piece.name, piece.arguments)
             else:
                 response.text(piece)

@@ -15,7 +15,7 @@ from golato_rx.values.jsontext import Json, dumps
 from golato_rx.values.schema import describe_faults, schema_of
 
 
-class Signature:
+class ToolSignature:
     """A function's schema and validator. It holds no reference to the function, so that a weak cache can keep it."""
 
     def __init__(self, function: Callable[..., Any], name: str) -> None:

@@ -15,7 +15,7 @@ from golato_rx.values.jsontext import Json
 from golato_rx.values.request import ToolDefinition, ToolLike
 
 if TYPE_CHECKING:
-    from golato_rx.tools.signature import Signature
+    from golato_rx.tools.signature import ToolSignature
 
 F = TypeVar("F", bound=Callable[..., Any])
 Kind = Literal["tool", "agent"]
@@ -58,7 +58,7 @@ class Described:
 
     definition: ToolDefinition
     settings: Settings
-    signature: "Signature | None" = None
+    signature: "ToolSignature | None" = None
 
 
 _DEFAULTS = Settings()
@@ -148,7 +148,7 @@ def definitions(tools: Iterable[ToolLike]) -> list[ToolDefinition]:
 
 
 def _derive(function: Callable[..., Any]) -> Described:
-    from golato_rx.tools.signature import Signature  # It imports pydantic.
+    from golato_rx.tools.signature import ToolSignature  # It imports pydantic.
 
     check_callable("a tool", function)
     settings = _settings_of(function)
@@ -156,7 +156,7 @@ def _derive(function: Callable[..., Any]) -> Described:
     _check_name(name)
     is_generator = inspect.isasyncgenfunction(source := source_of(function))
     require(not is_generator, f"tool {name!r}", "a function that returns (report progress with context.emit)", source)
-    signature = Signature(function, name)
+    signature = ToolSignature(function, name)
     description = signature.description if settings.description is None else settings.description
     return Described(ToolDefinition(name, description, settings.schema or signature.schema), settings, signature)
 

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from decimal import Decimal
+from typing import Any
 
 from golato_rx.values.events import Spent
 from golato_rx.values.price import FREE, ListPrice
-from golato_rx.values.usage import NO_USAGE, Usage
+from golato_rx.values.usage import NO_USAGE, Usage, charge, total
 
 _MOST_UNPRICED = 1_000
 
@@ -51,3 +52,11 @@ class Tally:
     def _count(self, spent: Spent, times: int) -> None:
         if self._dollars is not None:
             self._dollars = None if (each := spent.dollars) is None else self._dollars + each * times
+
+
+def spending_of(spent: tuple[Spent, ...]) -> dict[str, Any]:
+    """Give the fields of a result that has spent this."""
+    by_model: dict[str, Usage] = {}
+    for each in spent:
+        charge(by_model, each.model, None if each.usage is NO_USAGE else each.usage)
+    return {"spent": spent, "usage_by_model": by_model, "usage": total(by_model.values())}

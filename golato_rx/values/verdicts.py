@@ -3,12 +3,13 @@
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from golato_rx.values.errors import OptionsError, ParseError, ValidationFailed
 from golato_rx.values.events import Failed
 from golato_rx.values.results import Err, Ok
 
+T = TypeVar("T")
 Question: TypeAlias = tuple[Callable[[Any], object], object]  # A check, and the value to ask it about.
 
 
@@ -51,6 +52,15 @@ async def _after_awaiting(
         return _why(error)
     later = first_refusal(rest) if why is None else why
     return await later if inspect.isawaitable(later) else later
+
+
+def after_verdict(refusal: str | Awaitable[str | None] | None, then: Callable[[str | None], T]) -> T | Awaitable[T]:
+    """Call `then` with what `first_refusal` gave: at once, or in an awaitable if that is one."""
+
+    async def later(awaitable: Awaitable[str | None]) -> T:
+        return then(await awaitable)
+
+    return later(refusal) if inspect.isawaitable(refusal) else then(refusal)
 
 
 def _why(error: Exception) -> str:

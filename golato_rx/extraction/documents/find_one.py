@@ -22,7 +22,7 @@ from golato_rx.values.jsontext import dumps
 from golato_rx.values.messages import user
 from golato_rx.values.request import Request
 from golato_rx.values.results import Err, Ok, Result
-from golato_rx.values.tally import Tally
+from golato_rx.values.tally import spending_of
 from golato_rx.wires.shared.encoding import wanted_output
 
 T = TypeVar("T")
@@ -61,7 +61,7 @@ async def find_one(
     the result an `Err`. Its `usage` and `cost` are those of every request that was sent.
     """
     document = checked_document(instruct, document, size, overlap, keywords)
-    search = _Search(model, instruct, document, keywords)
+    search = _PassageSearch(model, instruct, document, keywords)
     spans = [Chunk(0, len(document.text))]
     result: Result[T] | None = None
     if len(document.text) <= size:
@@ -79,7 +79,7 @@ async def find_one(
         parts = _in_parts(document, spans, size, overlap)
 
 
-class _Search:
+class _PassageSearch:
     """Sends the requests of one `find_one`, and keeps what they spent."""
 
     def __init__(self, model: Model, instruct: Instruct[Any], document: Document, keywords: JobKeywords) -> None:
@@ -121,11 +121,7 @@ class _Search:
 
     def with_all_spent(self, result: Result[T]) -> Result[T]:
         """Give `result` the usage of every request so far, in place of its own."""
-        models = {
-            name: [each for each in self._spent if each.model == name] for name in {each.model for each in self._spent}
-        }
-        by_model = {name: usage for name, spent in models.items() if (usage := Tally(spent).usage) is not None}
-        return replace(result, spent=tuple(self._spent), usage=Tally(self._spent).usage, usage_by_model=by_model)
+        return replace(result, **spending_of(tuple(self._spent)))
 
     async def _run(
         self, parts: list[list[Chunk]], ask: Callable[[list[Chunk]], Instruct[Any]]

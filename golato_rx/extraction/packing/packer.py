@@ -11,7 +11,7 @@ from reactivex import Observable
 
 from golato_rx.extraction.packing.answers import RowAnswer, answers_in, row_message
 from golato_rx.extraction.packing.prompt import PackPrompt
-from golato_rx.extraction.packing.shares import shares_of, spending_of
+from golato_rx.extraction.packing.shares import shares_of
 from golato_rx.extraction.plan import Plan
 from golato_rx.extraction.row import Response, Row
 from golato_rx.extraction.runner import Runner
@@ -28,6 +28,7 @@ from golato_rx.values.events import Event, Spent
 from golato_rx.values.files import File
 from golato_rx.values.messages import AssistantMessage, UserMessage, as_messages
 from golato_rx.values.results import Err, Ok, Result
+from golato_rx.values.tally import spending_of
 
 _SECONDS_FOR_MORE_ROWS = 0.1
 _FAILED_PACKS_TO_WARN = 3

@@ -9,7 +9,7 @@ from pydantic import SkipValidation
 from typing_extensions import TypeAliasType, TypedDict
 
 from golato_rx.extraction.defaults import options_for
-from golato_rx.extraction.replay import tools_of
+from golato_rx.extraction.replay import provider_tools_of, tools_of
 from golato_rx.flows.batches.batched import Batched
 from golato_rx.flows.flow import flows_in, models_in
 from golato_rx.models.model import Model, NamedModel
@@ -94,8 +94,7 @@ class PackPrompt:
 
 def _obstacle(model: Model, params: Params) -> str | None:
     """Name what a job has that works on one row's answer, and so not on a pack's."""
-    registry = params.get("registry")
-    if tools_of(params) or params.get("provider_tools") or (registry is not None and registry.provider_tools):
+    if tools_of(params) or provider_tools_of(params):
         return "tools, whose calls would belong to no one row"
     for flow in flows_in(model):
         if isinstance(flow, Batched):

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from decimal import Decimal
 from itertools import accumulate, pairwise
-from typing import Any
 
 from golato_rx.values.events import Spent
-from golato_rx.values.usage import NO_USAGE, Usage, charge, total
+from golato_rx.values.usage import NO_USAGE, Usage
 
 _LOWEST_TIER = 100_000  # Some models charge more for a request with more input tokens than this, as a pack may have.
 _SMALLEST_SHARE = Decimal("1e-12")
@@ -16,14 +15,6 @@ def shares_of(spent: Sequence[Spent], inputs: Sequence[int], outputs: Sequence[i
     """Give each row its part of each request. `inputs` and `outputs` are the rows' weights for those tokens."""
     divided = [_divided(each, inputs, outputs) for each in spent]
     return list(zip(*divided, strict=True)) if divided else [()] * len(inputs)
-
-
-def spending_of(spent: tuple[Spent, ...]) -> dict[str, Any]:
-    """Give the fields of a result that has spent this."""
-    by_model: dict[str, Usage] = {}
-    for each in spent:
-        charge(by_model, each.model, None if each.usage is NO_USAGE else each.usage)
-    return {"spent": spent, "usage_by_model": by_model, "usage": total(by_model.values())}
 
 
 def _divided(spent: Spent, inputs: Sequence[int], outputs: Sequence[int]) -> list[Spent]:

@@ -1,34 +1,43 @@
 """Answers that finish in any order, held on disk until they can be written in the table's order."""
 
 import pickle
-import sqlite3
 from collections.abc import Callable, Iterator
 from typing import Self
 
 from golato_rx.extraction.tables.table import NewRows
+from golato_rx.sqlite.file import TemporaryDatabase
+
+_ROWS_AT_ONCE = 256
 
 
 class Spool:
     """The new cells of each finished row, by its position."""
 
     def __init__(self) -> None:
-        self._db = sqlite3.connect("")  # A temporary file, which is gone however the process ends.
-        self._db.execute("CREATE TABLE answers (position INTEGER PRIMARY KEY, cells BLOB)")
+        schema = "CREATE TABLE answers (position INTEGER PRIMARY KEY, cells BLOB)"
+        self._database = TemporaryDatabase("the job's temporary file", schema)
 
     def add(self, position: int, cells: NewRows) -> None:
-        self._db.execute("INSERT INTO answers VALUES (?, ?)", (position, pickle.dumps(cells)))
+        with self._database.connected() as db:
+            db.execute("INSERT INTO answers VALUES (?, ?)", (position, pickle.dumps(cells)))
 
     def in_order(self, size: int, lacking: Callable[[int], NewRows]) -> Iterator[NewRows]:
         """Yield the cells for each of `size` positions, and `lacking(position)` for one that has none."""
         done = 0
-        for position, cells in self._db.execute("SELECT position, cells FROM answers ORDER BY position"):
-            yield from map(lacking, range(done, position))
-            yield pickle.loads(cells)
-            done = position + 1
+        while rows := self._rows_from(done):
+            for position, cells in rows:
+                yield from map(lacking, range(done, position))
+                yield pickle.loads(cells)
+                done = position + 1
         yield from map(lacking, range(done, size))
+
+    def _rows_from(self, position: int) -> list[tuple[int, bytes]]:
+        query = "SELECT position, cells FROM answers WHERE position >= ? ORDER BY position LIMIT ?"
+        with self._database.connected() as db:
+            return db.execute(query, (position, _ROWS_AT_ONCE)).fetchall()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._db.close()
+        self._database.close()

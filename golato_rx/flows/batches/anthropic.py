@@ -5,7 +5,15 @@ import uuid
 from collections.abc import Collection, Mapping
 from urllib.parse import quote
 
-from golato_rx.flows.batches.api import BatchApi, Ended, Outcome, Search, json_array, outcomes_of, unanswered
+from golato_rx.flows.batches.api import (
+    BatchApi,
+    BatchOutcome,
+    BatchResults,
+    Search,
+    json_array,
+    outcomes_of,
+    unanswered,
+)
 from golato_rx.transport.request import HttpRequest
 from golato_rx.values.jsontext import Json, dumps, loads
 
@@ -49,16 +57,16 @@ class AnthropicBatches(BatchApi):
                 return Search.NOT_THERE
             after = f"&after_id={quote(page['data'][-1]['id'], safe='')}"
 
-    async def collect(self, batch: str) -> Ended | None:
+    async def collect(self, batch: str) -> BatchResults | None:
         if (await self.get(f"{_PATH}/{quote(batch, safe='')}", _HEADERS))["processing_status"] != "ended":
             return None
         lines = await self.get_lines(_results_path(batch), _HEADERS)
         results = [(line["custom_id"].partition("-")[2], line) for line in lines]
-        return Ended(
+        return BatchResults(
             outcomes_of(results, lambda line: self._outcome(batch, line["result"])), unanswered(batch, "ended")
         )
 
-    def _outcome(self, batch: str, result: Json) -> Outcome:
+    def _outcome(self, batch: str, result: Json) -> BatchOutcome:
         if result["type"] == "succeeded":
             return dumps(result["message"])
         return self.model.error(result["error"]) if result["type"] == "errored" else unanswered(batch, result["type"])

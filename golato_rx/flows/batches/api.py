@@ -10,7 +10,7 @@ from golato_rx.transport.request import HttpRequest
 from golato_rx.values.errors import InvalidStreamEvent, ModelError, ProviderError, TimedOut
 from golato_rx.values.jsontext import WRONG_SHAPE, Json, loads
 
-Outcome: TypeAlias = bytes | ModelError  # A whole response, as the wire's decoder takes it, or why there is none.
+BatchOutcome: TypeAlias = bytes | ModelError  # A whole response, as the wire's decoder takes it, or why there is none.
 
 
 class Search(enum.Enum):
@@ -20,10 +20,10 @@ class Search(enum.Enum):
     TOO_EARLY = enum.auto()
 
 
-class Ended(NamedTuple):
+class BatchResults(NamedTuple):
     """The results of a batch that has ended. `outcomes` are by key, and `rest` is for each request that has none."""
 
-    outcomes: dict[str, Outcome]
+    outcomes: dict[str, BatchOutcome]
     rest: ModelError
 
 
@@ -45,7 +45,7 @@ class BatchApi(abc.ABC):
         """Look for the id of a batch whose creation was never confirmed. `others` are ids that it cannot have."""
 
     @abc.abstractmethod
-    async def collect(self, batch: str) -> Ended | None:
+    async def collect(self, batch: str) -> BatchResults | None:
         """Fetch the results, or give `None` while the batch is running."""
 
     async def create(self, call: HttpRequest) -> str:
@@ -68,9 +68,9 @@ def json_array(items: Sequence[bytes]) -> list[bytes]:
     return [b"[", b",".join(items), b"]"]
 
 
-def outcomes_of(results: Iterable[tuple[str, Json]], read: Callable[[Json], Outcome]) -> dict[str, Outcome]:
+def outcomes_of(results: Iterable[tuple[str, Json]], read: Callable[[Json], BatchOutcome]) -> dict[str, BatchOutcome]:
     """Read the results by key. One of the wrong shape fails only its own request, and displaces no answer."""
-    outcomes: dict[str, Outcome] = {}
+    outcomes: dict[str, BatchOutcome] = {}
     for key, result in results:
         if not isinstance(outcomes.get(key), bytes):
             try:

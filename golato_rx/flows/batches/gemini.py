@@ -4,7 +4,15 @@ import uuid
 from collections.abc import Collection, Mapping
 from urllib.parse import quote, unquote
 
-from golato_rx.flows.batches.api import BatchApi, Ended, Outcome, Search, json_array, outcomes_of, unanswered
+from golato_rx.flows.batches.api import (
+    BatchApi,
+    BatchOutcome,
+    BatchResults,
+    Search,
+    json_array,
+    outcomes_of,
+    unanswered,
+)
 from golato_rx.transport.request import HttpRequest
 from golato_rx.values.errors import ModelError
 from golato_rx.values.jsontext import Json, dumps
@@ -40,7 +48,7 @@ class GeminiBatches(BatchApi):
                 return Search.NOT_THERE
             token = f"&pageToken={quote(page['nextPageToken'], safe='')}"
 
-    async def collect(self, batch: str) -> Ended | None:
+    async def collect(self, batch: str) -> BatchResults | None:
         status = await self.get(f"/v1beta/{quote(batch)}")
         state = status["metadata"].get("state", "")
         if not (status.get("done") or state.endswith(_ENDS)):
@@ -50,12 +58,12 @@ class GeminiBatches(BatchApi):
             raise ValueError("the responses to inline requests are in a file")
         items = output.get("inlinedResponses", {}).get("inlinedResponses", ())
         has_reason = "error" in status and not state.endswith(("CANCELLED", "EXPIRED"))
-        return Ended(
+        return BatchResults(
             outcomes_of([(item["metadata"]["custom_id"], item) for item in items], self._outcome),
             self._failure(status["error"]) if has_reason else unanswered(batch, state),
         )
 
-    def _outcome(self, item: Json) -> Outcome:
+    def _outcome(self, item: Json) -> BatchOutcome:
         return dumps(item["response"]) if "response" in item else self._failure(item.get("error", {}))
 
     def _failure(self, error: Json) -> ModelError:

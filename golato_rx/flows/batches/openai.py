@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Collection, Mapping
 from urllib.parse import quote
 
-from golato_rx.flows.batches.api import BatchApi, Ended, Outcome, Search, outcomes_of, unanswered
+from golato_rx.flows.batches.api import BatchApi, BatchOutcome, BatchResults, Search, outcomes_of, unanswered
 from golato_rx.transport.request import HttpRequest
 from golato_rx.values.errors import ModelError, QuotaExceeded
 from golato_rx.values.jsontext import Json, dumps, loads
@@ -47,7 +47,7 @@ class OpenAiBatches(BatchApi):
                 return Search.NOT_THERE
             after = f"&after={quote(page['data'][-1]['id'], safe='')}"
 
-    async def collect(self, batch: str) -> Ended | None:
+    async def collect(self, batch: str) -> BatchResults | None:
         status = await self.get(f"/batches/{quote(batch, safe='')}")
         if status["status"] not in _ENDS:
             return None
@@ -59,9 +59,9 @@ class OpenAiBatches(BatchApi):
             results += [(line["custom_id"], line) for line in lines]
         outcomes = outcomes_of(results, lambda line: self._outcome(batch, line))
         refusals = (status.get("errors") or {}).get("data")
-        return Ended(outcomes, self._refusal(refusals[0]) if refusals else unanswered(batch, status["status"]))
+        return BatchResults(outcomes, self._refusal(refusals[0]) if refusals else unanswered(batch, status["status"]))
 
-    def _outcome(self, batch: str, line: Json) -> Outcome:
+    def _outcome(self, batch: str, line: Json) -> BatchOutcome:
         if not (response := line.get("response")):
             code = line["error"].get("code")
             return unanswered(batch, code) if code in ("batch_expired", "batch_cancelled") else self.model.error(line)

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from golato_rx.flows.batches.api import BatchApi, Ended, Search, unexpected
+from golato_rx.flows.batches.api import BatchApi, BatchResults, Search, unexpected
 from golato_rx.flows.batches.batch_file import BatchFile, Submission
 from golato_rx.transport.request import HttpRequest
 from golato_rx.values.errors import GolatoError, ModelError, ProviderError
@@ -44,7 +44,7 @@ class Submissions:
                         file.end(tag, {})  # Only a plain refusal proves that there is no batch.
                     raise
 
-    async def follow(self, tag: str) -> Ended | None:
+    async def follow(self, tag: str) -> BatchResults | None:
         """Wait for the results and store them. `None` means that the file no longer has this submission."""
         failures = absences = 0
         submission = self.file.submissions().get(tag)

@@ -41,7 +41,7 @@ _ROUNDING = 1e-9  # In floats, a tenth of 10 answers is a little under 1.
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
+class Comparison:
     """A comparison with the large model that has begun, and what it has added to the debt of each stake."""
 
     score: float
@@ -58,7 +58,7 @@ class AgreementKeeper:
         self._recent = _RecentChecks()
         self._answers = self._kept = 0
 
-    def keep_or_check(self, score: float) -> Check | None:
+    def keep_or_check(self, score: float) -> Comparison | None:
         """Toss the coin for an answer with this score. `None` says that it is kept, and counts it as given."""
         chance = self._chance_of_check(score)
         if self._coin.random() >= chance:
@@ -68,9 +68,9 @@ class AgreementKeeper:
         charges = {stake: _fair_charge(stake, chance) for stake in self._debts} if chance < 1 else {}
         for stake, charge in charges.items():
             self._debts[stake] += charge
-        return Check(score, charges)
+        return Comparison(score, charges)
 
-    def compared(self, check: Check, is_same: bool) -> None:
+    def compared(self, check: Comparison, is_same: bool) -> None:
         """Take the outcome of a check. One that never gets here stays charged."""
         self._recent.add(check.score, differs=not is_same)
         if is_same:

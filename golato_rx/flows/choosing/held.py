@@ -26,7 +26,7 @@ Continuation: TypeAlias = Observable[ev.StepEvent] | Awaitable[Observable[ev.Ste
 Choose: TypeAlias = Callable[[Sequence["HeldResponse"]], Continuation]
 
 
-class Member:
+class HeldModel:
     """A model that `ask_all` can ask. A `fallback` of one makes its events follow the grammar, on which we rely."""
 
     def __init__(self, model: Model) -> None:
@@ -40,7 +40,7 @@ class HeldResponse:
     When it has ended, it has a `message` if that went well, and otherwise an `error`.
     """
 
-    def __init__(self, member: Member, report: Callable[[ev.StepEvent], None]) -> None:
+    def __init__(self, member: HeldModel, report: Callable[[ev.StepEvent], None]) -> None:
         self.message: AssistantMessage | None = None
         self.error: GolatoError | None = None
         self._member, self._report = member, report
@@ -113,7 +113,7 @@ class HeldResponse:
         return rx.create(subscribe)
 
 
-def ask_all(members: Sequence[Member], request: Request, choose: Choose) -> Observable[ev.StepEvent]:
+def ask_all(members: Sequence[HeldModel], request: Request, choose: Choose) -> Observable[ev.StepEvent]:
     """Ask all members at once, and go on with what `choose` makes of their responses, in the order that they ended.
 
     `choose` is called as a flow's function is, so it may give an awaitable, and `delegate`.
@@ -138,7 +138,7 @@ class _Asking:
         self._running: list[HeldResponse] = []
         self._ended: list[HeldResponse] = []
 
-    def start(self, members: Sequence[Member]) -> None:
+    def start(self, members: Sequence[HeldModel]) -> None:
         responses = [HeldResponse(each, self._observer.on_next) for each in members]
         self._running += responses
         for member, response in zip(members, responses, strict=True):

@@ -28,7 +28,7 @@ def watch_frames(chat: Conversation, settings: WriterSettings) -> Observable[str
 
     async def frames() -> AsyncIterator[str]:
         try:
-            async with aclosing(_Watch(chat, settings).frames()) as source:
+            async with aclosing(_PageWatch(chat, settings).frames()) as source:
                 async for each in source:
                     yield each
         except GolatoError as error:
@@ -41,7 +41,7 @@ def watch_frames(chat: Conversation, settings: WriterSettings) -> Observable[str
     return merged.take_while(lambda each: each != DONE, inclusive=True)
 
 
-class _Watch:
+class _PageWatch:
     """The state of one subscription, which is what its page has been sent."""
 
     def __init__(self, chat: Conversation, settings: WriterSettings) -> None:

@@ -19,7 +19,7 @@ _OPENINGS = frozenset({RunStart, StepRequest, AttemptStart, StepStart})
 
 
 @dataclass(slots=True)
-class _Subscription:
+class _TracedSubscription:
     """The state that a subscription shares with others on its run. `passing` is the event that it is emitting."""
 
     content: bool
@@ -28,14 +28,14 @@ class _Subscription:
     passing: Event | None = None
     name: str | None = None  # The name under which the run around this one has it.
 
-    def leave_recording_to(self, inner: "_Subscription") -> None:
+    def leave_recording_to(self, inner: "_TracedSubscription") -> None:
         self.records = False
         inner.content |= self.content
 
 
 # This is set while a subscription subscribes to its source, and while it emits an opening event. The first lets two of
 # them find each other whatever operators lie between, and the second does so when the run is already live.
-_caller: ContextVar[_Subscription | None] = ContextVar("tracing subscription", default=None)
+_caller: ContextVar[_TracedSubscription | None] = ContextVar("tracing subscription", default=None)
 # This is set for all that a run's source does, such as its flows and stages, and is put back for its subscribers.
 _enclosing: ContextVar[Recorder | None] = ContextVar("enclosing traced run", default=None)
 
@@ -47,7 +47,7 @@ def trace_run(
     given = as_context(parent)
 
     def subscribe(observer: ObserverBase[Event], scheduler: SchedulerBase | None) -> DisposableBase:
-        own, enclosing, overlap = _Subscription(content), _enclosing.get(), OverlapCheck()
+        own, enclosing, overlap = _TracedSubscription(content), _enclosing.get(), OverlapCheck()
         under = context.get_current() if enclosing is None else enclosing.parent_of_inner_run()
         recorder = Recorder(under if given is None else given, lambda: own.content, replayed)
 

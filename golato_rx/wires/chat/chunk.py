@@ -34,11 +34,11 @@ class _ChangingFields(msgspec.Struct, gc=False):
     x_groq: Any = None
 
 
-class Chunk(_ChangingFields, gc=False):
+class ChatChunk(_ChangingFields, gc=False):
     service_tier: Any = None
 
 
-class FirstChunk(Chunk, gc=False):
+class FirstChunk(ChatChunk, gc=False):
     """A chunk with the fields that are read only once, since each later chunk repeats them."""
 
     id: Any = None
@@ -56,10 +56,10 @@ read_text_chunk = msgspec.json.Decoder(
     _with_only(_ChangingFields, choices=GenericAlias(tuple, _with_only(Choice, delta=_with_only(Delta, content=str))))
 ).decode
 
-_DECODE = {kind: msgspec.json.Decoder(kind).decode for kind in (Chunk, FirstChunk)}
+_DECODE = {kind: msgspec.json.Decoder(kind).decode for kind in (ChatChunk, FirstChunk)}
 
 
-def read_chunk(data: bytes, kind: type[Chunk]) -> Chunk:
+def read_chunk(data: bytes, kind: type[ChatChunk]) -> ChatChunk:
     try:
         return _DECODE[kind](data)
     except (ValueError, RecursionError):

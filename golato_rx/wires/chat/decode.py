@@ -8,7 +8,7 @@ from golato_rx.values.jsontext import Json, loads
 from golato_rx.values.messages import StopReason
 from golato_rx.values.usage import Usage
 from golato_rx.wires.chat.calls import Calls
-from golato_rx.wires.chat.chunk import Chunk, Delta, FirstChunk, read_chunk, read_text_chunk
+from golato_rx.wires.chat.chunk import ChatChunk, Delta, FirstChunk, read_chunk, read_text_chunk
 from golato_rx.wires.chat.executed_tools import ExecutedTools
 from golato_rx.wires.chat.logprobs import tokens_in
 from golato_rx.wires.shared.cost import reported_cost, tier
@@ -36,7 +36,7 @@ class ChatDecoder(Decoder):
         self._calls: Calls | None = None
         self._executed: ExecutedTools | None = None
         self._details: list[dict[str, Any]] = []
-        self._kind: type[Chunk] = FirstChunk
+        self._kind: type[ChatChunk] = FirstChunk
         self._wants_logprobs = reply.request.options.logprobs
         # Whether the next chunk is tried as plain text. It is `None` until the first text has come.
         self._expects_text: bool | None = False if self._wants_logprobs else None
@@ -61,7 +61,7 @@ class ChatDecoder(Decoder):
         self._tier = chunk.service_tier or self._tier
         if type(chunk) is FirstChunk:
             self.reply.identify(chunk.id, chunk.model)
-            self._kind = Chunk if choice and chunk.id and chunk.model else FirstChunk
+            self._kind = ChatChunk if choice and chunk.id and chunk.model else FirstChunk
             self._searches = "-search" in str(chunk.model)  # OpenAI's search models have a fee for each request.
         delta = choice and (choice.delta or choice.message)
         if usage := chunk.usage or (chunk.x_groq and chunk.x_groq.get("usage")):
@@ -95,7 +95,7 @@ class ChatDecoder(Decoder):
                 self._content_parts(content)
             else:
                 self._text.write(content)
-                if self._expects_text is None and self._kind is Chunk:
+                if self._expects_text is None and self._kind is ChatChunk:
                     self._expects_text = True
         if delta.refusal:
             self._is_refusal = True

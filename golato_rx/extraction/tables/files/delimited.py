@@ -59,7 +59,7 @@ def read_delimited(path: Path, wanted: Wanted, encoding: str | None) -> Table:
     if has_tabs and not _uses_quoting(lines(), header):
         lines = functools.partial(lines, quotes=False)
     header = next((line for line in lines() if line.number == header.number), header)
-    table = grid.Body(header, lines, "line").table(lambda rows: _checked_widths(rows, header))
+    table = grid.TableBody(header, lines, "line").table(lambda rows: _checked_widths(rows, header))
     if table.short_rows and not deque(text(), 1)[0].endswith(("\n", "\r")):
         _check_last_line(deque(lines(), 1)[0], header, table)
     last_header_line = header.number + len(_LINE_END.findall(" ".join(header.cells)))

@@ -11,10 +11,8 @@ from golato_rx.extraction.tables.arrow import pyarrow
 from golato_rx.extraction.tables.column_types import ColumnType
 from golato_rx.extraction.tables.columns import AnswerColumns
 from golato_rx.extraction.tables.files.delimited import TextLayout
-from golato_rx.extraction.tables.files.text import as_text
+from golato_rx.extraction.tables.files.text import FORMULA_STARTS, as_text
 from golato_rx.extraction.tables.table import NewRows, Table
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class DelimitedWriter:
@@ -29,7 +27,7 @@ class DelimitedWriter:
     def to_cell(self, kind: ColumnType, data: Any) -> str:
         if pyarrow.types.is_decimal(kind.arrow):  # It is text in JSON, but its minus starts no formula.
             return as_text(Decimal(data))
-        return f"'{data}" if isinstance(data, str) and data.startswith(_FORMULA_STARTS) else as_text(data)
+        return f"'{data}" if isinstance(data, str) and data.startswith(FORMULA_STARTS) else as_text(data)
 
     def write(self, path: Path, answers: Iterator[NewRows]) -> None:
         with path.open("w", encoding="utf-8-sig" if self._layout.needs_mark else "utf-8", newline="") as file:

@@ -7,6 +7,7 @@ import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from golato_rx.extraction.tables.files.text import FORMULA_STARTS
 from golato_rx.extraction.tables.table import Table
 from golato_rx.formats.document import document_or_file
 from golato_rx.values.errors import OptionsError
@@ -59,4 +60,4 @@ def _is_hidden(path: Path) -> bool:
 def _as_cell(path: Path) -> str:
     """Write a path so that a spreadsheet cannot take it for a formula."""
     text = well_formed(str(path))
-    return os.path.join(os.curdir, text) if text.startswith(("=", "+", "-", "@")) else text
+    return os.path.join(os.curdir, text) if text.startswith(FORMULA_STARTS) else text

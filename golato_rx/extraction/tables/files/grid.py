@@ -70,7 +70,7 @@ def check_titles(header: GridRow, sample: Sequence[GridRow], unit: str) -> None:
         )
 
 
-class Body:
+class TableBody:
     """The rows below a header, without blank rows and without the notes at the end. `unit` is "line" or "row"."""
 
     def __init__(self, header: GridRow, lines: Callable[[], Iterator[GridRow]], unit: str) -> None:

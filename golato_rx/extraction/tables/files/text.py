@@ -10,6 +10,7 @@ import msgspec
 from golato_rx.extraction.tables.table import ABSENT
 from golato_rx.values.errors import OptionsError
 
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")  # A spreadsheet may run text that begins with one of these.
 _MOST_ZEROS = 40
 
 

@@ -105,7 +105,7 @@ def read_xlsx(path: Path, wanted: Wanted, sheet: str | int | None, keeps_workboo
             numbers.append(row.number)
             yield row
 
-    table = grid.Body(header, lines, "row").table(noting_numbers)
+    table = grid.TableBody(header, lines, "row").table(noting_numbers)
     return replace(
         table, layout=SheetLayout(path, scan, book.epoch, tables, header, numbers) if keeps_workbook else None
     )
