@@ -104,7 +104,7 @@ class _Compaction:
 
         limit = int(self._at / scale)
         frame = estimate - estimate_tokens(request.messages)  # This is the system prompt, the tools and the schema.
-        transfer_at, transfer = _last_transfer(request.messages, limit // 8)
+        transfer_at, transfer = last_transfer(request.messages, limit // 8)
         fixed = frame + estimate_tokens([*filter(None, [self._prompt]), *transfer])
         room = limit - 1 - fixed - estimate_tokens(user(_HEADING))
         wanted = min(limit // 4, room // 2)  # The summary's share.
@@ -143,7 +143,7 @@ def _tokens_per_estimate(request: Request, estimate: int) -> float:
     return 1
 
 
-def _last_transfer(messages: Sequence[Message], tokens: int) -> tuple[int, list[Message]]:
+def last_transfer(messages: Sequence[Message], tokens: int) -> tuple[int, list[Message]]:
     """Find the last call that passed the conversation to another agent of `handoffs`, and its result.
 
     If the two messages take more than `tokens`, all else is left out of them.

@@ -14,22 +14,29 @@ import reactivex as rx
 from reactivex import Observable
 from reactivex import operators as ops
 
-from golato_rx.conversation.compact import Compact
+from golato_rx.conversation.compact import Compact, last_transfer
+from golato_rx.conversation.outcomes import Carried
 from golato_rx.conversation.refusals import PROVIDER_REFUSALS, is_response, without_content
-from golato_rx.flows.flow import TRANSPARENT, Flow
+from golato_rx.flows.flow import TRANSPARENT, Flow, flows_in
 from golato_rx.loop.prepare import prepare
 from golato_rx.loop.step import Stage
 from golato_rx.models.model import Model
-from golato_rx.values.errors import BadRequest
+from golato_rx.values.errors import BadRequest, ValidationFailed
 from golato_rx.values.events import Compacted, Event, StepComplete, StepEvent, StepRequest
 from golato_rx.values.files import File
-from golato_rx.values.messages import AssistantMessage, Content, Message, Text, ToolMessage, UserMessage
+from golato_rx.values.messages import AssistantMessage, Content, Message, Text, ToolMessage, UserMessage, user
 
 _REFUSALS_BEFORE_DROPPING_TURNS = 2
 
 
+def needs_recovery(model: Model, carried: Carried) -> bool:
+    """Whether the provider has refused a run, or a `guardrail` may not have judged the last prompt, as after a stop."""
+    is_unanswered = bool(carried.history) and isinstance(carried.history[-1], UserMessage)
+    return carried.refusals > 0 or (is_unanswered and any(each.request_check for each in flows_in(model)))
+
+
 class Recovery:
-    """Changes the model and the stages of a run that follows `refusals` refused runs.
+    """Changes the model and the stages of a run that `needs_recovery`. It follows `refusals` refused runs.
 
     Only the run's first request is tried with less of the history. Its own prompt is never changed.
     """
@@ -37,11 +44,12 @@ class Recovery:
     def __init__(self, refusals: int) -> None:
         self._refusals = refusals
         self._untried: list[list[Message]] = []  # The smallest comes first.
+        self._without_unanswered: list[Message] | None = None  # The only smaller history that a guardrail is given.
         self._next: list[Message] | None = None
 
     def stages(self, own: Sequence[Stage]) -> list[Stage]:
         """Give the run's stages. What was refused may have been the transcript that `compact` gave its summariser."""
-        own = [replace(each, skips_refused=True) if isinstance(each, Compact) else each for each in own]
+        own = [replace(each, skips_refused=self._refusals > 0) if isinstance(each, Compact) else each for each in own]
         return [prepare(self._changes), *own, self._retry]
 
     def model(self, model: Model) -> Model:
@@ -58,21 +66,31 @@ class Recovery:
         def once_more(error: Exception, _: object) -> Observable[Event]:
             if isinstance(error, PROVIDER_REFUSALS) and self._untried:
                 self._next = self._untried.pop()
-                logging.getLogger("golato_rx").warning("Trying with less of a refused history: %s", error)
-                return step.pipe(ops.catch(once_more))
-            return rx.throw(error)
+            elif isinstance(error, ValidationFailed) and error.of_prompt and self._without_unanswered:
+                self._next = self._without_unanswered
+                self._plan(self._next)
+            else:
+                return rx.throw(error)
+            logging.getLogger("golato_rx").warning("Trying with less of a refused history: %s", error)
+            return step.pipe(ops.catch(once_more))
 
         return step.pipe(ops.catch(once_more))
 
     def _changes(self, step: StepRequest) -> Compacted | None:
         if step.number > 1:
-            self._untried = []
+            self._untried, self._without_unanswered = [], None
         elif self._next is not None:
             return Compacted(self._next)
         else:
-            *earlier, prompt = step.request.messages
-            self._untried = [[*each, prompt] for each in _each_different(earlier, self._refusals)][::-1]
+            self._plan(step.request.messages)
         return None
+
+    def _plan(self, messages: Sequence[Message]) -> None:
+        *earlier, prompt = messages
+        smaller = _each_different(earlier, self._refusals) if self._refusals else ()
+        self._untried = [[*each, prompt] for each in smaller][::-1]
+        end = max((at + 1 for at, each in enumerate(earlier) if not isinstance(each, UserMessage)), default=0)
+        self._without_unanswered = [*earlier[:end], prompt] if end < len(earlier) else None
 
 
 def _each_different(history: list[Message], refusals: int) -> Iterator[list[Message]]:
@@ -91,13 +109,24 @@ def _reductions(history: list[Message], refusals: int) -> Iterator[list[Message]
     suspect = [without_content(each) for each in suspect if isinstance(each, ToolMessage)]
     yield [*accepted, *suspect]
     plain = [each for message in (*accepted, *suspect) for each in _as_plain_text(_without_files(message))]
-    yield plain
+    transfer = _as_bare_transfer(history)
+    yield [*transfer, *plain]
     if refusals >= _REFUSALS_BEFORE_DROPPING_TURNS:
         turns = [at for at, each in enumerate(plain) if isinstance(each, UserMessage)]
-        yield plain[: turns[-1] if turns else 0]
+        yield [*transfer, *plain[: turns[-1] if turns else 0]]
         while turns := turns[(len(turns) + 1) // 2 :]:
-            yield plain[turns[0] :]
+            yield [*transfer, *plain[turns[0] :]]
+        yield transfer
         yield []
+
+
+def _as_bare_transfer(history: Sequence[Message]) -> list[Message]:
+    """Give the last transfer of `handoffs` as a turn of its own, so that the agent in charge stays so."""
+    match last_transfer(history, tokens=0)[1]:
+        case [AssistantMessage() as calls, results]:
+            parts = tuple([replace(each, continuity=None) for each in calls.tool_calls])
+            return [user("[The conversation was passed on.]"), replace(calls, parts=parts, continuity=None), results]
+    return []
 
 
 def _without_files(message: Message) -> Message:

@@ -13,7 +13,7 @@ from reactivex import operators as ops
 
 from golato_rx.conversation.inputs import Decisions
 from golato_rx.conversation.outcomes import Carried
-from golato_rx.conversation.recovery import Recovery
+from golato_rx.conversation.recovery import Recovery, needs_recovery
 from golato_rx.conversation.waiting_calls import start_giving_up
 from golato_rx.loop.interrupt import interrupt_on
 from golato_rx.loop.step import Stage
@@ -59,7 +59,7 @@ class RunSetup:
         if prompt is None:
             return self._observe(None, {"messages": carried.history, "approvals": decisions})
         setup = self
-        if carried.refusals:
+        if needs_recovery(self.model, carried):
             recovery = Recovery(carried.refusals)
             stages = recovery.stages(self.params["stages"])
             setup = replace(self, model=recovery.model(self.model)).with_params({"stages": stages})
@@ -73,6 +73,8 @@ class RunSetup:
             return require(False, "an input", "text, gx.user(...) or decisions by id", decisions)
         if repeated := decisions.keys() & earlier.keys():
             raise OptionsError(f"the call {min(repeated)!r} has a decision already")
+        if not carried.history:
+            raise OptionsError("no call waits for a decision: the conversation is empty, or was deleted")
         self.run(carried, None, decisions)
         return None
 

@@ -17,6 +17,7 @@ from golato_rx.conversation.chat_state import ChatState
 from golato_rx.conversation.input_queue import InputQueue
 from golato_rx.conversation.inputs import Input, Stop
 from golato_rx.conversation.outcomes import Carried, Ended, Taken
+from golato_rx.conversation.recovery import needs_recovery
 from golato_rx.conversation.run_record import RunRecord
 from golato_rx.conversation.run_setup import RunSetup
 from golato_rx.conversation.steering import AfterStep, Steering
@@ -283,7 +284,7 @@ class Turns:
         self._end(run)
 
     def _end(self, run: _Run) -> None:
-        ended = run.record.ended(was_recovering=self._carried.refusals > 0)
+        ended = run.record.ended(was_recovering=needs_recovery(self._setup.model, self._carried))
         self._run, self._carried, self._must_act = None, self._carried.after(ended), True
         self._must_give_up = run.must_stop
         self._emit(ended)

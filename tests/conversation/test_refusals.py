@@ -1,11 +1,13 @@
 """Nothing that is refused ends a conversation for good."""
 
+import asyncio
+
 import pytest
 import reactivex as rx
 from reactivex import operators as ops
 
 import golato_rx as gx
-from golato_rx.testing import reply, scripted
+from golato_rx.testing import call, reply, scripted
 from tests.conversation.models import Gate, parrot, results, texts, turns, whole_log
 
 PICTURE = gx.File.from_bytes(b"\x89PNG", "image/png", "cat.png")
@@ -184,3 +186,47 @@ async def test_a_summariser_that_refuses_everything_costs_the_history_nothing():
     old, stage = long_chat(*["north"] * 10), gx.compact(refusing("user"), at=500)
     failed = await outcomes(parrot, "a", "b", "c", "d", messages=old, stages=[stage])
     assert [(type(each.error), list(each.history[:20])) for each in failed] == [(gx.BadRequest, old)] * 4
+
+
+@pytest.mark.parametrize("old", [gx.Thinking("stale"), gx.Text("stale")])
+async def test_the_agent_in_charge_stays_so_when_the_history_is_reduced(old):
+    team = gx.handoffs(
+        "triage", triage=gx.Agent(scripted(call("transfer_to_billing"))), billing=gx.Agent(refusing("stale"))
+    )
+    [first] = await outcomes(team, "hello", tools=team.tools)
+    history = [*first.history, gx.user("hm"), gx.AssistantMessage([old, gx.Text("so")])]
+    *_, last = await outcomes(team, "a", "b", "c", messages=history, tools=team.tools)
+    assert (last.unwrap().text, team.agent_of(last.history)) == ("re: c", "billing")
+
+
+async def test_a_prompt_that_was_stopped_before_its_guardrail_refused_it_does_not_end_the_chat(chats):
+    asked = asyncio.Event()
+
+    async def check(request):
+        if request.messages[-1].text == "bad":
+            asked.set()
+            await asyncio.Event().wait()
+        return not any("bad" in each.text for each in request.messages)
+
+    chat = chats(gx.guardrail(parrot, check))
+    await turns(chat, "one")
+    await chat.send("bad")
+    await asked.wait()
+    await chat.stop()
+    refused, last = [await chat.result(await chat.send(each)) for each in ("bad too", "two")]
+    assert (type(refused.error), texts(last.history)) == (gx.ValidationFailed, ["one", "re: one", "two", "re: two"])
+
+
+async def test_an_unanswered_prompt_outlasts_a_later_one_that_the_guardrail_refuses():
+    model = gx.guardrail(
+        scripted(gx.ServerError("down"), *["ok"] * 3), lambda request: request.messages[-1].text != "bad"
+    )
+    *_, last = await outcomes(model, "one", "bad", "two", max_retries=0)
+    assert texts(last.history) == ["one", "two", "ok"]
+
+
+async def test_a_decision_for_a_deleted_chat_says_so(chats):
+    await turns(chat := chats(), "one")
+    await chat.delete()
+    with pytest.raises(gx.OptionsError, match="was deleted"):
+        await chat.decide({"call_1": gx.Answer("Paid.")})
