@@ -203,3 +203,9 @@ async def choosing(small: gx.Model, large: gx.Model) -> None:
     tuned = gx.cascade(panel, large, agreement=0.95, score=lambda message: len(message.text) or None, seed=1)
     assert_type(tuned.report().agreement, float | None)
     assert_type(await gx.generate(gx.cache(tuned), "Who?", output=Person), gx.Result[Person])
+
+
+async def documents(model: gx.Model, document: gx.Document) -> None:
+    assert_type(await gx.find_one(model, gx.Instruct("Who?", Person), document), gx.Result[Person])
+    assert_type(gx.find_all(model, gx.Instruct("Who?", list[Person]), document), gx.Findings[Person])
+    assert_type(gx.Instruct("Who?", Person).attach(document), gx.Instruct[Person])

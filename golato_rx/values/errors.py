@@ -10,7 +10,7 @@ class GolatoError(Exception):
     """The root of every error that this library raises or reports."""
 
     kind: ClassVar[ErrorKind] = "model"
-    partial: Any = None  # What `enrich` had finished when it raised this.
+    partial: Any = None  # The rows that were done when this was raised: `enrich`'s frame, or `enrich_file`'s path.
 
     @property
     def message(self) -> str:
