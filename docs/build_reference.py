@@ -3,32 +3,62 @@
 import ast
 import copy
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "golato_rx"
 PAGE = Path(__file__).with_name("reference.md")
 MODULES = ("testing", "wire")
 NOT_BUILT_BY_USERS = ("Run", "Reply", "Extraction", "Iteration", "Scripted", "Server")
-SECTIONS = {
-    "runs": "Entry points",
-    "loop": "The loop and its stages",
-    "feeds": "Feeds",
-    "readers": "Readers",
-    "state": "Building and folding events",
-    "reactive": "Consuming",
-    "flows": "Flows",
-    "services": "Models",
-    "models": "Writing a model",
-    "wires": "Writing a wire",
-    "transport": "HTTP and framing",
-    "conversation": "Conversations",
-    "extraction": "Extraction",
-    "tools": "Tools",
-    "structured": "Structured output",
-    "values": "Values, events and errors",
-    "testing": "gx.testing",
-    "integrations": "golato_rx.integrations",
+FIRST_NAMES = {
+    "model": "Build a model from a provider's name and its own",
+    "generate": "Ask, and await the result",
+    "generate_sync": "Ask, and block until the result",
+    "stream": "Ask, and loop over the events",
+    "observe": "Ask, as an observable",
+    "iterate": "Loop over any observable",
+    "Result": "Tell an `Ok` from an `Err`",
+    "Options": "Set the temperature, thinking or an output limit",
+    "user": "Put files in a prompt",
+    "tool": "Give a tool a timeout, or require approval",
+    "Instruct": "Ask for a typed answer",
+    "consume": "Put a model behind a queue",
+    "each": "Put a model behind an observable",
+    "Conversation": "Keep a chat in a database",
+    "fallback": "Try another model when one fails",
+    "Budget": "Set a limit in dollars or tokens",
+    "metered": "Hold a model to a budget",
+    "extract": "Ask the same of many rows",
+    "enrich_file": "Add the answers to a table, as columns",
+    "scripted": "Test without a provider",
+}
+# A section lists names, and files or folders of the package. A name goes to the section that lists it most exactly.
+FOR_USERS = {
+    "Calling a model": "runs/ values/results.py values/request.py",
+    "Building a model": "services/ Model",
+    "Messages and files": "values/messages.py values/files.py values/storage.py values/logprobs.py",
+    "Tools and calls that wait": "tools/ values/decisions.py values/waiting.py Waiting ToolDefinition Decision",
+    "Structured output": "structured/ values/records.py records partials parse confidence Confidence",
+    "Pipelines and operators": "feeds/ readers/ iterate Iteration scheduler_for deadline dump_event",
+    "Conversations and stores": "conversation/",
+    "Flows": "flows/",
+    "Teams": "flows/handoffs.py guardrail delegate as_tool nested",
+    "Costs and budgets": "values/usage.py values/price.py flows/budget.py metered",
+    "Jobs, tables and documents": "extraction/ formats/ flows/batches/",
+    "Events": "values/events.py",
+    "Errors": "values/errors.py BufferFull",
+    "gx.testing": "testing/",
+    "golato_rx.integrations.ai_sdk": "integrations/ai_sdk/",
+    "golato_rx.integrations.mcp": "integrations/mcp/",
+    "golato_rx.integrations.otel": "integrations/otel/",
+    "golato_rx.integrations.ray": "integrations/ray/",
+}
+FOR_EXTENDERS = {
+    "Writing a stage": "loop/ state/ Request tool_info ToolInfo",
+    "Writing a flow": "flows/flow.py flows/identity.py resolve_files parse_answer",
+    "Writing an operator": "reactive/ readers/stored/dump.py parser",
+    "Writing a model": "models/ values/model_info.py Reply Continuity JobHint",
 }
 
 
@@ -82,19 +112,59 @@ def entry(path: Path, name: str) -> str:
     return "\n\n".join([f"### {name}", "```text\n" + "\n".join(lines) + "\n```", *filter(None, notes)])
 
 
+def section_of(path: Path, name: str) -> str:
+    places = {place: title for title, listed in (FOR_USERS | FOR_EXTENDERS).items() for place in listed.split()}
+    file = path.relative_to(PACKAGE)
+    for place in [name, file.as_posix(), *(f"{folder.as_posix()}/" for folder in file.parents)]:
+        if place in places:
+            return places[place]
+    raise LookupError(f"No section of the reference has {name}, of {file}. Add it to one in docs/build_reference.py.")
+
+
+def sections() -> dict[str, list[tuple[Path, str]]]:
+    """The public names under each title, in alphabetical order."""
+    found: dict[str, list[tuple[Path, str]]] = {title: [] for title in FOR_USERS | FOR_EXTENDERS}
+    for source in [
+        PACKAGE / "__init__.py",
+        PACKAGE / "testing/__init__.py",
+        *PACKAGE.glob("integrations/*/__init__.py"),
+    ]:
+        for path, name in exported(source):
+            found[section_of(path, name)].append((path, name))
+    found["gx.wire"] = list(exported(PACKAGE / "wire.py"))
+    return {title: sorted(names, key=lambda each: (each[1].lower(), each[1])) for title, names in found.items()}
+
+
+def anchors(headings: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Each heading with its anchor, as GitHub makes it: one that repeats an earlier anchor gets a number."""
+    seen: Counter[str] = Counter()
+    for heading in headings:
+        anchor = re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+        yield heading, f"{anchor}-{seen[anchor]}" if seen[anchor] else anchor
+        seen[anchor] += 1
+
+
 def text() -> str:
-    integrations = sorted([*PACKAGE.glob("integrations/*.py"), *PACKAGE.glob("integrations/*/__init__.py")])
-    names = [
-        each
-        for path in [PACKAGE / "__init__.py", PACKAGE / "testing/__init__.py", *integrations]
-        for each in exported(path)
+    found = sections()
+    headings = [heading for title, names in found.items() for heading in (title, *(name for _, name in names))]
+    anchor = dict(reversed(list(anchors(headings))))  # Reversed, so that the first of two equal names is linked.
+    first_names = [f"| [`{name}`](#{anchor[name]}) | {use} |" for name, use in FIRST_NAMES.items()]
+
+    def contents(titles: Iterable[str]) -> str:
+        return " · ".join(f"[{title}](#{anchor[title]})" for title in titles)
+
+    blocks = [
+        "# API reference",
+        "Most programs need only these twenty names. Each is an attribute of `gx`, and `scripted` is in `gx.testing`.",
+        "\n".join(["| Name | Use it to |", "|---|---|", *first_names]),
+        f"**For users:** {contents(FOR_USERS)}",
+        f"**For those who extend the library:** {contents([*FOR_EXTENDERS, 'gx.wire'])}",
+        "This page is built from the docstrings by `python docs/build_reference.py`.",
     ]
-    blocks = ["# API reference", "Built from docstrings by `python docs/build_reference.py`."]
-    for folder, title in SECTIONS.items():
-        blocks.append(f"## {title}")
-        blocks += [entry(path, name) for path, name in sorted(names) if path.is_relative_to(PACKAGE / folder)]
-    blocks.append("## gx.wire")
-    blocks += [entry(path, name) for path, name in sorted(exported(PACKAGE / "wire.py"))]
+    for title, names in found.items():
+        if title == next(iter(FOR_EXTENDERS)):
+            blocks += ["# For those who extend the library", "[Extending a run](extending.md) shows these at work."]
+        blocks += [f"## {title}", *(entry(path, name) for path, name in names)]
     return "\n\n".join(blocks) + "\n"
 
 
