@@ -11,6 +11,7 @@ PACKAGE = Path(__file__).parents[1] / "golato_rx"
 PAGE = Path(__file__).with_name("reference.md")
 MODULES = ("testing", "wire")
 NOT_BUILT_BY_USERS = ("Run", "Reply", "Extraction", "Iteration", "Scripted", "Server")
+BASES_WITHOUT_ENTRY = ("Outcome",)
 FIRST_NAMES = {
     "model": "Build a model from a provider's name and its own",
     "generate": "Ask, and await the result",
@@ -96,12 +97,18 @@ def signature(node: ast.stmt) -> str:
     return ast.unparse(head).splitlines()[0].removesuffix(":") + ("  # property" if is_property else "")
 
 
+def members(path: Path, node: ast.ClassDef) -> list[ast.stmt]:
+    """A class's members, and then those of a base that has no entry of its own."""
+    hidden = [each for each in module(path).body if isinstance(each, ast.ClassDef) and each.name in BASES_WITHOUT_ENTRY]
+    return node.body + [member for base in hidden if base.name in map(ast.unparse, node.bases) for member in base.body]
+
+
 def entry(path: Path, name: str) -> str:
     nodes = [node for node in module(path).body if name_of(node) == name]
     last = nodes[-1]
     lines = [signature(node) for node in nodes[:-1] or nodes]  # Overloads, where there are any.
     notes = [ast.get_docstring(last)] if isinstance(last, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) else []
-    for member in last.body if isinstance(last, ast.ClassDef) else ():
+    for member in members(path, last) if isinstance(last, ast.ClassDef) else ():
         is_public = not name_of(member).startswith("_") or (
             name_of(member) == "__init__" and name not in NOT_BUILT_BY_USERS
         )

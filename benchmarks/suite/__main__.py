@@ -1,4 +1,4 @@
-"""Measure golato_rx beside its peers. A run of the whole matrix rewrites docs/performance.md and its chart."""
+"""Measure golato_rx beside its peers. A run of the whole matrix rewrites benchmarks/results.md and its chart."""
 
 import argparse
 import fnmatch
