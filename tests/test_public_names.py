@@ -30,7 +30,7 @@ HELPERS = [
     *["values.checks", "values.extras", "values.jsontext", "values.plain", "values.short_repr", "values.price"],
     *["values.tally", "values.lru", "values.verdicts", "values.forks", "structured.source"],
     *["values.call_ids", "values.give_up"],
-    *["sqlite.file", "sqlite.file_lock", "sqlite.format"],
+    *["sqlite.file", "sqlite.file_lock", "sqlite.format", "sqlite.temporary"],
     *["flows.members", "flows.versions"],
     "runs.tracing",  # It finds the current span, which a user would ask OpenTelemetry for.
 ]

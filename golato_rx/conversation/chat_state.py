@@ -15,7 +15,7 @@ from golato_rx.values.waiting import waiting_in
 
 
 @dataclass(frozen=True, slots=True)
-class Settings:
+class RequestSettings:
     """What a stored request holds beside its messages, so that each run does not repeat the system prompt."""
 
     data: Json
@@ -115,7 +115,7 @@ class ChatState(NamedTuple):
         match control:
             case ChatState():
                 return control._replace(result=self.result)
-            case Settings(data):
+            case RequestSettings(data):
                 return self._replace(settings=data)
             case Stop() if not (self.run or self.inputs or self.carried.pending):
                 return self  # It came too late for its run, and must not stop the next.
@@ -157,7 +157,7 @@ class ChatState(NamedTuple):
         return ChatState(carried, queue, (), self.settings, self.last_prompt, self.undone, result=result)
 
 
-Control: TypeAlias = ChatState | Settings | Input | Stop | Takeover | HandBack | Taken | Ended | Reset
+Control: TypeAlias = ChatState | RequestSettings | Input | Stop | Takeover | HandBack | Taken | Ended | Reset
 _CONTROL_TYPES = frozenset(get_args(Control))
 
 

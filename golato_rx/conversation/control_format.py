@@ -6,7 +6,7 @@ Format 2 added kinds, and values at the ends of lists, so the pages of format 1 
 from collections.abc import Sequence
 from typing import Any
 
-from golato_rx.conversation.chat_state import ChatState, Control, HandBack, Reset, Settings, Takeover
+from golato_rx.conversation.chat_state import ChatState, Control, HandBack, RequestSettings, Reset, Takeover
 from golato_rx.conversation.inputs import Input, Stop
 from golato_rx.conversation.outcomes import Carried, Ended, Taken
 from golato_rx.state.run_state import RunState
@@ -28,7 +28,7 @@ def dump_control(control: Control, state: ChatState) -> list[Any]:
             since_format_2 = [carried.refusals, control.last_prompt, control.undone, carried.left_out]
             history, pending = dump_messages(carried.history), [each.call.id for each in carried.pending]
             return ["standing", history, *inputs, pending, control.settings, *since_format_2]
-        case Settings(data):
+        case RequestSettings(data):
             return ["settings", data]
         case Input(content, on_busy, page, position, id, sender):
             if isinstance(content, UserMessage):
@@ -64,7 +64,7 @@ def load_control(data: list[Any], state: ChatState, run: RunState) -> Any:
             carried = Carried(history, tuple(pending), refusals, *left_out)
             return ChatState(carried, queue, arrivals, settings, last_prompt, tuple(map(tuple, undone)))
         case ["settings", settings]:
-            return Settings(settings)
+            return RequestSettings(settings)
         case ["message", text, *rest] if isinstance(message := load_messages(text)[0], UserMessage):
             return Input(message, *rest)
         case ["decisions", decisions, *rest]:

@@ -15,7 +15,7 @@ from golato_rx.conversation.chat_state import first_state
 from golato_rx.conversation.inputs import Decisions, Input, OnBusy, check_on_busy
 from golato_rx.conversation.outcomes import Ended, Taken
 from golato_rx.conversation.run_setup import RunSetup
-from golato_rx.conversation.turns import Callbacks, Output, Turns
+from golato_rx.conversation.turns import Callbacks, Emitted, Turns
 from golato_rx.models.model import Model
 from golato_rx.reactive.dispatcher import Dispatcher
 from golato_rx.reactive.loops import scheduler_for
@@ -59,7 +59,7 @@ def converse(
 
     def operator(inputs: Observable[Given]) -> Observable[Event | Result[Any]]:
         def subscribe(observer: ObserverBase[Event | Result[Any]], given: SchedulerBase | None) -> DisposableBase:
-            def emit(item: Output) -> None:
+            def emit(item: Emitted) -> None:
                 if isinstance(item, Ended):
                     observer.on_next(setup.parsed(item.result))
                 elif not isinstance(item, Taken):

@@ -22,7 +22,7 @@ from golato_rx.values.jsontext import dumps
 from golato_rx.values.lru import LruCache
 
 Query = TypeVar("Query")
-Reply = TypeVar("Reply")
+Found = TypeVar("Found")
 HeadAndPages = tuple[Head, list[Page]]
 
 END = 2**62  # A position after every other.
@@ -181,7 +181,7 @@ class Log:
             return new.head_after(head), [Page(new.number, new.stamp, new.position, new.data)]
         return await self.read(cursor)
 
-    async def _ask(self, method: Callable[[Client, Query], Awaitable[Reply]], query: Query) -> Reply:
+    async def _ask(self, method: Callable[[Client, Query], Awaitable[Found]], query: Query) -> Found:
         while True:
             try:
                 return await method(self.client, query)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
-from golato_rx.conversation.chat_state import ChatState, Control, Reset, Settings, is_control
+from golato_rx.conversation.chat_state import ChatState, Control, RequestSettings, Reset, is_control
 from golato_rx.conversation.control_format import dump_control, load_control
 from golato_rx.conversation.cursor import LogCursor
 from golato_rx.conversation.inputs import Input
@@ -69,7 +69,7 @@ class PageWriter:
             return
         data["request"] = {"messages": settings.pop("messages")}
         if settings != self.state.settings:
-            yield from self._write(Settings(settings))
+            yield from self._write(RequestSettings(settings))
         yield Written(item, ["with settings", data])
 
 

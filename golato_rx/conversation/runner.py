@@ -16,7 +16,7 @@ from golato_rx.conversation.stores.database import Append, Head
 from golato_rx.conversation.stores.owner_names import NOBODY, owner_name
 from golato_rx.conversation.stores.watches import Watch
 from golato_rx.conversation.takeovers import reason_to_give_up
-from golato_rx.conversation.turns import Callbacks, Output, Turns
+from golato_rx.conversation.turns import Callbacks, Emitted, Turns
 from golato_rx.conversation.waiting_calls import innermost
 from golato_rx.conversation.write_barrier import BARRIER_EVENTS, WriteBarrier
 from golato_rx.conversation.write_buffer import WriteBuffer
@@ -124,7 +124,7 @@ class Runner:
     def _with_origin(self, input: Input) -> Input:
         return replace(input, origin=self._origins.pop(input.page, None))
 
-    def _add(self, item: Output) -> None:
+    def _add(self, item: Emitted) -> None:
         if self._task is not None and self._task.cancelling():
             # The event loop is ending, and has cancelled the run's tasks too. That is no end of the run.
             self._turns.dispose()

@@ -30,13 +30,13 @@ from golato_rx.values.messages import ToolResult, UserMessage
 from golato_rx.values.results import Err
 from golato_rx.values.waiting import waiting_in
 
-Output: TypeAlias = Event | Taken | Ended
+Emitted: TypeAlias = Event | Taken | Ended
 
 
 class Callbacks(NamedTuple):
     """How `Turns` talks to whoever feeds it. Any of these may call it back."""
 
-    emit: Callable[[Output], None]
+    emit: Callable[[Emitted], None]
     # Hears an exception that is no failure of a run. Unless it disposes `Turns`, that run ends as an `Err`.
     on_bug: Callable[[Exception], None]
     # Is awaited after each step that another could follow, with that step's last event.

@@ -6,8 +6,9 @@ import threading
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from golato_rx.sqlite.file import SqliteFile, TemporaryDatabase, is_busy
+from golato_rx.sqlite.file import SqliteFile, is_busy
 from golato_rx.sqlite.format import OtherKindOfFile, SqliteFormat
+from golato_rx.sqlite.temporary import TemporaryDatabase
 from golato_rx.values.errors import OptionsError
 
 _SCHEMA = (

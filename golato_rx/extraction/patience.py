@@ -7,8 +7,8 @@ from typing import Any
 from golato_rx.flows.flow import Flow
 from golato_rx.flows.patience.patient import DEFAULT_PATIENCE, Patient
 from golato_rx.flows.resolve_files import resolve_files
+from golato_rx.flows.retry import DEFAULT_MAX_RETRIES
 from golato_rx.models.model import Model
-from golato_rx.runs.observe import DEFAULT_MAX_RETRIES
 from golato_rx.values.give_up import DEFAULT_GIVE_UP_AFTER, GiveUpRule
 
 

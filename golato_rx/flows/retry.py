@@ -9,6 +9,7 @@ from golato_rx.values.checks import check_count, check_model, check_number
 from golato_rx.values.errors import ModelError, ProviderError
 from golato_rx.values.events import Failed
 
+DEFAULT_MAX_RETRIES = 2
 MAX_RETRY_AFTER = 120.0
 _MAX_DOUBLINGS = 4
 

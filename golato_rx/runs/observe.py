@@ -8,7 +8,7 @@ from typing import Any, Unpack
 from reactivex import Observable
 
 from golato_rx.flows.resolve_files import resolve_files
-from golato_rx.flows.retry import outermost_retry
+from golato_rx.flows.retry import DEFAULT_MAX_RETRIES, outermost_retry
 from golato_rx.loop.interrupt import deadline
 from golato_rx.loop.limits import max_context_tokens, max_steps
 from golato_rx.loop.loop import Stage, loop
@@ -31,7 +31,6 @@ from golato_rx.values.messages import AssistantMessage, UserMessage, as_messages
 from golato_rx.values.request import NO_OPTIONS, Named, Request
 
 DEFAULT_MAX_STEPS = 50
-DEFAULT_MAX_RETRIES = 2
 
 
 def observe(model: Model, prompt: Prompt = None, *, output: Any = None, **params: Unpack[Params]) -> Observable[Event]:

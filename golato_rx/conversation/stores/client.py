@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 from golato_rx.conversation.stores.database import Append, Browse, Database, Find, Head, Page, Read, Renew
 from golato_rx.conversation.stores.listing import Listed, dump_meta, list_page, load_meta
 from golato_rx.conversation.stores.watches import DELETED, Watches
-from golato_rx.conversation.stores.worker import Job, Worker
+from golato_rx.conversation.stores.worker import DatabaseJob, Worker
 
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
+In = TypeVar("In")
+Out = TypeVar("Out")
 
 # These keep a batch far below the databases' limits on one value, which are 256 MB and more.
 _CHARACTERS_PER_WRITE = 4_000_000
@@ -76,23 +76,23 @@ class Client:
     def browse(self, query: Browse) -> Awaitable[list[Listed]]:
         return self._call(lambda: list_page(self._database, query))
 
-    def run_blocking(self, work: Callable[[Database], Answer]) -> Answer:
+    def run_blocking(self, work: Callable[[Database], Out]) -> Out:
         """Do work with the database, and block until it is done. This is for a thread that has no event loop."""
-        future = concurrent.futures.Future[Answer]()
-        self._worker.submit(Job(_call_each, lambda: work(self._database), future, share=1))
+        future = concurrent.futures.Future[Out]()
+        self._worker.submit(DatabaseJob(_call_each, lambda: work(self._database), future, share=1))
         return future.result()
 
     def close(self) -> Awaitable[None]:
         return self._call(self._close)
 
     def _ask(
-        self, operation: Callable[[Sequence[Item]], Sequence[Answer]], item: Item, share: float = 0
-    ) -> asyncio.Future[Answer]:
-        future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
-        self._worker.submit(Job(operation, item, future, share))
+        self, operation: Callable[[Sequence[In]], Sequence[Out]], item: In, share: float = 0
+    ) -> asyncio.Future[Out]:
+        future: asyncio.Future[Out] = asyncio.get_running_loop().create_future()
+        self._worker.submit(DatabaseJob(operation, item, future, share))
         return future
 
-    def _call(self, work: Callable[[], Answer]) -> asyncio.Future[Answer]:
+    def _call(self, work: Callable[[], Out]) -> asyncio.Future[Out]:
         """Queue work that is never batched with other work."""
         return self._ask(_call_each, work, share=1)
 
@@ -143,5 +143,5 @@ class Client:
         self._database.close()
 
 
-def _call_each(batch: Sequence[Callable[[], Answer]]) -> list[Answer]:
+def _call_each(batch: Sequence[Callable[[], Out]]) -> list[Out]:
     return [work() for work in batch]

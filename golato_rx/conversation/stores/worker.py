@@ -18,7 +18,7 @@ from golato_rx.values.errors import StoreError
 _IDLE_SECONDS = 10.0  # Then the thread and the connection end, so a store that nobody closes leaves nothing behind.
 
 
-class Job(NamedTuple):
+class DatabaseJob(NamedTuple):
     """One caller's request. `operation` takes a batch of items, and gives an answer for each."""
 
     operation: Callable[[Any], Sequence[Any]]
@@ -35,11 +35,11 @@ class Worker:
         self.is_closed = False  # Then the thread ends as soon as it is idle.
         self.news: list[Call] = []  # An operation's calls for watches. They go with its answers, to wake a loop once.
         self._database = database
-        self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[DatabaseJob | None] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._is_running = False
 
-    def submit(self, job: Job | None) -> None:
+    def submit(self, job: DatabaseJob | None) -> None:
         """Queue a job. `None` only wakes the thread, to see when the leases are due."""
         with self._lock:
             self._jobs.put(job)
@@ -54,7 +54,7 @@ class Worker:
                 self._answer(batch)
                 self._renew_if_due()
 
-    def _next_jobs(self) -> list[Job] | None:
+    def _next_jobs(self) -> list[DatabaseJob] | None:
         """Wait for jobs or for the leases, and give all the jobs that have gathered. `None` ends the thread."""
         has_leases = self.leases.due < math.inf and not self.is_closed
         seconds = self.leases.due - time.monotonic() if has_leases else 0 if self.is_closed else _IDLE_SECONDS
@@ -74,7 +74,7 @@ class Worker:
             with contextlib.suppress(StoreError):  # The owner's next write reports it, and the next renewal may work.
                 self._database.renew(leases)
 
-    def _answer(self, batch: list[Job]) -> None:
+    def _answer(self, batch: list[DatabaseJob]) -> None:
         try:
             answers = batch[0].operation([job.item for job in batch])
         except StoreError as error:
@@ -90,13 +90,13 @@ class Worker:
         call_on_loops(calls)
 
 
-def _batches(jobs: list[Job]) -> Iterator[list[Job]]:
+def _batches(jobs: list[DatabaseJob]) -> Iterator[list[DatabaseJob]]:
     """Group the jobs by operation, keeping their order within each, and split a group that would be too large."""
-    groups: dict[object, list[Job]] = {}
+    groups: dict[object, list[DatabaseJob]] = {}
     for job in jobs:
         groups.setdefault(job.operation, []).append(job)
     for group in groups.values():
-        batch, filled = list[Job](), 0.0
+        batch, filled = list[DatabaseJob](), 0.0
         for job in group:
             if batch and filled + job.share > 1:
                 yield batch

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 from golato_rx.extraction.job import Extracted
 from golato_rx.flows.flow import models_in
 from golato_rx.models.model import Model, NamedModel
-from golato_rx.sqlite.file import TemporaryDatabase
+from golato_rx.sqlite.temporary import TemporaryDatabase
 from golato_rx.state.estimate import estimate_tokens
 from golato_rx.values.events import Spent
 from golato_rx.values.messages import AssistantMessage, UserMessage

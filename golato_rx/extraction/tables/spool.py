@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Self
 
 from golato_rx.extraction.tables.table import NewRows
-from golato_rx.sqlite.file import TemporaryDatabase
+from golato_rx.sqlite.temporary import TemporaryDatabase
 
 _ROWS_AT_ONCE = 256
 

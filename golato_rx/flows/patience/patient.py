@@ -14,6 +14,7 @@ from golato_rx.flows.caching.replay import REPLAYED
 from golato_rx.flows.flow import TRANSPARENT, Flow
 from golato_rx.flows.patience.health import Move, ProviderHealth, Ticket
 from golato_rx.flows.patience.throttle import Throttle
+from golato_rx.flows.retry import DEFAULT_MAX_RETRIES
 from golato_rx.models.model import Model
 from golato_rx.reactive.bridge import deferred
 from golato_rx.reactive.link import CLOCK_TICK, Link, ignore, linked
@@ -26,7 +27,6 @@ from golato_rx.values.request import Request
 from golato_rx.wires.shared.failures import is_bad_sample
 
 DEFAULT_PATIENCE = 600
-_MAX_RETRIES = 2
 _WATCHED = frozenset({AttemptStart, Allowance, AttemptDiscarded})
 
 
@@ -39,7 +39,7 @@ def patient(model: Model, patience: float | None = DEFAULT_PATIENCE, *, midstrea
 
     Build it once and share it, also between threads and loops: it learns from all its requests.
     """
-    return Patient(model, patience, midstream, _MAX_RETRIES).flow()
+    return Patient(model, patience, midstream, DEFAULT_MAX_RETRIES).flow()
 
 
 class Patient:
