@@ -6,13 +6,13 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from golato_rx.extraction.archive import Archive, Found, Question
+from golato_rx.extraction.archive import Archive, RowRequest, StoredResult
 from golato_rx.extraction.checkpoint import SeenKeys
 from golato_rx.extraction.packing.packer import Packer
 from golato_rx.extraction.plan import Plan
 from golato_rx.extraction.replay import is_finished
-from golato_rx.extraction.row import Response, Row
-from golato_rx.extraction.runner import Runner
+from golato_rx.extraction.row import Row, RowResponse
+from golato_rx.extraction.runner import JobRunner
 from golato_rx.extraction.shared_start import SharedStart
 from golato_rx.reactive.bridge import from_async
 from golato_rx.reactive.link import link_to
@@ -27,7 +27,7 @@ _REMEMBERED_FAILURES = 64
 class Answering:
     """Gives each row its result, through `on_result`. `answer` and `close` may be called on any thread."""
 
-    def __init__(self, plan: Plan, runner: Runner, on_result: Callable[[Row, Result[Any]], None]) -> None:
+    def __init__(self, plan: Plan, runner: JobRunner, on_result: Callable[[Row, Result[Any]], None]) -> None:
         self.sharing = 0  # How many rows wait for another's response.
         self._plan, self._runner, self._on_result = plan, runner, on_result
         self._archive = plan.open_archive() if plan.open_archive else None
@@ -37,7 +37,7 @@ class Answering:
         self._seen_requests = SeenKeys() if needs_keys else None
         self._lock = threading.Lock()
         self._equals: dict[str, list[Row]] = {}  # By the digest of a request that is under way.
-        self._failures: dict[str, Response] = {}  # The checkpoint has only successes.
+        self._failures: dict[str, RowResponse] = {}  # The checkpoint has only successes.
 
     def answer(self, row: Row, key_text: str, instruct: Instruct[Any]) -> None:
         row.instruct = instruct
@@ -59,7 +59,7 @@ class Answering:
                 return self._settle(row, failure)
         return self._look_up(row, self._archive, question)
 
-    def _look_up(self, row: Row, archive: Archive, question: Question, may_pack: bool = True) -> None:
+    def _look_up(self, row: Row, archive: Archive, question: RowRequest, may_pack: bool = True) -> None:
         """Replay the first stored answer that this row accepts, or else send the row."""
         parse, rule = parser(row.instruct), archive.rule
         usable = (
@@ -68,17 +68,17 @@ class Answering:
             if isinstance(result := parse(found.result), Ok)
         )
 
-        def go_on(chosen: tuple[Found, Ok[Any]] | None, may_pack: bool = False) -> None:
+        def go_on(chosen: tuple[StoredResult, Ok[Any]] | None, may_pack: bool = False) -> None:
             if chosen is None:
                 return self._send(row, may_pack)
             archive.claim(question, chosen[0])
             row.is_replayed = True
-            return self._finish(row, chosen[1], Response(chosen[0].result, {}))
+            return self._finish(row, chosen[1], RowResponse(chosen[0].result, {}))
 
         if not (rule and rule.has_checks and (candidates := list(usable))):
             return go_on(next(usable, None), may_pack)
 
-        async def first_accepted() -> tuple[Found, Ok[Any]] | None:
+        async def first_accepted() -> tuple[StoredResult, Ok[Any]] | None:
             for found, result in candidates:
                 if row.instruct and await rule.accepts(found.result, found.made_with, row.instruct):
                     return found, result
@@ -96,7 +96,7 @@ class Answering:
         else:
             self.packer.send_alone(row)
 
-    def _settle(self, row: Row, response: Response, parsed: Result[Any] | None = None) -> None:
+    def _settle(self, row: Row, response: RowResponse, parsed: Result[Any] | None = None) -> None:
         """Parse a response for a row, unless it is `parsed` already, and keep the outcome for later rows and runs."""
         result = parsed or parser(row.instruct)(response.result)
         row.has_sent = response.has_sent and not row.is_replayed
@@ -110,7 +110,7 @@ class Answering:
                         del self._failures[next(iter(self._failures))]
         self._finish(row, result, response)
 
-    def _finish(self, row: Row, result: Result[Any], response: Response) -> None:
+    def _finish(self, row: Row, result: Result[Any], response: RowResponse) -> None:
         """Give a row its result, and then the rows that waited for its response theirs."""
         equals: list[Row] = []
         if row.is_first_of_equals and row.question:

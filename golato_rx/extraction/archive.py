@@ -20,7 +20,7 @@ from golato_rx.values.storage import dump_messages, load_messages
 from golato_rx.values.usage import Usage, total
 
 
-class Question(NamedTuple):
+class RowRequest(NamedTuple):
     """One row's request. `key` is the row's, as JSON, or empty. `earlier` are the messages before its prompt."""
 
     digest: str
@@ -30,7 +30,7 @@ class Question(NamedTuple):
     earlier: tuple[Message, ...]
 
 
-class Found(NamedTuple):
+class StoredResult(NamedTuple):
     """A stored result that is not yet parsed. `old_digest` is set for one of version 1."""
 
     result: Ok[AssistantMessage]
@@ -51,13 +51,13 @@ class Archive:
         decisions = sorted((call, repr(decision)) for call, decision in (params.get("approvals") or {}).items())
         self._job = digest([request_identity(shared), version, len(params.get("stages") or ()), decisions])
 
-    def question(self, key: str, instruct: Instruct[Any]) -> Question:
+    def question(self, key: str, instruct: Instruct[Any]) -> RowRequest:
         output, prompt, earlier = instruct.output, instruct.render(), instruct.after_examples(self._earlier)
         schema = output_for(output).derived("digest", lambda each: digest(each.schema))
         asked = messages_identity([*earlier[: 2 * len(instruct.examples)], prompt])
-        return Question(digest([self._job, output is str, schema, asked]), key, prompt, output, earlier)
+        return RowRequest(digest([self._job, output is str, schema, asked]), key, prompt, output, earlier)
 
-    def find(self, question: Question, of_any_key: bool) -> Iterator[Found]:
+    def find(self, question: RowRequest, of_any_key: bool) -> Iterator[StoredResult]:
         """Yield the results that this job could have produced, if they pass its checks."""
         rule, old = self.rule, self._version_1
         for stored in self._checkpoint.find(question.digest, None if of_any_key else question.key):
@@ -69,25 +69,25 @@ class Archive:
                 for stored in self._checkpoint.find_version_1(old_digest, question.key):
                     result = self._load(question, stored).result
                     if is_finished(result) and (needs := old.made_with(result)) and rule.allows(result, needs):
-                        yield Found(result, needs, old_digest)
+                        yield StoredResult(result, needs, old_digest)
 
-    def claim(self, question: Question, found: Found) -> None:
+    def claim(self, question: RowRequest, found: StoredResult) -> None:
         """Store a result of version 1 that is being replayed in today's form."""
         if found.old_digest is not None:
             self._add(question, found.result, found.made_with)
             self._checkpoint.remove_version_1(found.old_digest, question.key)
 
-    def keep(self, question: Question, result: Ok[Any], attempts: Mapping[str, ModelInfo], pack: int) -> None:
+    def keep(self, question: RowRequest, result: Ok[Any], attempts: Mapping[str, ModelInfo], pack: int) -> None:
         self._add(question, result, self.rule.made_with(result, attempts, pack) if self.rule else {})
 
-    def _add(self, question: Question, result: Ok[Any], made_with: Json) -> None:
+    def _add(self, question: RowRequest, result: Ok[Any], made_with: Json) -> None:
         usage = {model: _counts(each) for model, each in result.usage_by_model.items()}
         stored = Stored(
             dump_messages(result.messages[1:]), dumps(usage).decode(), result.stopped, dumps(made_with).decode()
         )
         self._checkpoint.add(question.digest, question.key, stored)
 
-    def _load(self, question: Question, stored: Stored) -> Found:
+    def _load(self, question: RowRequest, stored: Stored) -> StoredResult:
         try:
             messages = (question.prompt, *load_messages(stored.messages))
             by_model = {model: Usage(*counts) for model, counts in loads(stored.usage).items()}
@@ -104,7 +104,7 @@ class Archive:
             usage_by_model=by_model,
             stopped=stored.stopped,
         )
-        return Found(result, made_with)
+        return StoredResult(result, made_with)
 
 
 def _counts(usage: Usage) -> list[object]:

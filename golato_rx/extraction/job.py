@@ -16,7 +16,7 @@ from golato_rx.extraction.checkpoint import SeenKeys
 from golato_rx.extraction.plan import Plan
 from golato_rx.extraction.progress import ProgressBar
 from golato_rx.extraction.row import Row
-from golato_rx.extraction.runner import Runner
+from golato_rx.extraction.runner import JobRunner
 from golato_rx.extraction.tally import JobTally
 from golato_rx.reactive.bridge import from_async
 from golato_rx.reactive.link import ignore, link_to
@@ -74,7 +74,7 @@ class Job(Inbox[Extracted[Any, Any]]):
         self._first_position = plan.patience.give_up.last_success + 1  # The rule may have counted an earlier block.
         self._rows = None if isinstance(plan.rows, AsyncIterable) else iter(plan.rows)
         self._window = plan.concurrency * (plan.pack.size if plan.pack else 1)
-        self._runner = Runner(loop, tally, self._cut_short)
+        self._runner = JobRunner(loop, tally, self._cut_short)
         self._answering = Answering(plan, self._runner, self._finish)
         self._packer = self._answering.packer
         self._seen = None if plan.key is None else SeenKeys()

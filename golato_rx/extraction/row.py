@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from golato_rx.extraction.archive import Question
+from golato_rx.extraction.archive import RowRequest
 from golato_rx.structured.instruct import Instruct
 from golato_rx.values.model_info import ModelInfo
 from golato_rx.values.quick_init import quick_init
@@ -18,7 +18,7 @@ class Row:
     key: object
     data: Any
     instruct: Instruct[Any] | None = None
-    question: Question | None = None
+    question: RowRequest | None = None
     is_first_of_equals: bool = False  # Rows with an equal request wait for its response.
     is_replayed: bool = False
     has_sent: bool = False
@@ -26,7 +26,7 @@ class Row:
 
 @quick_init
 @dataclass(frozen=True, slots=True)
-class Response:
+class RowResponse:
     """A run's result, which each row parses with its own context. `attempts` has the model of each message's id."""
 
     result: Result[Any]

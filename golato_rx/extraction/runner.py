@@ -7,7 +7,7 @@ from typing import Any
 
 from reactivex import Observable
 
-from golato_rx.extraction.row import Response
+from golato_rx.extraction.row import RowResponse
 from golato_rx.extraction.tally import JobTally
 from golato_rx.flows.caching.replay import REPLAYED
 from golato_rx.reactive.cleanup import dispose_and_collect
@@ -21,7 +21,7 @@ from golato_rx.values.model_info import ModelInfo
 from golato_rx.values.results import Err, Result
 
 
-class Runner:
+class JobRunner:
     """Runs a job's work on `loop`, whichever thread asks. `on_error` hears of whatever ends the job."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop, tally: JobTally, on_error: Callable[[Exception], None]) -> None:
@@ -31,7 +31,7 @@ class Runner:
         self._running: dict[Link[Any, Any], None] = {}
         self._is_closed = False
 
-    def send(self, events: Observable[Event], on_response: Callable[[Response], None]) -> None:
+    def send(self, events: Observable[Event], on_response: Callable[[RowResponse], None]) -> None:
         """Follow one run to its end, and count what it spent."""
         run = _Run(events)
         self.run(run, functools.partial(self._take_result, run, on_response))
@@ -47,13 +47,13 @@ class Runner:
         call_on(self.loop, attach)
 
     def _take_result(
-        self, run: "_Run", on_response: Callable[[Response], None], result: Result[AssistantMessage]
+        self, run: "_Run", on_response: Callable[[RowResponse], None], result: Result[AssistantMessage]
     ) -> None:
         self._running.pop(run, None)
         self._tally.add_all(result.spent)
         if isinstance(result, Err) and GiveUpRule.ends_at_once(result.error):
             return self._on_error(result.error)
-        return on_response(Response(result, run.attempts, has_sent=run.state.step > 0))
+        return on_response(RowResponse(result, run.attempts, has_sent=run.state.step > 0))
 
     def _ended(self, link: Link[Any, Any], error: Exception | None) -> None:
         if error is None:

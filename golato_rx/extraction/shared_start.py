@@ -11,6 +11,7 @@ import functools
 import math
 from collections.abc import Mapping, Sized
 from dataclasses import replace
+from enum import Enum, auto
 from typing import Any
 
 from reactivex import Observable
@@ -18,7 +19,7 @@ from reactivex import Observable
 from golato_rx.extraction.plan import Plan
 from golato_rx.flows.batches.batched import Batched
 from golato_rx.flows.caching.replay import REPLAYED
-from golato_rx.flows.flow import Flow, models_in
+from golato_rx.flows.flow import flows_in, models_in
 from golato_rx.models.model import Model, NamedModel
 from golato_rx.reactive.link import Link, linked
 from golato_rx.services.wire_model import WireModel
@@ -36,6 +37,14 @@ _END_LENGTH = 24  # By so many characters the end of a shared start is found in 
 _NOT_FROM_THE_RESPONSE = (AttemptStart, Allowance, Spent, Nested)
 
 
+class _SecondRequest(Enum):
+    """Whether a second row's request will read what the first has cached."""
+
+    NOT_EXPECTED = auto()  # The first goes at once, with no mark.
+    EXPECTED = auto()  # The first waits a moment for it.
+    CERTAIN = auto()
+
+
 class SharedStart:
     """Gives each row of one job its model. `model_for` may be called on any thread, and the rest runs on the loop."""
 
@@ -48,14 +57,17 @@ class SharedStart:
         marking = [each.target.profile for each in wired if _places_marks(each, options)]
         has_function = not all(isinstance(each, NamedModel) for each in leaves)  # It may call any model.
         self._needs_hints = bool(marking) or has_function or any(each.wire.name == "bedrock" for each in wired)
-        sizes = [] if _is_batched(self._model) else [each.min_cached_tokens for each in marking]
+        is_batched = any(isinstance(each, Batched) for each in flows_in(self._model))
+        sizes = [] if is_batched else [each.min_cached_tokens for each in marking]
         self._least_tokens = min(sizes, default=math.inf)  # Rows wait for no shorter start, and never in a batch.
         self._longest_wait = min(_LONGEST_WAIT, (plan.params.get("deadline") or _LONGEST_WAIT * 4) / 4)
         per_request = plan.pack.size if plan.pack else 1
         request_count = math.ceil(len(plan.rows) / per_request) if isinstance(plan.rows, Sized) else None
-        # With one row at a time, a second request cannot show itself before the first has gone.
-        self._has_second = plan.concurrency == 1 and (request_count or 0) > 1
-        self._expects_second = bool(marking) and plan.concurrency > 1 and request_count != 1
+        self._second = _SecondRequest.NOT_EXPECTED
+        if plan.concurrency == 1 and (request_count or 0) > 1:  # It cannot show itself before the first has gone.
+            self._second = _SecondRequest.CERTAIN
+        elif marking and plan.concurrency > 1 and request_count != 1:
+            self._second = _SecondRequest.EXPECTED
         self._first_rows: list[tuple[Request, str]] = []  # Two rows' first requests, each with its text before slots.
         self._waiting: list[_HeldRequest] = []
         self._leader: _HeldRequest | None = None
@@ -75,7 +87,8 @@ class SharedStart:
         rows, text = self._first_rows, _as_edited(text, request)
         if len(rows) < 2 and not (rows and _is_same_row(request, rows[0][0])):
             rows.append((request, text))
-            self._has_second |= len(rows) == 2
+            if len(rows) == 2:
+                self._second = _SecondRequest.CERTAIN
         return self.send(request, text) if self._is_open else linked(_HeldRequest, self, request, text)
 
     def send(self, request: Request, text: str) -> Observable[StepEvent]:
@@ -91,20 +104,21 @@ class SharedStart:
         same = 0
         while same < min(earlier, len(request.messages) - 1) and request.messages[same] == first.messages[same]:
             same += 1
-        return JobHint(same, text if same == earlier and text == first_text else "", self._has_second)
+        shared_text = text if same == earlier and text == first_text else ""
+        return JobHint(same, shared_text, self._second is _SecondRequest.CERTAIN)
 
     def hold(self, held: _HeldRequest) -> None:
         self._waiting.append(held)
-        if self._has_second:
+        if self._second is _SecondRequest.CERTAIN:
             self._choose_leader()
-        elif self._expects_second:
+        elif self._second is _SecondRequest.EXPECTED:
             held.after(_SECONDS_FOR_A_SECOND_REQUEST, self._give_up_on_second)
         else:
             self._release_all()
 
     def _give_up_on_second(self) -> None:
-        self._expects_second = False
-        if not self._has_second:
+        if self._second is not _SecondRequest.CERTAIN:
+            self._second = _SecondRequest.NOT_EXPECTED
             self._release_all()
 
     def _choose_leader(self) -> None:
@@ -194,7 +208,3 @@ def _as_edited(text: str, request: Request) -> str:
 def _places_marks(model: WireModel, options: Options) -> bool:
     wanted = options.over(model.info.options).cache
     return bool(model.target.profile.cache_seconds) if wanted is None else wanted
-
-
-def _is_batched(model: Model) -> bool:
-    return isinstance(model, Batched) or (isinstance(model, Flow) and any(map(_is_batched, model.models)))

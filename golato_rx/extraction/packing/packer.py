@@ -13,8 +13,8 @@ from golato_rx.extraction.packing.answers import RowAnswer, answers_in, row_mess
 from golato_rx.extraction.packing.prompt import PackPrompt
 from golato_rx.extraction.packing.shares import shares_of
 from golato_rx.extraction.plan import Plan
-from golato_rx.extraction.row import Response, Row
-from golato_rx.extraction.runner import Runner
+from golato_rx.extraction.row import Row, RowResponse
+from golato_rx.extraction.runner import JobRunner
 from golato_rx.extraction.shared_start import SharedStart
 from golato_rx.reactive.listeners import log
 from golato_rx.reactive.loops import call_soon
@@ -33,8 +33,8 @@ from golato_rx.values.tally import spending_of
 _SECONDS_FOR_MORE_ROWS = 0.1
 _FAILED_PACKS_TO_WARN = 3
 
-Settle = Callable[[Row, Response, Result[Any] | None], None]  # The last is the parsed result, if there is one yet.
-_Request = tuple[Observable[Event], Callable[[Response], None]]
+Settle = Callable[[Row, RowResponse, Result[Any] | None], None]  # The last is the parsed result, if there is one yet.
+_Request = tuple[Observable[Event], Callable[[RowResponse], None]]
 
 
 class Packer:
@@ -43,7 +43,7 @@ class Packer:
     The open pack goes when it is full, or at `flush`. `settle` gets each row's own response.
     """
 
-    def __init__(self, plan: Plan, prompt: PackPrompt, runner: Runner, models: SharedStart, settle: Settle) -> None:
+    def __init__(self, plan: Plan, prompt: PackPrompt, runner: JobRunner, models: SharedStart, settle: Settle) -> None:
         assert isinstance(plan.instruct, Instruct)
         self._plan, self._prompt, self._runner, self._models, self._settle = plan, prompt, runner, models, settle
         self._output = output_for(plan.instruct.output)
@@ -97,7 +97,7 @@ class Packer:
     def send_alone(self, row: Row, spent: tuple[Spent, ...] = ()) -> None:
         """Send a row as a job with no `pack` would. `spent` is its share of a pack that did not answer it."""
 
-        def on_response(response: Response) -> None:
+        def on_response(response: RowResponse) -> None:
             if spent:
                 response = replace(
                     response, result=replace(response.result, **spending_of(spent + response.result.spent))
@@ -106,7 +106,7 @@ class Packer:
 
         self._queue(pipeline(self._models.model_for(row.instruct), row.instruct, self._plan.params), on_response)
 
-    def _divide(self, rows: list[tuple[Row, UserMessage]], lines: list[str], pack: Response) -> None:
+    def _divide(self, rows: list[tuple[Row, UserMessage]], lines: list[str], pack: RowResponse) -> None:
         answers = answers_in(pack.result, len(rows))
         self._count_pack(pack.result, is_answered=answers is not None)
         common = self._prompt.common_length // len(rows)
@@ -118,7 +118,7 @@ class Packer:
                 self.send_alone(row, shares[at])
                 continue
             attempts = {result.final.id: pack.attempts[final.id]} if final.id in pack.attempts else {}
-            self._settle(row, Response(result, attempts, pack=self._prompt.size), result)
+            self._settle(row, RowResponse(result, attempts, pack=self._prompt.size), result)
 
     def _count_pack(self, result: Result[Any], is_answered: bool) -> None:
         """Warn once if most packs fail. Their rows are still answered, alone, so nothing else would show it."""
@@ -147,7 +147,7 @@ class Packer:
             return None
         return Ok(value, final=final, messages=(alone, final), history=(*self._earlier, alone, final), **spending)
 
-    def _queue(self, events: Observable[Event], on_response: Callable[[Response], None]) -> None:
+    def _queue(self, events: Observable[Event], on_response: Callable[[RowResponse], None]) -> None:
         self._queued.append((events, on_response))
         call_soon(self._runner.loop, self._send_queued)
 
@@ -157,7 +157,7 @@ class Packer:
             events, on_response = self._queued.popleft()
             self._runner.send(events, functools.partial(self._ended, on_response))
 
-    def _ended(self, on_response: Callable[[Response], None], response: Response) -> None:
+    def _ended(self, on_response: Callable[[RowResponse], None], response: RowResponse) -> None:
         self._in_flight -= 1
         call_soon(self._runner.loop, self._send_queued)
         on_response(response)

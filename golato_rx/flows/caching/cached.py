@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Awaitable, Sequence
 from typing import Any, Protocol
 
@@ -23,6 +22,7 @@ from golato_rx.values.jsontext import Json, digest
 from golato_rx.values.lru import LruCache
 from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.request import Request
+from golato_rx.values.verdicts import after_verdict
 
 _REMEMBERED = 4_096
 
@@ -125,11 +125,7 @@ class Cached:
                 return rx.create(lambda observer, _: replay(kept, request, observer))
             return flow(functools.partial(self._judged, key, kept, makers[1:]))(request)
 
-        async def response_later(refusal: Awaitable[str | None]) -> Observable[StepEvent]:
-            return response_after(await refusal)
-
-        refusal = makers[0].refusal(kept.message, request)
-        return response_later(refusal) if inspect.isawaitable(refusal) else response_after(refusal)
+        return after_verdict(makers[0].refusal(kept.message, request), response_after)
 
 
 def _may_have_made(model: Model, message: AssistantMessage) -> bool:

@@ -120,7 +120,7 @@ def decisions_in(parts: list[Json]) -> list[PostedDecision]:
     calls: dict[str, PostedDecision] = {}
     for step in _steps(parts):
         shown = [ui for ui in step if ui["type"] in ("text", "reasoning") or "toolCallId" in ui]
-        if not all(_is_inner(ui) or ui.get("toolCallId") in list(calls) for ui in shown):
+        if not all(_is_inner(ui) or (isinstance(id := ui.get("toolCallId"), str) and id in calls) for ui in shown):
             calls = {}
         for ui in shown:
             if (answer := _answer(ui)) is not None:

@@ -86,7 +86,9 @@ def _follows_long_pauses(messages: Sequence[Message], life: float) -> bool:
         if isinstance(message, UserMessage):
             begins_turn = True
         elif isinstance(message, AssistantMessage):
-            if message.time is None or (later - message.time <= life if begins_turn else not pauses):
+            if message.time is None or not (begins_turn or pauses):  # The second is a later step of this turn.
+                return False
+            if begins_turn and later - message.time <= life:
                 return False
             pauses += begins_turn
             if pauses == 2:
