@@ -90,6 +90,15 @@ def test_an_excel_table_is_widened_also_over_a_gap_and_its_totals_are_no_row(enr
     assert (sorted(echo.asked), sheet["E4"].value) == (["a", "b"], None)
 
 
+@pytest.mark.parametrize(("target", "keywords"), [("out.csv", {}), ("out.xlsx", {"sample": 5})])
+def test_totals_are_no_row_of_a_new_file_either(echo, tmp_path, target, keywords):
+    book = workbook(A=[*ROWS, ["Total", 3]])
+    book["A"].add_table(Table(displayName="Fees", ref="A1:B4", totalsRowCount=1))
+    book.save(source := tmp_path / "in.xlsx")
+    summary = gx.enrich_file(echo.model, gx.Instruct("{{review}}"), source, tmp_path / target, **keywords)
+    assert (sorted(echo.asked), summary.rows, summary.notes) == (["a", "b"], 2, ("Total 3",))
+
+
 def test_an_excel_table_cannot_have_one_name_in_two_cases(enriched, echo):
     book = workbook(A=[["review", "Answer"], ["a", "b"]])
     book["A"].add_table(Table(displayName="Fees", ref="A1:B2"))

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from golato_rx.extraction.tables.files import grid
 from golato_rx.extraction.tables.files.grid import GridRow
+from golato_rx.extraction.tables.files.text import as_text
 from golato_rx.extraction.tables.names import Wanted
 from golato_rx.extraction.tables.table import Table
 from golato_rx.extraction.tables.workbook.book import KIND, Book, SheetEntry
@@ -79,7 +80,7 @@ def read_xlsx(path: Path, wanted: Wanted, sheet: str | int | None, keeps_workboo
         grid.check_titles(header, sample, "row")
         scan = SheetScan(book, entry)
         stored = _StoredRows(scan.rows())
-        tables = _excel_tables(book, entry) if keeps_workbook else []
+        tables = _excel_tables(book, entry)
     # A workbook that is kept loses no formula, so only the prompt's own columns need results.
     needed = (
         [place + 1 for place in wanted.places_in(header.cells).values()] if keeps_workbook and wanted.slots else None
@@ -106,9 +107,11 @@ def read_xlsx(path: Path, wanted: Wanted, sheet: str | int | None, keeps_workboo
             yield row
 
     table = grid.TableBody(header, lines, "row").table(noting_numbers)
-    return replace(
-        table, layout=SheetLayout(path, scan, book.epoch, tables, header, numbers) if keeps_workbook else None
-    )
+    if keeps_workbook:
+        return replace(table, layout=SheetLayout(path, scan, book.epoch, tables, header, numbers))
+    left_out = [cells for number, cells in stored if number in totals] if totals else []
+    notes = [" ".join(filter(None, map(as_text, cells))) for cells in left_out]
+    return replace(table, notes=(*notes, *table.notes))
 
 
 def _find_sheet(book: Book, wanted: Wanted, chosen: str | int | None) -> tuple[SheetEntry, GridRow, list[GridRow]]:
