@@ -166,6 +166,7 @@ def text() -> str:
         "\n".join(["| Name | Use it to |", "|---|---|", *first_names]),
         f"**For users:** {contents(FOR_USERS)}",
         f"**For those who extend the library:** {contents([*FOR_EXTENDERS, 'gx.wire'])}",
+        "[Details](details.md) has the corner cases that the guides leave out.",
         "This page is built from the docstrings by `python docs/build_reference.py`.",
     ]
     for title, names in found.items():
