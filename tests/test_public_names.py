@@ -29,7 +29,7 @@ HELPERS = [
     *["formats.document", "formats.office", "formats.text"],
     *["values.checks", "values.extras", "values.jsontext", "values.plain", "values.short_repr", "values.price"],
     *["values.tally", "values.lru", "values.verdicts", "values.forks", "structured.source"],
-    *["values.call_ids", "values.give_up"],
+    *["values.call_ids", "values.give_up", "values.response_error"],
     *["sqlite.file", "sqlite.file_lock", "sqlite.format", "sqlite.temporary"],
     *["flows.members", "flows.versions"],
     "runs.tracing",  # It finds the current span, which a user would ask OpenTelemetry for.

@@ -13,6 +13,7 @@ from golato_rx.values.errors import Aborted, GolatoError, ModelError, ParseError
 from golato_rx.values.events import AttemptDiscarded, Failed, StepEvent, StepStart
 from golato_rx.values.quick_init import quick_init
 from golato_rx.values.request import Request
+from golato_rx.values.response_error import note_response_error
 from golato_rx.wires.shared.failures import is_bad_sample
 
 
@@ -139,6 +140,7 @@ class _Attempts(Link[StepEvent, StepEvent]):
     def _fail_with(self, attempt: Attempt, failed: Failed) -> None:
         if not attempt.is_shown:
             self._show(attempt)
+        note_response_error(failed.error)
         self.emit(failed)
         self.fail(failed.error)
 

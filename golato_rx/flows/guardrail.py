@@ -22,6 +22,7 @@ from golato_rx.values.checks import check_callable, check_model
 from golato_rx.values.errors import GolatoError, OptionsError, ValidationFailed
 from golato_rx.values.messages import UserMessage
 from golato_rx.values.request import Request
+from golato_rx.values.response_error import note_response_error
 from golato_rx.values.verdicts import first_refusal, withheld
 
 _Check = Callable[[Request], object]
@@ -129,5 +130,6 @@ class _GuardedResponse:
             for start in [each for each in self._held or () if isinstance(each, ev.StepStart)]:
                 self._give(start)
             ended = self._state.failed.message if self._state.failed else self._state.final
+            note_response_error(error)
             self._give(withheld(ev.Failed(error, ended or self._state.failure(error).message)))
         self._give(error)

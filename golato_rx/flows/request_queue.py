@@ -20,6 +20,7 @@ from golato_rx.values.errors import GolatoError
 from golato_rx.values.events import PART_EVENTS, Failed, StepEvent
 from golato_rx.values.forks import watch_forks
 from golato_rx.values.request import Request
+from golato_rx.values.response_error import note_response_error
 
 _CLOCK_TICK = 1e-6  # Virtual time is kept in whole microseconds.
 _NO_TIMER = Disposable()
@@ -169,6 +170,7 @@ class _QueuedRequest:
             _enclosing.reset(token)
 
     def _refuse(self, error: GolatoError) -> None:
+        note_response_error(error)
         self._observer.on_next(Failed(error))
         self._fail(error)
 

@@ -15,6 +15,7 @@ from golato_rx.values.errors import ValidationFailed
 from golato_rx.values.events import AttemptDiscarded, Failed, StepEvent
 from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.request import Request
+from golato_rx.values.response_error import note_response_error
 from golato_rx.values.verdicts import is_refusal, refusal_in, withheld
 
 
@@ -97,6 +98,7 @@ class _Validating(Link[object, StepEvent]):
     def _give_up(self, failed: Failed) -> None:
         if self._attempt.start is not None:
             self.emit(self._attempt.start)
+        note_response_error(failed.error)
         self.emit(withheld(failed))
         self.fail(failed.error)
 

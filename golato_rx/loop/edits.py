@@ -8,6 +8,7 @@ from golato_rx.state.batch import Batch
 from golato_rx.values import events as ev
 from golato_rx.values.errors import OptionsError
 from golato_rx.values.messages import AssistantMessage, ToolCall
+from golato_rx.values.response_error import with_error
 
 _CALLS_TAKEN = (
     "a stage changed, dropped or repeated tool calls after run_tools had taken them: edit the message of StepComplete "
@@ -61,6 +62,8 @@ class Edits:
             self._failure_shown = event
             if response is not None and response.text.has_edits:
                 return replace(event, message=None)  # The loop makes it of what was shown.
+            if self._failure_given is not None and event.error is not self._failure_given.error:
+                return with_error(event, event.error)
         elif self._batch is not None:
             if type(event) is ev.ToolResultsStart and self._calls_shown not in (None, event.calls):
                 raise OptionsError(_CALLS_TAKEN)

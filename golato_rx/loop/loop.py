@@ -130,7 +130,7 @@ class Loop(Guard[ev.Event]):
 
         def from_model(event: Any) -> None:
             if type(event) in ev.DELTA_EVENTS:
-                check.deltas.append(event.delta)
+                check.deltas[type(event)].append(event.delta)
                 if are_stages_built_in:  # The one shortcut: the built-in stages have no use for deltas.
                     return self.on_next(event)
             elif type(event) is ev.Nested and are_stages_built_in:  # Nor have they for inner runs.

@@ -1,14 +1,29 @@
 """Finding edits of a response's part events that its message lacks, and that the run would therefore lose."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
+from golato_rx.state.as_written import AsWritten
 from golato_rx.values import events as ev
-from golato_rx.values.messages import AssistantMessage, Text, Thinking
+from golato_rx.values.messages import AssistantMessage, Text, Thinking, ToolCall
+
+Deltas = Mapping[type, list[str]]  # The texts of a response's deltas, by their class.
+
+_SPELLED_BY: dict[type, tuple[type, str]] = {
+    ev.TextDelta: (Text, "text"),
+    ev.ThinkingRawDelta: (Thinking, "raw"),
+    ev.ThinkingSummaryDelta: (Thinking, "summary"),
+    ev.ToolArgsDelta: (ToolCall, "raw_arguments"),
+}
 
 # What each kind of part event tells of, and how to read that from a message.
 _SUBJECTS: list[tuple[str, Callable[[AssistantMessage], object], tuple[type, ...]]] = [
-    ("text", lambda message: [part.text for part in message.parts if isinstance(part, Text)], (ev.TextEnd,)),
+    (
+        "text",
+        lambda message: [part.text for part in message.parts if isinstance(part, Text)],
+        (ev.TextDelta, ev.TextEnd),
+    ),
     (
         "thinking",
         lambda message: [part for part in message.parts if isinstance(part, Thinking)],
@@ -50,24 +65,63 @@ def _is_edit(kind: type, all_given: Sequence[Any], all_shown: Sequence[Any]) -> 
     return not all(each in remaining for each in shown)
 
 
-def are_deltas_of(deltas: Sequence[str], events: Sequence[ev.Event]) -> bool:
-    """Whether `deltas` are all, or some, of the pieces of what the end events among `events` say."""
-    whole, shown = "".join(map(_said_by, events)), "".join(deltas)
-    if shown == whole or len(shown) > len(whole):
-        return shown == whole
-    at = 0
-    for delta in deltas:
-        found = whole.find(delta, at)
-        found = whole.find(delta) if found < 0 else found  # Those of several calls may take turns.
-        if found < 0 or not delta:
-            return False
-        at = found + len(delta)
+def lost_delta_edit(written: AsWritten, shown: Deltas, message: AssistantMessage) -> str | None:
+    """Name what was edited on the way from a `Reply`'s deltas to the `shown` ones, and not in the message."""
+    for kind, deltas in shown.items():
+        if deltas == (given := written.deltas.get(kind, [])):
+            continue
+        subject, read = next((subject, read) for subject, read, kinds in _SUBJECTS if kind in kinds)
+        is_regrouped = "".join(deltas) in ("".join(given), _spelled(kind, message))
+        if read(message) == read(written.message) and not is_regrouped and not _are_pieces(deltas, given, whole=True):
+            return subject
+    return None
+
+
+def contradiction(events: Sequence[ev.Event], deltas: Deltas, message: AssistantMessage) -> str | None:
+    """Name an event that says what the message does not. This is for a response whose original events are unknown."""
+    for kind, pieces in deltas.items():
+        # Arguments can be spelled in many ways, so only their end event is compared.
+        if kind is not ev.ToolArgsDelta and not _are_pieces(pieces, [_spelled(kind, message)], whole=False):
+            return kind.__name__
+    return next((type(each).__name__ for each in events if not _is_in(each, message)), None)
+
+
+def _is_in(event: ev.Event, message: AssistantMessage) -> bool:
+    match event:
+        case ev.TextEnd():
+            return event.final in _spelled(ev.TextDelta, message)
+        case ev.ThinkingEnd():
+            texts = (event.raw, ev.ThinkingRawDelta), (event.summary, ev.ThinkingSummaryDelta)
+            return all((text or "") in _spelled(kind, message) for text, kind in texts)
+        case ev.ToolRequest():
+            return any(each.name == event.name for each in message.tool_calls)
+        case ev.ToolCallEnd(call=call):
+            return any((each.name, each.arguments) == (call.name, call.arguments) for each in message.tool_calls)
+        case ev.TextCitation():
+            return event.citation in message.citations
+        case ev.Citations():
+            return all(each in message.citations for each in event.citations)
+        case ev.ProviderToolInput():
+            return any(each.input == event.input for each in message.provider_tool_calls)
+        case ev.ProviderToolComplete() | ev.ProviderToolError():
+            return any(each.output == event.output for each in message.provider_tool_calls)
     return True
 
 
-def _said_by(event: ev.Event) -> str:
-    if type(event) is ev.TextEnd:
-        return event.final
-    if type(event) is ev.ThinkingEnd:
-        return (event.raw or "") + (event.summary or "")
-    return event.call.raw_arguments if type(event) is ev.ToolCallEnd else ""
+def _spelled(kind: type, message: AssistantMessage) -> str:
+    """Give all that the deltas of one class would spell for this message."""
+    part_class, field = _SPELLED_BY[kind]
+    return "".join(getattr(part, field) or "" for part in message.parts if isinstance(part, part_class))
+
+
+def _are_pieces(deltas: Sequence[str], given: Sequence[str], whole: bool) -> bool:
+    """Whether `deltas` stand in the `given` text in their order. With `whole`, each is one given piece or several."""
+    text, edges, at = "".join(given), {0, *accumulate(map(len, given))}, 0
+    for delta in deltas:
+        at = text.find(delta, at)
+        while whole and at >= 0 and not (delta and at in edges and at + len(delta) in edges):
+            at = text.find(delta, at + 1)
+        if at < 0:
+            return False
+        at += len(delta)
+    return True

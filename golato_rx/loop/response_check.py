@@ -1,10 +1,11 @@
 """The check of one response's events, on their way from the model to the stages."""
 
+from collections import defaultdict
 from dataclasses import replace
 from typing import TypeVar
 
 from golato_rx.loop import grammar
-from golato_rx.loop.part_edits import are_deltas_of, lost_edit
+from golato_rx.loop.part_edits import contradiction, lost_delta_edit, lost_edit
 from golato_rx.loop.requests import Requests
 from golato_rx.state.as_written import AsWritten
 from golato_rx.tools.calls import tool_named
@@ -40,7 +41,7 @@ class ResponseCheck:
         self._is_hand_written = True
         self._start: StepStart | None = None
         self._part_events: list[Event] = []  # Those of the response so far, but for its deltas.
-        self.deltas: list[str] = []
+        self.deltas: defaultdict[type, list[str]] = defaultdict(list)
         self.as_written: dict[str, AsWritten] = {}  # Each `Reply` below adds its response.
 
     def checked(self, event: Event) -> Event:
@@ -55,20 +56,26 @@ class ResponseCheck:
         elif type(event) is StepStart:
             self._start, self._is_hand_written = event, event.id not in self._announced
         elif type(event) is AttemptDiscarded or type(event) is Failed:
-            self._start, self._part_events, self.deltas = None, [], []
+            self._start, self._part_events, self.deltas = None, [], defaultdict(list)
         elif type(event) is StepComplete:
             self._refuse_lost_edits(event.message)
         return _with_calls_marked(event, self._request) if self._is_hand_written else event
 
     def _refuse_lost_edits(self, message: AssistantMessage) -> None:
-        """Refuse a flow that edited the events of a `Reply`, and left its message as it was."""
+        """Refuse a flow that edited a response's events, and left its message as it was."""
         written = self.as_written.get(message.id)
         self.as_written.clear()  # Tasks that outlive the step may still have it in their context.
-        if written is None or not (self._part_events or self.deltas):  # With no part events, it just does not stream.
+        if not (self._part_events or self.deltas):  # With no part events, it just does not stream.
+            return
+        if written is None:
+            if self._is_hand_written and (name := contradiction(self._part_events, self.deltas, message)):
+                raise OptionsError(
+                    f"a response's {name} says what its message does not, and the run goes by the message: a "
+                    "hand-written model, and a flow that edits one, must keep the two alike. For text, use gx.map_text"
+                )
             return
         subject = lost_edit(written.events, self._part_events, written.message, message)
-        if subject is None and message.parts == written.message.parts and not written.is_corrected:
-            subject = None if are_deltas_of(self.deltas, written.events) else "deltas"
+        subject = subject or lost_delta_edit(written, self.deltas, message)
         start = self._start
         if start and (start.id != message.id or start.model not in (message.model, written.message.model)):
             subject = "StepStart"

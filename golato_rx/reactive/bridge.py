@@ -21,6 +21,7 @@ from golato_rx.reactive.loops import call_on, call_soon, home_loop, running_loop
 from golato_rx.values.checks import check_callable, require
 from golato_rx.values.errors import Aborted, OptionsError, ParseError, ToolError
 from golato_rx.values.events import Failed
+from golato_rx.values.response_error import note_response_error
 
 T = TypeVar("T")
 Emit = Callable[[T], None]
@@ -104,6 +105,7 @@ class _Later(Link[Any, Any]):
     def on_error(self, error: Exception) -> None:
         """An inner run's error that the function let out, as by `unwrap`, is a failure of this response and no bug."""
         if isinstance(error, ParseError | ToolError) and not isinstance(self._made, Observable):
+            note_response_error(error)
             self.emit(Failed(error))
         self.fail(error)
 

@@ -9,11 +9,11 @@ from golato_rx.values.messages import AssistantMessage
 
 @dataclass(slots=True)
 class AsWritten:
-    """One whole response. `events` leaves out the deltas, which spell its parts unless it `is_corrected`."""
+    """One whole response. `events` leaves out the deltas, whose texts are in `deltas`, by their class."""
 
     message: AssistantMessage
     events: list[PartEvent]
-    is_corrected: bool
+    deltas: dict[type, list[str]]
 
 
 # The loop sets this for each request that it sends, and a `Reply` adds its response under the message's id.

@@ -13,6 +13,7 @@ from golato_rx.reactive.loops import wait_for_tasks
 from golato_rx.state.run_state import RunState
 from golato_rx.values.errors import Aborted, GolatoError, ModelError, StreamClosedBeforeTerminal
 from golato_rx.values.events import AttemptDiscarded, Event, Failed, Nested, RunStart, Spent, ToolExecDelta
+from golato_rx.values.response_error import is_edited, note_response_error, with_error
 
 Out = TypeVar("Out")
 
@@ -64,8 +65,12 @@ class Guard(Link[Event, Out]):
 
     def on_error(self, error: Exception) -> None:
         failure = self._failure
-        if failure is not None and failure.error is not error and isinstance(error, ModelError | Aborted):
-            self._failure = Failed(error, failure.message)  # A `catch` has put one error in another's place.
+        if failure is not None and failure.error is not error:
+            if is_edited(failure, error):
+                error = failure.error
+                self._failure = replace(with_error(failure, error), retried=failure.retried)
+            elif isinstance(error, ModelError | Aborted):  # A `catch` has put one error in another's place.
+                self._failure = with_error(failure, error)
         if self._accept_failure() or not isinstance(error, ModelError | Aborted):
             self.ended(error)
         else:
@@ -126,6 +131,7 @@ class Guard(Link[Event, Out]):
         """Pass on any `Failed` that was held, and say whether the events end on one."""
         failure, self._failure = self._failure, None
         if failure is not None:
+            note_response_error(failure.error)
             for event in (*self.state.closing_inner_runs(failure.error), failure):
                 self.accept(event)
         return failure is not None or self.state.failed is not None
@@ -133,6 +139,7 @@ class Guard(Link[Event, Out]):
     def _close(self, error: GolatoError) -> None:
         """Emit the events that end whatever is under way, and then fail."""
         self._is_closing, self._cleaning_up, self._failure = True, (), None
+        note_response_error(error)
         for event in self.state.closing(error):
             self.accept(event)
             if self.disposed:

@@ -1,6 +1,7 @@
 """The one builder of a response's events."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -27,6 +28,7 @@ from golato_rx.values.messages import Citation, Continuity, StopReason, ToolCall
 from golato_rx.values.model_info import ModelInfo
 from golato_rx.values.read_only import read_only
 from golato_rx.values.request import Request, ToolLike
+from golato_rx.values.response_error import note_response_error
 from golato_rx.values.usage import Usage
 
 _FINISH_REASONS = set(get_args(StopReason)) - {"error", "aborted"}
@@ -101,7 +103,7 @@ class Reply:
         self._taken_ids: set[str] | None = None  # Set by the first call.
         self._sources: set[Citation] = set()
         self._part_events: list[ev.PartEvent] = []  # All but the deltas.
-        self._is_corrected = False  # Whether some part's true text is not that of its deltas.
+        self._deltas: defaultdict[type, list[str]] = defaultdict(list)
         self._facts: Json = {}
         self._tokens: list[tuple[bytes, float]] = []
         self._usage: Usage | None = None
@@ -144,6 +146,7 @@ class Reply:
             part = self._open
             delta, accumulated = (part if type(part) is _OpenText else self._open_text()).write(delta)
             if delta:
+                self._deltas[ev.TextDelta].append(delta)
                 self._emit(ev.TextDelta(delta, accumulated))
 
     def logprobs(self, tokens: Iterable[tuple[bytes, float]]) -> None:
@@ -168,6 +171,7 @@ class Reply:
         if delta:
             delta, accumulated = self._open_thinking(continuity).raw.write(delta)
             if delta:
+                self._deltas[ev.ThinkingRawDelta].append(delta)
                 self._emit(ev.ThinkingRawDelta(delta, accumulated))
 
     def summary(self, delta: str) -> None:
@@ -175,6 +179,7 @@ class Reply:
         if delta:
             delta, accumulated = self._open_thinking().summary.write(delta)
             if delta:
+                self._deltas[ev.ThinkingSummaryDelta].append(delta)
                 self._emit(ev.ThinkingSummaryDelta(delta, accumulated))
 
     def text_continuity(self, data: Json) -> None:
@@ -225,6 +230,7 @@ class Reply:
                 require(isinstance(delta, str), "a call's arguments", _JSON_TEXT, delta)
             delta, accumulated = call.arguments.write(delta)
             if delta:
+                self._deltas[ev.ToolArgsDelta].append(delta)
                 self._emit(ev.ToolArgsDelta(id, call.name, delta, accumulated))
 
     def end_call(self, id: str, final: str | None = None, continuity: Json | None = None) -> None:
@@ -234,7 +240,6 @@ class Reply:
         del self._calls[id]
         text = without_half_pairs(well_formed(final) if final else written.arguments.read())
         arguments, text = arguments_for(written.tool, text)
-        self._is_corrected |= text != written.arguments.read()
         is_offered = written.tool is not None and self._request.options.tool_choice != "none"
         call = ToolCall(id, written.name, read_only(arguments), text, self._continuity(continuity), offered=is_offered)
         self._send(ev.ToolCallEnd(call))
@@ -292,7 +297,7 @@ class Reply:
                 message = replace(message, logprobs=Logprobs.of(message.text, *zip(*self._tokens, strict=True)))
             if not (tools and message.stop_reason == "stop" and is_leaked_call(message.text, tools)):
                 if (responses := as_written.responses.get()) is not None:
-                    responses[message.id] = as_written.AsWritten(message, self._part_events, self._is_corrected)
+                    responses[message.id] = as_written.AsWritten(message, self._part_events, self._deltas)
                 return self._emit(ev.StepComplete(message, self._usage))
             error = LeakedToolCall("the model wrote a tool call as text, which the server did not read as a call")
         error = error or StreamClosedBeforeTerminal("the response ended without a finish signal")
@@ -301,6 +306,7 @@ class Reply:
                 draft.add(self._take_end())
             for id, call in self._calls.items():
                 draft.add(ev.ToolArgsDelta(id, call.name, text := call.arguments.read(), text))
+        note_response_error(error)
         self._emit(ev.Failed(error, draft.partial(error, self._usage, **self._facts) if draft else None))
         raise error
 
@@ -319,7 +325,6 @@ class Reply:
         part, self._open = self._open, None
         assert part is not None
         if isinstance(part, _OpenText):
-            self._is_corrected |= bool(final) and final != part.read()
             return ev.TextEnd(well_formed(final) if final else part.read(), part.continuity)
         return ev.ThinkingEnd(part.summary.read() or None, part.raw.read() or None)
 

@@ -177,8 +177,6 @@ async def check(kind, action, where, seed, plain_runs):
 
     def operator(events):
         acted = expanding(act)(events)
-        if (kind, action, where) == (gx.Failed, "edit", "flow"):  # A model's error is the one that it ends with.
-            acted = acted.pipe(ops.catch(lambda error, _: rx.throw(made[-1].error)))
         return next_turn(acted) if is_late else acted
 
     result, events, requests, paid = await play(ending, **{where: operator})
@@ -356,3 +354,63 @@ async def test_dropping_every_part_event_only_turns_streaming_off(where):
     whole = ops.filter(lambda event: not isinstance(event, gx.PartEvent))
     (plain, *_), (result, *_) = await play("well"), await play("well", **{where: whole})
     assert said(result) == said(plain)
+
+
+def through(operator, model):
+    return lambda request: model(request).pipe(operator)
+
+
+POLITE = gx.BadRequest("Sorry")  # One object serves every run, as a user's constant would.
+EDIT_ERROR = on(gx.Failed, lambda event: gx.Failed(POLITE, event.message))
+FAILING = {
+    "at once": lambda: scripted(gx.BadRequest("secret")),
+    "midway": lambda: scripted(["a", gx.BadRequest("secret")]),
+    "fallback": lambda: gx.fallback(scripted(gx.ServerError("secret")), scripted(gx.BadRequest("secret"))),
+    "validate": lambda: gx.validate(scripted("a"), lambda message: int("secret")),
+    "guardrail": lambda: gx.guardrail(scripted("a"), lambda request: int("secret")),
+    "timeout": lambda: gx.timeout(scripted(gx.testing.hang()), total=0.01),
+    "budget": lambda: gx.metered(scripted("a"), gx.Budget(tokens=1)),
+}
+
+
+@pytest.mark.parametrize("failing", FAILING)
+@pytest.mark.parametrize("operator", [EDIT_ERROR, ops.catch(lambda error, _: rx.throw(POLITE))])
+@pytest.mark.parametrize("retries", [0, 2])
+async def test_a_flows_error_takes_the_place_of_the_models(failing, operator, retries):
+    for _ in range(2):
+        result = await gx.generate(through(operator, FAILING[failing]()), "Go on, now", max_retries=retries)
+        assert result.error is POLITE and "secret" not in gx.dump_messages(result.history)
+
+
+async def test_a_stages_error_is_also_that_of_the_partial_message():
+    result = await gx.generate(FAILING["midway"](), "Go", stages=[EDIT_ERROR])
+    assert (result.error, result.final.text, result.final.error) == (POLITE, "a", "Sorry")
+
+
+@pytest.mark.parametrize("edit", [lambda text: text[:2], str.strip, lambda text: text.replace("4111", "")])
+async def test_a_flow_that_shortens_deltas_is_refused(edit):
+    shorten = on(gx.TextDelta, lambda event: replace(event, delta=edit(event.delta)))
+    with pytest.raises(gx.OptionsError, match="map_text"):
+        await gx.generate(through(shorten, scripted(["Card ", "4111"])), "Go")
+
+
+@pytest.mark.parametrize("shown", [["ab", "ef"], ["abcd", "ef"], ["cdef"], [*"abcdef"]])
+async def test_a_flow_may_drop_join_and_split_deltas(shown):
+    def regroup(event):
+        if isinstance(event, gx.TextEnd):
+            return [*[gx.TextDelta(each, each) for each in shown], event]
+        return [] if isinstance(event, gx.TextDelta) else [event]
+
+    result = await gx.generate(through(expanding(regroup), scripted(["ab", "cd", "ef"])), "Go")
+    assert result.unwrap().text == "abcdef"
+
+
+@pytest.mark.parametrize("kind", [gx.TextDelta, gx.TextEnd, gx.ThinkingRawDelta, gx.ThinkingEnd, gx.ToolCallEnd])
+async def test_a_flows_edit_of_a_hand_written_models_events_is_refused(kind):
+    pay = gx.ToolCall("c", "pay", {"to": "ann"})
+    message = gx.AssistantMessage([gx.Thinking("hm"), gx.Text("So"), pay], stop_reason="tool_calls")
+    thinking = gx.ThinkingRawDelta("hm", "hm"), gx.ThinkingEnd(None, "hm")
+    events = rx.of(*thinking, gx.TextDelta("So", "So"), gx.TextEnd("So"), gx.ToolCallEnd(pay), gx.StepComplete(message))
+    assert (await gx.generate(lambda request: events, "Go", max_steps=1)).final.text == "So"
+    with pytest.raises(gx.OptionsError, match=kind.__name__):
+        await gx.generate(lambda request: events.pipe(on(kind, lambda e: replace(e, **EDITS[kind](e)))), "Go")
