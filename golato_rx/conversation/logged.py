@@ -65,8 +65,12 @@ class History(list[Message]):
     def __init__(self, messages: Iterable[Message] = ()) -> None:
         super().__init__(messages)
         self.steering: set[int] = set()
-        self.notes: set[int] = set()
         self.refused: set[int] = set()
+
+    @property
+    def notes(self) -> set[int]:
+        """The indexes of the messages that have `is_note` set."""
+        return {at for at, each in enumerate(self) if isinstance(each, UserMessage) and each.is_note}
 
 
 @dataclass(frozen=True, slots=True)

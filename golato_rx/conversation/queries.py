@@ -89,8 +89,8 @@ class _HistoryBuilder:
         start = len(history)
         index_of = {id(each): at for at, each in enumerate(outcome.messages, start)}
         for event in run.events:
-            if type(event) is Feedback and id(event.message) in index_of:
-                (history.steering if event.is_steering else history.notes).add(index_of[id(event.message)])
+            if type(event) is Feedback and event.is_steering and id(event.message) in index_of:
+                history.steering.add(index_of[id(event.message)])
         for message, sent in run.taken:
             at = index_of.get(id(message), start)
             self._before[sent.position] = (at, []) if at in history.steering else before
@@ -101,5 +101,5 @@ class _HistoryBuilder:
         history = self.history
         length, last = self._before.get(reset.position or 0, (len(history), []))
         history[length - len(last) :] = last
-        for marks in (history.steering, history.notes, history.refused):
+        for marks in (history.steering, history.refused):
             marks -= {at for at in marks if at >= len(history)}

@@ -468,7 +468,8 @@ class ToolResultsComplete(ShortRepr):
 class Feedback(ShortRepr):
     """A stage added a message to the history. After a response, it makes another step follow.
 
-    `is_steering` says that the user wrote it during the run, so that a front end may show it.
+    `is_steering` says that the user wrote it during the run, so that a front end may show it. Otherwise its message
+    has `is_note` set.
     """
 
     type: ClassVar[Literal["feedback"]] = "feedback"
@@ -477,6 +478,8 @@ class Feedback(ShortRepr):
 
     def __post_init__(self) -> None:
         require(isinstance(self.message, UserMessage), "the message of Feedback", "gx.user(...)", self.message)
+        if self.message.is_note == bool(self.is_steering):
+            object.__setattr__(self, "message", UserMessage(self.message.parts, is_note=not self.is_steering))
 
 
 @dataclass(frozen=True, slots=True, repr=False)

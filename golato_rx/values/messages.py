@@ -144,9 +144,13 @@ class _By:
 @quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class UserMessage(ShortRepr, Memoized):
-    """A user's turn. Build one with `user`."""
+    """A user's turn. Build one with `user`.
+
+    `is_note` marks the `Feedback` that a stage added for the model alone, which a front end should not show.
+    """
 
     parts: tuple[Content, ...]
+    is_note: bool = field(default=False, kw_only=True, compare=False)
     role: Literal["user"] = _tag("user")
 
     def __post_init__(self) -> None:

@@ -671,3 +671,16 @@ async def test_a_refused_prompt_without_an_id_stays_marked(open_chat):
         await ui.chat.result(await ui.chat.send(text))
     prompts = [each for each in (await ui.load())["messages"] if each["role"] == "user"]
     assert [each.get("metadata") for each in prompts] == [{"refused": True}, None]
+
+
+async def test_a_stages_note_stays_private_in_a_plain_history_and_in_a_chat_seeded_with_it(open_chat):
+    stage = gx.prepare(lambda step: gx.Feedback(gx.user("Private")))
+    history = (await gx.generate(scripted("One"), "a", stages=[stage])).history
+    assert history[1] == gx.user("Private")
+    stored = gx.load_messages(gx.dump_messages(history))
+    ui = open_chat(scripted("Two"), messages=stored)
+    await read(await ui.post(said("Private")))  # The same words, from the user.
+    for messages in (to_ui(history), to_ui(stored)):
+        assert [each["parts"][-1]["text"] for each in messages] == ["a", "One"]
+    for messages in ((await ui.load())["messages"], to_ui(await ui.chat.history())):
+        assert [each["parts"][-1]["text"] for each in messages] == ["a", "One", "Private", "Two"]

@@ -18,7 +18,7 @@ def to_ui(history: Iterable[Message], secret: str | bytes | None = None) -> list
     """Give a history as the `messages` of `useChat`: JSON data, with ids that are the same each time.
 
     All between two prompts is one assistant message, and calls that end the history unanswered ask for approval.
-    Of a conversation's `History`, it leaves out the notes of stages, and marks steering and refused prompts.
+    The notes of stages are left out. Of a conversation's `History`, it marks steering and refused prompts.
     `secret` is as for `ui_stream`, so `from_ui` reads them back.
     """
     messages = as_messages(history)
@@ -62,7 +62,7 @@ class Transcript:
         for at, message in enumerate(history):
             if not isinstance(message, UserMessage):
                 self.writer.replay(message)
-            elif at not in history.notes:
+            elif not message.is_note:
                 if at in history.steering:
                     self.writer.steer(message, id := f"steering-{at}")
                 else:

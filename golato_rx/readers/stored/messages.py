@@ -116,7 +116,7 @@ class _Index:
 
 
 def _key(message: Message) -> object:
-    return message.text if isinstance(message, UserMessage) else message.id
+    return (message.text, message.is_note) if isinstance(message, UserMessage) else message.id
 
 
 def _part_of(messages: Sequence[Message], start: int, stop: int) -> Sequence[Message]:
