@@ -1,5 +1,6 @@
 """The manual and the examples run as they are written."""
 
+import functools
 import os
 import re
 import subprocess
@@ -31,11 +32,34 @@ def test_a_block_runs_and_prints_what_its_comments_say(name, tmp_path):
     assert [line for line in re.findall(r"# -> (.*)", BLOCKS[name]) if line not in printed] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def without_code_blocks(page):
+    return re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.S)
+
+
+@functools.cache
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", without_code_blocks(page), re.M)
+    return {anchor for _, anchor in build_reference.anchors(headings)}
+
+
+@pytest.mark.parametrize(
+    "page",
+    [*PAGES, ROOT / "CHANGELOG.md", *sorted(ROOT.glob("benchmarks/*.md"))],
+    ids=lambda page: page.relative_to(ROOT).as_posix(),
+)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.S)
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    prose = re.sub(r"`[^`\n]*`", "", without_code_blocks(page))
+    broken = []
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / file if file else page
+        if not target.exists() or (anchor and anchor not in anchors_of(target)):
+            broken.append((file, anchor))
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
 
 
 def test_the_reference_is_built_from_todays_docstrings():
