@@ -5,7 +5,7 @@ from contextvars import copy_context
 from typing import NamedTuple
 
 from golato_rx.conversation.chat_state import is_control
-from golato_rx.conversation.inputs import Input, Origin
+from golato_rx.conversation.inputs import CallerContext, Input
 from golato_rx.conversation.log import Deleted, Log
 from golato_rx.conversation.open_store import OpenStore
 from golato_rx.conversation.pages import Written
@@ -35,12 +35,12 @@ async def append(store: OpenStore, id: str, setup: RunSetup, make: MakeAddition,
 
     With `may_guess`, the first head is the cached one. That is safe only if `make` always gives something to store.
     """
-    origin = Origin(copy_context(), ConversationSpan(id, current_parent(setup.params.get("span"))))
+    origin = CallerContext(copy_context(), ConversationSpan(id, current_parent(setup.params.get("span"))))
     await store.shielded(_append(store, store.log(id), setup, make, may_guess, origin))
 
 
 async def _append(
-    store: OpenStore, log: Log, setup: RunSetup, make: MakeAddition, may_guess: bool, origin: Origin
+    store: OpenStore, log: Log, setup: RunSetup, make: MakeAddition, may_guess: bool, origin: CallerContext
 ) -> None:
     """Try until the page is stored. Even if `make` raises, work that was seen in the log gets a supervisor."""
     has_work, origins, tries = False, {}, 0

@@ -13,7 +13,7 @@ OnBusy: TypeAlias = Literal["queue", "steer", "interrupt"]
 Decisions: TypeAlias = Mapping[str, Approval]
 
 
-class Origin(NamedTuple):
+class CallerContext(NamedTuple):
     """The context variables and the tracing parent of the call that gave an input. Its run begins under them."""
 
     context: Context
@@ -30,7 +30,7 @@ class Input:
     position: int = 0  # Decisions that were stored in format 1 have none.
     id: str | None = None
     sender: str | None = None  # The `owner_id` of the event loop that stored it.
-    origin: Origin | None = None  # This is never stored.
+    origin: CallerContext | None = None  # This is never stored.
 
     @property
     def is_message(self) -> bool:

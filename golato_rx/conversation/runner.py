@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from golato_rx.conversation.chat_state import Control, is_control
-from golato_rx.conversation.inputs import Input, Origin, Stop
+from golato_rx.conversation.inputs import CallerContext, Input, Stop
 from golato_rx.conversation.log import Deleted, Log
 from golato_rx.conversation.outcomes import Ended
 from golato_rx.conversation.pages import PageReader
@@ -46,7 +46,7 @@ class Runner:
         head: Head,
         reader: PageReader,
         tick: Callable[[], float],
-        origins: dict[int, Origin],
+        origins: dict[int, CallerContext],
         belongs_elsewhere: Callable[[Input], bool],
     ) -> None:
         self._log, self._watch, self._tick, self._origins = log, watch, tick, origins

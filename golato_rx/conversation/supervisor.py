@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable
 
 from golato_rx.conversation.chat_state import ChatState, Control, HandBack
-from golato_rx.conversation.inputs import Input, Origin, Stop
+from golato_rx.conversation.inputs import CallerContext, Input, Stop
 from golato_rx.conversation.log import Deleted, Log
 from golato_rx.conversation.pages import PageReader, PageWriter
 from golato_rx.conversation.run_setup import RunSetup
@@ -36,7 +36,7 @@ class Supervisor:
         self, log: Log, owner_id: str, setup: RunSetup, tick: Callable[[], float], claimed: Head | None
     ) -> None:
         self.waiters: weakref.WeakSet[Watch] = weakref.WeakSet()  # They are woken when it ends.
-        self.origins: dict[int, Origin] = {}  # Those of the inputs that this event loop stored, by page.
+        self.origins: dict[int, CallerContext] = {}  # Those of the inputs that this event loop stored, by page.
         self._log, self._owner_id, self._setup, self._tick = log, owner_id, setup, tick
         self._runner: Runner | None = None
         self._gone: set[str] = set()  # The owner ids that have let a lease run out.

@@ -8,7 +8,7 @@ _MOST_CAUSES = 1_000
 _COMPARED, _SHOWN = 100, 300  # Characters of an error's text.
 
 
-class Failures:
+class FailureCounts:
     """Counts errors by cause. Errors of one class have one cause if they differ only in numbers and quoted values."""
 
     def __init__(self) -> None:

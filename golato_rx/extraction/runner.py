@@ -33,7 +33,7 @@ class JobRunner:
 
     def send(self, events: Observable[Event], on_response: Callable[[RowResponse], None]) -> None:
         """Follow one run to its end, and count what it spent."""
-        run = _Run(events)
+        run = _RowRun(events)
         self.run(run, functools.partial(self._take_result, run, on_response))
 
     def run(self, link: Link[Any, Any], on_next: Callable[[Any], None]) -> None:
@@ -47,7 +47,7 @@ class JobRunner:
         call_on(self.loop, attach)
 
     def _take_result(
-        self, run: "_Run", on_response: Callable[[RowResponse], None], result: Result[AssistantMessage]
+        self, run: "_RowRun", on_response: Callable[[RowResponse], None], result: Result[AssistantMessage]
     ) -> None:
         self._running.pop(run, None)
         self._tally.add_all(result.spent)
@@ -74,7 +74,7 @@ class JobRunner:
                 self._tally.add_all(link.state.spent)
 
 
-class _Run(Accumulation):
+class _RowRun(Accumulation):
     """The fold of one run, which also notes the model of each attempt, by its id."""
 
     def __init__(self, events: Observable[Event]) -> None:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterable
 from decimal import Decimal
 
-from golato_rx.extraction.failures import Failures
+from golato_rx.extraction.failures import FailureCounts
 from golato_rx.values.events import Spent
 from golato_rx.values.tally import Tally
 
@@ -14,7 +14,7 @@ class JobTally(Tally):
 
     def __init__(self) -> None:
         super().__init__()
-        self.failures = Failures()
+        self.failures = FailureCounts()
         self._lock = threading.Lock()
 
     def add_all(self, spent: Iterable[Spent]) -> None:

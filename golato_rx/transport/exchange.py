@@ -11,7 +11,7 @@ import aiohttp
 from golato_rx.transport import pool
 from golato_rx.transport.body import Body, inflating
 from golato_rx.transport.request import Outgoing
-from golato_rx.transport.response import Response
+from golato_rx.transport.response import HttpResponse
 from golato_rx.values.errors import (
     ConnectionFailed,
     InvalidStreamEvent,
@@ -64,7 +64,7 @@ async def exchange(
         raise
 
 
-def _send(request: Outgoing, client: "httpx.AsyncClient | None") -> Awaitable[Response]:
+def _send(request: Outgoing, client: "httpx.AsyncClient | None") -> Awaitable[HttpResponse]:
     if client is None:
         return pool.send(request)
     from golato_rx.transport import own_client  # Only a user who has imported httpx pays for it.
@@ -98,7 +98,7 @@ class _IdleTimer:
             self._limit.reschedule(asyncio.get_running_loop().time() + seconds)
 
 
-async def _failure(response: Response, read_error: ReadError) -> ProviderError:
+async def _failure(response: HttpResponse, read_error: ReadError) -> ProviderError:
     """Read a failure. Its status says enough, so an endless, stalled or broken body is read as far as it goes."""
     data = bytearray()
 

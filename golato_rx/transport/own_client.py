@@ -7,10 +7,10 @@ from typing import cast
 import httpx
 
 from golato_rx.transport.request import Outgoing
-from golato_rx.transport.response import OnChunk, Response
+from golato_rx.transport.response import HttpResponse, OnChunk
 
 
-async def send(client: httpx.AsyncClient, request: Outgoing) -> Response:
+async def send(client: httpx.AsyncClient, request: Outgoing) -> HttpResponse:
     # The client's read timeout is 5 s unless its owner thought of it, and a model can be silent for longer.
     timeout = httpx.Timeout(**client.timeout.as_dict() | {"read": None})
     with _as_os_errors():

@@ -18,7 +18,7 @@ from golato_rx.reactive.lifetime import lifetime
 from golato_rx.transport.proxies import proxy_for
 from golato_rx.transport.request import Outgoing
 from golato_rx.transport.resolver import Resolver
-from golato_rx.transport.response import OnChunk, Response
+from golato_rx.transport.response import HttpResponse, OnChunk
 from golato_rx.transport.tap import Tap, watcher_for
 from golato_rx.transport.watcher import ConnectionWatcher
 
@@ -31,7 +31,7 @@ _UPLOAD_STEP = 1 << 18
 _watcher: ContextVar[ConnectionWatcher | None] = ContextVar("watcher", default=None)
 
 
-async def send(request: Outgoing) -> Response:
+async def send(request: Outgoing) -> HttpResponse:
     url = _parsed(request.url)
     try:
         return await _route(url, fresh=not request.may_repeat).send(url, request)
@@ -91,7 +91,7 @@ class _Route:
             max_headers=MAX_HEADERS,
         )
 
-    async def send(self, url: URL, request: Outgoing) -> Response:
+    async def send(self, url: URL, request: Outgoing) -> HttpResponse:
         size = sum(map(len, request.content))
         is_large = size > _UPLOAD_STEP
         response = await self._session.request(

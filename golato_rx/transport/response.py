@@ -6,7 +6,7 @@ from typing import Protocol
 OnChunk = Callable[[bytes], object]
 
 
-class Response(Protocol):
+class HttpResponse(Protocol):
     status: int
     reason: str
     encoding: str  # The content encoding of the bytes that `read` gives.
