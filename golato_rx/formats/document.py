@@ -11,6 +11,7 @@ from golato_rx.values.checks import require
 from golato_rx.values.errors import OptionsError
 from golato_rx.values.files import File
 from golato_rx.values.jsontext import well_formed
+from golato_rx.values.quick_init import quick_init
 from golato_rx.values.short_repr import ShortRepr
 
 LARGEST_FILE = 500_000_000
@@ -21,6 +22,7 @@ _PAGES_NAMED = 10
 _UNKNOWN = "application/octet-stream"
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class Document(ShortRepr):
     """The text of a PDF, a Word file or a text file. It goes wherever text does, and gives each `Quote` its page.

@@ -278,4 +278,5 @@ def linked(make: Callable[[*Args], Link[Any, Out]], *args: *Args) -> Observable[
 
 def link_to(source: Observable[Out], stays_on_loop: bool = False) -> Link[Any, Out]:
     """A subscription to `source` that can be disposed from the start, and that begins when it is attached."""
-    return source.make(*source.args) if isinstance(source, Linked) else _Stock(source, stays_on_loop)
+    ours: Any = source if Linked in type(source).__mro__ else None  # `isinstance` is slow with an abstract base.
+    return _Stock(source, stays_on_loop) if ours is None else ours.make(*ours.args)

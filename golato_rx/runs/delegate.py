@@ -79,7 +79,7 @@ async def result_of_inner_run(reports: Observable[Nested | Spent], stops: Subjec
 
     def report(event: Nested | Spent) -> None:
         enclosing.report(event)
-        if type(event) is Nested and isinstance(event.event, (Ok, Err)):
+        if type(event) is Nested and (type(event.event) is Ok or type(event.event) is Err):
             end(event.event)
 
     stop = functools.partial(Dispatcher().call, stops.on_next, Aborted("the function that delegated it has ended"))

@@ -96,9 +96,12 @@ class Instruct(ShortRepr, Generic[T_co]):
         is passed over.
         """
         given = {name.strip(): value for name, value in variables.items()} | variables
-        values = {name: slots.value_for(name, given[name]) for name in self.slots if name in given}
-        texts = {name: value.text for name, value in values.items()}
-        return self._with(variables={**self.variables, **texts}, _slot_values={**self._slot_values, **values})
+        texts, values = dict(self.variables), dict(self._slot_values)
+        for name in self.slots:
+            if name in given:
+                value = values[name] = slots.value_for(name, given[name])
+                texts[name] = value.text
+        return self._with(variables=texts, _slot_values=values)
 
     def attach(self, file_or_text: File | Document | str, name: str | None = None) -> "Instruct[T_co]":
         """Add material after the prompt. Text goes in a fence that it cannot close."""

@@ -10,6 +10,7 @@ from golato_rx.tools.parameters import Hidden
 from golato_rx.tools.registry import ToolRegistry
 from golato_rx.values.events import Event
 from golato_rx.values.messages import new_id
+from golato_rx.values.quick_init import quick_init
 from golato_rx.values.usage import Usage
 
 D_co = TypeVar("D_co", covariant=True, default=Any)
@@ -38,6 +39,7 @@ def call_id_of(inner_run_id: str) -> str:
     return inner_run_id.rpartition("_")[0]
 
 
+@quick_init
 @dataclass(frozen=True, slots=True)
 class ToolContext(Hidden, Generic[D_co]):
     """What a tool gets for a parameter of this type, which the model never sees. `deps` is the run's `deps`."""

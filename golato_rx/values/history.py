@@ -74,10 +74,10 @@ def call_ids(messages: Sequence[Message]) -> frozenset[str]:
 def _with_repaired(
     so_far: tuple[list[Message], set[str], bool], messages: Sequence[Message]
 ) -> tuple[list[Message], set[str], bool]:
-    output, seen, is_changed = so_far[0].copy(), so_far[1].copy(), so_far[2]
-    parts = (part for each in messages if type(each) is AssistantMessage for part in each.parts)
-    if ToolMessage not in map(type, messages) and not any(isinstance(part, ToolCall) for part in parts):
+    output, seen, is_changed = so_far
+    if not _has_calls_or_results(messages):
         return [*output, *messages], seen, is_changed
+    output, seen = output.copy(), seen.copy()
     starts = [position for position, message in enumerate(messages) if type(message) is AssistantMessage]
     for start, end in itertools.pairwise([0, *starts, len(messages)]):
         turn = messages[start:end]
@@ -88,6 +88,13 @@ def _with_repaired(
             output += _repair(turn, seen)
             is_changed = True
     return output, seen, is_changed
+
+
+def _has_calls_or_results(messages: Sequence[Message]) -> bool:
+    for message in messages:
+        if type(message) is ToolMessage or (type(message) is AssistantMessage and message.tool_calls):
+            return True
+    return False
 
 
 def ids_in(message: Message) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """What is sent to a model."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from golato_rx.values.checks import as_tuple, check_count, check_json_object, check_number, require
@@ -41,6 +41,7 @@ class Named:
 ToolChoice = Literal["auto", "none", "required"] | Named
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class Options(ShortRepr):
     """The settings that control a generation. `None` means "not sent"; zero is sent.
@@ -73,11 +74,13 @@ class Options(ShortRepr):
             stop = (self.stop,) if isinstance(self.stop, str) else as_tuple("stop", self.stop)
             require(all(isinstance(each, str) and each for each in stop), "stop", "non-empty strings", stop)
             object.__setattr__(self, "stop", stop)
-        require(self.thinking in (None, *THINKING_LEVELS), "thinking", f"one of {THINKING_LEVELS}", self.thinking)
+        if self.thinking is not None:
+            require(self.thinking in THINKING_LEVELS, "thinking", f"one of {THINKING_LEVELS}", self.thinking)
         known_choice = self.forces_a_tool or self.tool_choice in (None, "auto", "none")
         require(known_choice, "tool_choice", '"auto", "none", "required" or gx.Named(...)', self.tool_choice)
         for name in ("parallel_tool_calls", "cache", "stream", "logprobs"):
-            require(isinstance(getattr(self, name), bool | None), name, "True or False", getattr(self, name))
+            if (value := getattr(self, name)) is not None:
+                require(isinstance(value, bool), name, "True or False", value)
         if self.extra_body is not None:
             _keep_read_only(self, "extra_body", "extra_body")
 
@@ -94,8 +97,7 @@ class Options(ShortRepr):
         if defaults is NO_OPTIONS or self is NO_OPTIONS:
             return self if defaults is NO_OPTIONS else defaults
         chosen = {
-            each.name: getattr(defaults if getattr(self, each.name) is None else self, each.name)
-            for each in fields(self)
+            name: getattr(defaults if getattr(self, name) is None else self, name) for name in self.__dataclass_fields__
         }
         if self.extra_body and defaults.extra_body:
             chosen["extra_body"] = merged(defaults.extra_body, self.extra_body)

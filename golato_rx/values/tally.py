@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -36,7 +35,9 @@ class Tally:
         if type(spent.price) is not ListPrice or spent.cost is not None:
             return self._count(spent, 1)
         # List prices change on the minute at the finest, so equal requests of one minute are priced once.
-        self._unpriced[replace(spent, id=None, call_id=None, time=spent.time and spent.time // 60 * 60)] += 1
+        minute = spent.time and spent.time // 60 * 60
+        alike = Spent(spent.model, spent.usage, price=spent.price, time=minute, response_model=spent.response_model)
+        self._unpriced[alike] += 1
         return self._price() if len(self._unpriced) >= _MOST_UNPRICED else None
 
     @property

@@ -142,9 +142,9 @@ class _PatientRequest(Link[StepEvent, StepEvent]):
             self._shared.throttle.note_refusal(self._now())
 
     def _show_at_content(self, attempt: Attempt, event: StepEvent) -> None:
-        if not isinstance(event, StepStart | AttemptDiscarded):
-            self._show(attempt)
-        if not isinstance(event, StepStart):
+        if type(event) is not StepStart:
+            if type(event) is not AttemptDiscarded:
+                self._show(attempt)
             self.emit(event)
 
     def _show(self, attempt: Attempt) -> None:

@@ -4,8 +4,7 @@ There is one item for each event. The first also has the format's `version`, and
 `known`. An item of the type `end` is no event: it says how the stream ended, where the events do not.
 """
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from pydantic_core import ValidationError
 
@@ -19,6 +18,7 @@ from golato_rx.values.messages import Message, as_messages
 from golato_rx.values.schema import describe_faults
 
 FORMAT_VERSION = 2  # Version 1 has no inner runs.
+_BAD_DATA = (*WRONG_SHAPE, RecursionError)
 
 
 class EventDumper:
@@ -55,28 +55,28 @@ class EventLoader:
 
     def load(self, item: Json) -> Event:
         """The event of the next item."""
-        with self._reading():
+        try:
             reader, fields = self._open(item)
             return reader.read(fields.pop("type"), fields)
+        except _BAD_DATA as error:
+            raise self._cannot_load(error) from None
 
     def load_end(self, item: Json) -> GolatoError | None:
         """The error in an item of the type `end`, or `None` if the stream completed."""
-        with self._reading():
-            error = self._open(item)[1]["error"]
-            return None if error is None else error_from_data(error)
-
-    @contextlib.contextmanager
-    def _reading(self) -> Iterator[None]:
-        self._count += 1
         try:
-            yield
-        except (*WRONG_SHAPE, RecursionError) as error:
-            why = describe_faults(error) if isinstance(error, ValidationError) else str(error)
-            why = f"{why} is missing or unknown" if isinstance(error, KeyError) else why
-            raise ParseError(f"cannot load item {self._count} of the events: {why}") from None
+            data = self._open(item)[1]["error"]
+            return None if data is None else error_from_data(data)
+        except _BAD_DATA as error:
+            raise self._cannot_load(error) from None
+
+    def _cannot_load(self, error: Exception) -> ParseError:
+        why = describe_faults(error) if isinstance(error, ValidationError) else str(error)
+        why = f"{why} is missing or unknown" if isinstance(error, KeyError) else why
+        return ParseError(f"cannot load item {self._count} of the events: {why}")
 
     def _open(self, item: Json) -> tuple[EventReader, Json]:
         """The reader of the dump that `item` belongs to, and the item's fields without the header."""
+        self._count += 1
         if not isinstance(item, dict):
             raise ValueError(f"it is a {type(item).__name__}, and not a JSON object")
         fields = dict(item)

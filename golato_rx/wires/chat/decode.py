@@ -183,8 +183,9 @@ def _usage(usage: Json, service_tier: object, searches: int) -> Usage:
     reasoning = count(output_details, "reasoning_tokens") or count(usage, "reasoning_tokens")
     # xAI and Gemini leave reasoning out of `completion_tokens`, which the total gives away.
     output = max(output, count(usage, "total_tokens") - prompt)
-    elsewhere = [count(usage, name) for name in _CACHED_TOKENS if name in usage]
-    cached = count(details, "cached_tokens") or max(elsewhere, default=0)
+    cached = count(details, "cached_tokens")
+    if not cached and not usage.keys().isdisjoint(_CACHED_TOKENS):
+        cached = max([count(usage, name) for name in _CACHED_TOKENS])
     extras = tier("service_tier", service_tier, prompt)
     heard, spoken = count(details, "audio_tokens"), count(output_details, "audio_tokens")
     if searches or heard or spoken:

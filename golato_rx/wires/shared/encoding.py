@@ -75,7 +75,7 @@ class Encoded:
 
     def content(self, extra: Json) -> list[bytes]:
         """Give the body in pieces, with the fields of `extra` merged in."""
-        body = merged(self.body, extra)
+        body = merged(self.body, extra) if extra else self.body
         pieces = [dumps(body)[:-1]]
         for name, items in self.arrays.items():
             if items and name not in body:
