@@ -33,7 +33,7 @@ from golato_rx.values.request import NO_OPTIONS, JobHint, Options, Request
 _SECONDS_FOR_A_SECOND_REQUEST = 0.1
 _LONGEST_WAIT = 60.0  # One request that hangs must not hold up the job.
 _ESTIMATE_MARGIN = 1.25  # Claude makes more tokens of a text than our estimate does.
-_END_LENGTH = 24  # By so many characters the end of a shared start is found in an edited prompt.
+_END_LENGTHS = (32, 16, 8, 4)  # By so many characters the end of a shared start is looked for in an edited prompt.
 _NOT_FROM_THE_RESPONSE = (AttemptStart, Allowance, Spent, Nested)
 
 
@@ -200,9 +200,11 @@ def _as_edited(text: str, request: Request) -> str:
     prompts = [each.text for each in request.messages if isinstance(each, UserMessage)]
     if not prompts or any(each.startswith(text) for each in prompts):
         return text
-    end = text[-_END_LENGTH:]
-    *before, own = prompts[-1].split(end, text.count(end))
-    return prompts[-1].removesuffix(own) if before else text
+    for end in (text[-length:] for length in _END_LENGTHS):
+        *before, own = prompts[-1].split(end, text.count(end))
+        if before:
+            return prompts[-1].removesuffix(own)
+    return text
 
 
 def _places_marks(model: WireModel, options: Options) -> bool:

@@ -174,11 +174,12 @@ async def test_a_judges_question_about_a_chat_is_not_marked():
     assert marked(judge.sent[-1].body) == []
 
 
-async def test_a_job_whose_start_a_stage_edits_is_marked_where_the_edited_start_ends():
+@pytest.mark.parametrize("start", ["Never repeat 4111. Judge the review that follows here: ", "Hide 4111. Review: "])
+async def test_a_job_whose_start_a_stage_edits_is_marked_where_the_edited_start_ends(start):
     def redact(step):
         return replace(step.request, messages=[gx.user(step.request.messages[0].text.replace("4111", "[card]"))])
 
-    provider, start = Provider("anthropic"), "Never repeat 4111. Judge the review that follows here: "
+    provider = Provider("anthropic")
     rows = [{"text": "I paid with 4111"}, {"text": "Late"}]
     job = gx.extract(provider.model, gx.Instruct(start + "{{text}}"), rows, stages=[gx.prepare(redact)])
     assert [each.result.ok async for each in job] == [True, True]
