@@ -135,7 +135,8 @@ def _field(text: str) -> tuple[str, Any]:
 
 
 def _report(summary: gx.FileSummary, given: argparse.Namespace) -> int:
-    print(f"Wrote {summary.rows:,} rows to {given.target}. This run's cost: {_dollars(summary.cost)}.")
+    path = summary.trial_path or given.target
+    print(f"Wrote {summary.rows:,} rows to {path}. This run's cost: {_dollars(summary.cost)}.")
     if given.sample is not None:
         print(f"The projected cost of all rows: {_dollars(summary.projected_cost)}.")
     if summary.short_rows:

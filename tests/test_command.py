@@ -55,6 +55,8 @@ def test_a_trial_and_then_the_rest(provider, capsys):
     assert len(written()) == 5 and "projected cost of all rows: $0" in capsys.readouterr().out
     assert main(provider.command(*FIELDS, "--budget", "1")) == 0
     assert written()[39] == {"id": "39", "review": "café 39", **ANSWER, "star count": "4", "error": ""}
+    assert main(provider.command(*FIELDS, "--sample", "5")) == 0
+    assert len(written()) == 40 and "Wrote 5 rows to out.trial.csv" in capsys.readouterr().out
     assert len(provider.answered) == 40
 
 

@@ -90,5 +90,8 @@ def names_in(row: Any) -> Any:
 
 
 def _no_value(row: Any, name: str) -> OptionsError:
-    fields = "" if (names := names_in(row)) is None else f" (its fields are {list(names)[:20]})"
+    names = names_in(row)
+    if names is not None and name in list(names):
+        return OptionsError(f"the row has no value for {name!r}, which is blank")
+    fields = "" if names is None else f" (its fields are {list(names)[:20]})"
     return OptionsError(f"the row {reprlib.repr(row)} has no value for {name!r}{fields}")

@@ -1,5 +1,6 @@
 """A file or a folder in, and a table out with the answers as more columns."""
 
+import logging
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ class FileSummary:
 
     `projected_cost` is what all the source's rows would cost, allowing for their lengths and with replayed rows at
     their first usage, or `None` with no price. `commonest_error` is one error with the cause that failed the most rows.
+    `trial_path` is the file that has the rows of a `sample`.
     """
 
     rows: int
@@ -34,6 +36,7 @@ class FileSummary:
     notes: tuple[str, ...] = ()
     projected_cost: Decimal | None = None
     commonest_error: str | None = None
+    trial_path: Path | None = None
 
 
 def enrich_file(
@@ -55,7 +58,8 @@ def enrich_file(
     `source` may also be a folder or a glob, whose files are the rows, with the column `path` and the slot `{{file}}`.
     `encoding` is that of text files, by default UTF-8. `sheet` is a name or a position from 0, by default the sheet
     with the prompt's columns. `explode` names a list field of the answer, and gives a row to each of its elements.
-    `sample` and `details` are as for `enrich`, and the summary of a sample says what all rows would cost.
+    `sample` and `details` are as for `enrich`, and the summary of a sample says what all rows would cost. A
+    sample replaces only an earlier sample. If `target` holds anything else, it goes to a file such as `out.trial.csv`.
 
     A source file is checked whole before anything is sent, and `target` is replaced only when every row is done. If the
     job ends early, the error's `partial` is a file with the rows so far. Answers are kept in `<target>.checkpoint`, so
@@ -64,6 +68,7 @@ def enrich_file(
     from golato_rx.extraction.tables.files.by_suffix import read_table, suffix_of, writer_for
     from golato_rx.extraction.tables.files.folder import read_folder
     from golato_rx.extraction.tables.files.target import check_target, replacing, unfinished_beside
+    from golato_rx.extraction.tables.files.trial import mark_as_trial, path_for_trial, trials_beside, unmark
     from golato_rx.extraction.tables.job import TableJob
     from golato_rx.extraction.tables.projection import Projection
     from golato_rx.extraction.tables.spool import Spool
@@ -72,7 +77,12 @@ def enrich_file(
         require(isinstance(path, str | os.PathLike) and os.fspath(path), name, "a path", path)
     source, target = Path(source).expanduser(), Path(target).expanduser()
     check_target(target, source)
-    suffix, unfinished = suffix_of(target), unfinished_beside(target, source)
+    suffix = suffix_of(target)
+    # A trial that ends early must not replace the rows of a full run that did, so each has a file of its own.
+    of_full_run, of_trial = (
+        unfinished_beside(each, source) for each in (target, target.with_suffix(f".trial{suffix}"))
+    )
+    unfinished = of_full_run if sample is None else of_trial
     checkpoint = keywords.setdefault("checkpoint", f"{target}.checkpoint")
     checkpoints = [Path(checkpoint).expanduser()] if isinstance(checkpoint, str | os.PathLike) else []
     if any(each.resolve() in (target.resolve(), unfinished.resolve()) for each in checkpoints):
@@ -81,7 +91,7 @@ def enrich_file(
         keeps_workbook = suffix == ".xlsx" and explode is None and sample is None
         table = read_table(source, wanted_by(instruct, keywords.get("key")), encoding, sheet, keeps_workbook)
     else:
-        table = read_folder(source, [target, unfinished, Path(f"{target}.checkpoint"), *checkpoints], encoding)
+        table = read_folder(source, [target, of_full_run, *trials_beside(target), *checkpoints], encoding)
         require(sheet is None, "sheet", "left out for a folder or a glob", sheet)
     job = TableJob(model, instruct, table, prefix, keywords, explode, sample=sample, details=details)
     writer = writer_for(suffix, table, job.columns)
@@ -105,14 +115,22 @@ def enrich_file(
             if rows:
                 _keep_rows(error, write_to, unfinished)
             raise
-        write_to(target)
-        unfinished.unlink(missing_ok=True)
+        trial = None if sample is None else path_for_trial(target, source)
+        write_to(trial or target)
+        for outdated in {unfinished, of_trial}:
+            outdated.unlink(missing_ok=True)
         run = job.extraction
-        if sample is None:
+        if trial is None:
+            unmark(target)
             projected = projection.of_whole_run(run.cost)
         else:
+            mark_as_trial(trial)
+            if trial != target:
+                logging.getLogger("golato_rx").warning("%s was kept as it is: the sample is in %s", target, trial)
             projected = projection.of_prompts(job.all_prompts(), run.is_sharing)
-    return FileSummary(rows, failed, run.usage, run.cost, table.short_rows, table.notes, projected, run.commonest_error)
+    return FileSummary(
+        rows, failed, run.usage, run.cost, table.short_rows, table.notes, projected, run.commonest_error, trial
+    )
 
 
 def _keep_rows(error: BaseException, write_to: Callable[[Path], None], path: Path) -> None:

@@ -100,3 +100,15 @@ def test_the_example_gives_a_row_for_each_line_item(server, tmp_path):
     assert [(Path(row[0]).name, row[3]) for row in rows] == [
         (name, amount) for name in ("bakery.pdf", "dairy.txt") for amount in (18, 42.5)
     ]
+
+
+def test_a_globs_suffix_matches_in_either_letter_case(folder):
+    (folder / "z.TXT").write_text("Loud")
+    assert [row[1] for row in rows_for(folder / "*.txt")[1:]] == ["Note", "Loud"]
+
+
+def test_trials_and_other_jobs_checkpoints_are_no_rows(folder):
+    whole = rows_for(folder, target=folder / "out.csv")
+    assert gx.enrich_file(describer, READ, folder, folder / "out.csv", sample=2).trial_path == folder / "out.trial.csv"
+    (folder / "earlier.csv.checkpoint").write_bytes(b"SQLite format 3\0")
+    assert rows_for(folder, target=folder / "out.csv") == whole

@@ -131,3 +131,44 @@ def test_a_notebook_shows_progress_and_the_commonest_cause_of_failure(monkeypatc
     gx.enrich(scripted(*errors, "fine"), ASK, pl.DataFrame({"text": [*"abcd"]}), concurrency=1)
     shown = capsys.readouterr().err
     assert "4/4" in shown and "3 of 4 rows failed. The commonest cause: BadRequest: 10 tokens are too many" in shown
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx", "out.parquet"])
+def test_a_sample_replaces_an_earlier_sample_but_never_a_finished_target(tmp_path, name, caplog):
+    asked, source, target = [], table(tmp_path, map(str, range(12))), tmp_path / name
+    for size in 5, 3, 12:
+        assert gx.enrich_file(priced(asked), ASK, source, target, sample=size).trial_path == target
+    assert gx.enrich_file(priced(asked), ASK, source, target).trial_path is None and not caplog.text
+    finished, beside = target.read_bytes(), target.with_stem("out.trial")
+    for size in 5, 3:
+        assert gx.enrich_file(priced(asked), ASK, source, target, sample=size).trial_path == beside
+    assert (target.read_bytes(), len(asked)) == (finished, 12) and str(beside) in caplog.text
+
+
+def test_a_sample_replaces_neither_one_that_was_labelled_nor_its_source(tmp_path):
+    source, target = table(tmp_path, map(str, range(12))), tmp_path / "out.csv"
+    gx.enrich_file(priced(), ASK, source, target, sample=4)
+    target.write_text(labelled := target.read_text().replace("answer 0", "right"))
+    first = gx.enrich_file(priced(), ASK, source, target, sample=3).trial_path
+    second = gx.enrich_file(priced(), ASK, first, target, sample=2, prefix="new_").trial_path
+    assert (target.read_text(), len(rows_in(first)), len(rows_in(second))) == (labelled, 3, 2)
+
+
+def test_a_sample_keeps_the_rows_of_a_full_run_that_ended_early(tmp_path):
+    source, target = table(tmp_path, map(str, range(12))), tmp_path / "out.csv"
+
+    def ended_early(**keywords):
+        model = scripted("one", gx.AuthenticationFailed("no key"))
+        with pytest.raises(gx.AuthenticationFailed) as raised:
+            gx.enrich_file(model, ASK, source, target, concurrency=1, checkpoint=None, **keywords)
+        return raised.value.partial
+
+    of_full_run, of_trial = ended_early(), ended_early(sample=3)
+    assert len(rows_in(of_trial)) == 3
+    gx.enrich_file(priced(), ASK, source, target, sample=3)
+    assert (len(rows_in(of_full_run)), of_trial.exists()) == (12, False)
+
+
+def test_a_blank_rows_error_names_the_blank_column():
+    [row] = gx.enrich(priced(), ASK, pa.table({"id": [1], "Text": [""]})).to_pylist()
+    assert row["error"] == "OptionsError: the row has no value for 'text', which is blank"

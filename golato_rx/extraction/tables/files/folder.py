@@ -15,7 +15,9 @@ from golato_rx.values.jsontext import well_formed
 
 # Windows hides the last three: the lock of a document that is open, and a folder's own settings.
 _HIDDEN = re.compile(r"\..*|~\$.*|thumbs\.db|desktop\.ini", re.IGNORECASE | re.DOTALL)
+_SUFFIX = re.compile(r"\.[A-Za-z0-9]+$")
 _COMPANIONS = ("", "-wal", "-shm", "-journal", "-lock", ".lock")  # The files beside a checkpoint.
+_CHECKPOINTS = tuple(f".checkpoint{ending}" for ending in _COMPANIONS)  # Those of earlier jobs are no documents either.
 
 
 def read_folder(source: Path, own_files: Iterable[Path], encoding: str | None) -> Table:
@@ -24,7 +26,8 @@ def read_folder(source: Path, own_files: Iterable[Path], encoding: str | None) -
         raise OptionsError(f"{source}: there is no such file or folder")
     own = {os.path.realpath(path) + ending for path in own_files for ending in _COMPANIONS}
     found = _below(source) if source.is_dir() else _matches(source)
-    paths = sorted({path for path in found if not _is_hidden(path) and os.path.realpath(path) not in own})
+    shown = (path for path in found if not _is_hidden(path) and not path.name.endswith(_CHECKPOINTS))
+    paths = sorted({path for path in shown if os.path.realpath(path) not in own})
     if not paths:
         raise OptionsError(f"{source}: " + ("the folder has no files" if source.is_dir() else "no file matches"))
     return Table(
@@ -47,8 +50,14 @@ def _below(folder: Path) -> Iterator[Path]:
 def _matches(pattern: Path) -> Iterator[Path]:
     # The folder that exists is taken as it is spelled, even with brackets in its name.
     root = next(each for each in (*pattern.parents, Path()) if os.path.isdir(each))
-    names = glob.iglob(str(pattern.relative_to(root)), root_dir=root, recursive=True)
+    # Scanners and cameras write `.PDF` and `.JPG`, so the letter case of a plain suffix does not count.
+    below = _SUFFIX.sub(_in_either_case, str(pattern.relative_to(root)))
+    names = glob.iglob(below, root_dir=root, recursive=True)
     return (root / name for name in names if not (root / name).is_dir())
+
+
+def _in_either_case(suffix: re.Match[str]) -> str:
+    return "".join(f"[{each.lower()}{each.upper()}]" if each.isalpha() else each for each in suffix[0])
 
 
 def _is_hidden(path: Path) -> bool:
