@@ -14,6 +14,9 @@ _LEFT_OUT = {"del", "moveFrom", "pPr", "rPr", "sdtPr", "Fallback", "rt"}
 _BOXES = {True: "\u2612", False: "\u2610"}
 _SYMBOLS = {"F0FE": "\u2612", "F0FD": "\u2612", "F078": "\u2612", "F0A8": "\u2610", "F06F": "\u2610", "F0FC": "\u2713"}
 _ON = ("1", "true", "on")
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+# What stands before a part of an equation. With nothing there, a half would read as 12.
+_OPERATORS = {"num": "", "den": "/", "sup": "^", "sub": "_", "rad": "√"}
 
 
 def read_word(path: Path) -> tuple[str, bool]:
@@ -59,11 +62,16 @@ class _Reader:
                     yield element.text or ""
                 case "p":
                     yield self._paragraph(element)
+                case "r" if element.find("t") is not None and setting(element, "rPr/vertAlign") == "superscript":
+                    yield self.text(element).translate(_RAISED)  # Or else 10² would read as 102.
                 case "tr":
                     if element.find("trPr/del") is None:
-                        yield self.text(element).removesuffix("\t") + "\n"
+                        yield _tabs(element, "trPr/gridBefore", 0) + self.text(element).removesuffix("\t") + "\n"
                 case "tc":
-                    yield " ".join(self.text(element).strip().split("\n")) + "\t"
+                    yield " ".join(self.text(element).strip().split("\n")) + _tabs(element, "tcPr/gridSpan", 1)
+                case tag if tag in _OPERATORS:
+                    if part := self.text(element):
+                        yield f"{_OPERATORS[tag]}({part})"
                 case "txbxContent":
                     yield "\n" + self.text(element)
                 case "ffData":
@@ -85,6 +93,12 @@ class _Reader:
             return self.text(paragraph)  # Its end is deleted, so what is left of it joins the next.
         label = self._numbers.next_label(paragraph) if self._numbers else ""
         return f"{label}{self.text(paragraph)}\n"
+
+
+def _tabs(parent: Element, path: str, least: int) -> str:
+    """Give a tab for each column that a merged cell or a gap covers, so that later cells stay under their headings."""
+    stated = setting(parent, path) or ""
+    return "\t" * max(int(stated) if stated.isdecimal() and len(stated) <= 2 else 0, least)
 
 
 def _note_mark(element: Element) -> str:

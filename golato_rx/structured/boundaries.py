@@ -35,6 +35,7 @@ _DIGIT = re.compile(r"[\d\u00bc-\u00be\u2150-\u215e]")
 _LONGEST_NUMBER, _LONGEST_SIGN = 48, 10
 _SPACES = re.compile(r"\s*")
 _NEGATION = re.compile(r"(?<=[^\W\d_]n)['\u2019]t\b", re.IGNORECASE)
+_NEGATING_PREFIX = re.compile(r"(?<![^\W_])(?:non|un|anti)[-\u2010\u2011](?=[^\W\d_])", re.IGNORECASE)
 
 
 class Boundaries:
@@ -68,6 +69,8 @@ class Boundaries:
     def _is_in_word(self, at: int) -> bool:
         is_accent = "\u0300" <= self._text[at : at + 1] <= "\u036f"
         is_negated = any(_NEGATION.match(self._text, each) for each in (at - 1, at))  # "can" is not in "can't".
+        # Other words with a hyphen are two, but "refundable" is not in "non-refundable".
+        is_negated |= any(each.end() == at for each in _NEGATING_PREFIX.finditer(self._text, max(at - 5, 0), at + 1))
         return is_accent or is_negated or at in self._joints or all(map(_has_case, self._neighbours(at)))
 
     def _is_in_number(self, at: int) -> bool:

@@ -114,7 +114,7 @@ class Placer:
 
     def place(self, written: str) -> Quote:
         key, index = self._look_up(folded(written))
-        spans, used = index.spans(key), self.used.get(key, 0)
+        spans, used = index.closest_spans(key, written), self.used.get(key, 0)
         start, end = spans[min(self._taken[key] + used, len(spans) - 1)]  # Two findings may quote the same words.
         self.used[key] = used + (len(self._made) not in self._dropped)
         document, _, shift = index.source

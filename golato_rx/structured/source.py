@@ -3,6 +3,7 @@
 import bisect
 import functools
 import itertools
+import re
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from golato_rx.structured.folding import folded, folded_characters
 __all__ = ["Source", "SourceIndex", "folded"]
 
 _LEAD = 10  # A quote's first characters, by which the places to try are found.
+_DIGITS = re.compile(r"\d+")
 
 
 class Source(NamedTuple):
@@ -31,6 +33,7 @@ class SourceIndex:
     def __init__(self, source: Source) -> None:
         self.source = source
         self._spans: dict[str, list[Span]] = {}
+        self._by_numbers: dict[str, dict[tuple[str, ...], list[Span]]] = {}
 
     @functools.cached_property
     def _passages(self) -> "list[_Passage]":
@@ -45,6 +48,14 @@ class SourceIndex:
             kept = [match for match in matches if match.flaws == best]
             self._spans[key] = [match.span for match in sorted(kept, key=lambda match: match.is_in_margin)]
         return self._spans[key]
+
+    def closest_spans(self, key: str, written: str) -> list[Span]:
+        """Give those `spans` whose numbers are as `written`, if any are. Folding makes "25" of the cells "2 5" too."""
+        if key not in self._by_numbers:
+            groups = self._by_numbers[key] = defaultdict(list)
+            for start, end in self.spans(key):
+                groups[tuple(_DIGITS.findall(self.source.document.text, start, end))].append((start, end))
+        return self._by_numbers[key].get(tuple(_DIGITS.findall(written))) or self.spans(key)
 
 
 class _Match(NamedTuple):

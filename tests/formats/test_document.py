@@ -207,3 +207,39 @@ def test_a_path_that_is_missing_a_folder_or_too_large_is_refused(tmp_path):
     for name, cause in ("none.pdf", "No such file"), (".", "folder"), ("large.txt", "the limit"):
         with pytest.raises(gx.OptionsError, match=cause):
             gx.Document.from_path(tmp_path / name)
+
+
+def test_words_raised_digits_equations_and_merged_cells_keep_their_meaning(read):
+    def cell(text, span=1):
+        return f'<w:tc><w:tcPr><w:gridSpan w:val="{span}"/></w:tcPr>{paragraph(text)}</w:tc>'
+
+    raised = '<w:r><w:rPr><w:vertAlign w:val="superscript"/></w:rPr><w:t>1</w:t></w:r>'
+    half = f"<w:oMath><w:f><w:num>{run('1')}</w:num><w:den>{run('2')}</w:den></w:f></w:oMath>"
+    rows = [cell("Item") + cell("Count") + cell("Price"), cell("Total", 2) + cell("9")]
+    rows.append('<w:trPr><w:gridBefore w:val="2"/></w:trPr>' + cell("net"))
+    table = "".join(f"<w:tr>{row}</w:tr>" for row in rows)
+    text = read("a.docx", docx(f"<w:p>{run('Pay 500')}{raised}</w:p><w:p>{half}</w:p><w:tbl>{table}</w:tbl>")).text
+    assert text.split("\n") == ["Pay 500¹", "(1)/(2)", "Item\tCount\tPrice", "Total\t\t9", "\t\tnet"]
+
+
+@pytest.mark.parametrize(
+    ("text", "written", "start"),
+    [
+        ("Tea\t2\t5\nTotal\t\t25", "25", 15),
+        ("25 in all, from 2 5", "2 5", 16),
+        ("Call 555 0100", "5550100", 5),
+        ("A non-refundable fee and a refundable fee", "refundable fee", 27),
+        ("A Lebanon-based firm", "based firm", 10),
+    ],
+)
+def test_a_quote_is_placed_where_the_text_says_the_same(text, written, start):
+    ask = gx.Instruct("Quote it.", gx.Quote).attach(text)
+    assert gx.generate_sync(gx.testing.scripted(f'"{written}"'), ask).unwrap().start == start
+
+
+def test_the_name_of_a_file_is_not_searched_as_its_text(tmp_path):
+    (path := tmp_path / "lease.txt").write_text("The rent is 900.")
+    ask = gx.Instruct("List the sums.", list[int])
+    with pytest.raises(gx.OptionsError, match="from_path"):
+        gx.find_all(gx.testing.scripted(), ask, str(path))
+    assert [each.value for each in gx.find_all(gx.testing.scripted("[9]"), ask, "See 9 in lease.txt")] == [9]

@@ -1,5 +1,6 @@
 """A document cut at natural breaks into chunks that overlap."""
 
+import os
 import re
 from typing import Any, NamedTuple
 
@@ -7,12 +8,14 @@ from golato_rx.extraction.keywords import JobKeywords
 from golato_rx.formats.document import Document
 from golato_rx.structured.instruct import Instruct
 from golato_rx.values.checks import check_count, require
+from golato_rx.values.errors import OptionsError
 
 # The best break comes first: the end of a paragraph, a sentence, a line or a word. A line may end mid-sentence.
 _BREAKS = [
     re.compile(rf"(?s:.*)(?:{each})")
     for each in (r"\n[ \t\r]*\n", r"""[.!?]["'”)]?\s|[。\uff01\uff1f।]""", r"\n", r"\s")
 ]
+_FILE_NAME = re.compile(r".{1,1000}\.(pdf|docx|txt|md)", re.IGNORECASE)
 
 
 class Chunk(NamedTuple):
@@ -30,6 +33,10 @@ def checked_document(
     instruct.with_source("").check()  # An unfilled slot is refused now, and not once for each chunk.
     wanted = "text, or a gx.Document such as gx.Document.from_path(path)"
     require(isinstance(document, str | Document), "document", wanted, type(document))
+    if isinstance(document, str) and _FILE_NAME.fullmatch(document) and os.path.isfile(os.path.expanduser(document)):
+        raise OptionsError(
+            f"document is the name of a file, and not its text: give gx.Document.from_path({document!r})"
+        )
     check_count("size", size)
     check_count("overlap", overlap, minimum=0)
     require(overlap < size, "overlap", f"less than size, which is {size}", overlap)
