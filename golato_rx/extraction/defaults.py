@@ -22,6 +22,11 @@ def wants_variety(model: Model, options: Options | None) -> bool:
     return any((options or NO_OPTIONS).over(each).temperature for each in own or [NO_OPTIONS])
 
 
+def needs_sample_numbers(model: Model, options: Options | None) -> bool:
+    """Whether equal rows should differ, and a `cache` or `batched` would give them one answer unless told apart."""
+    return any(each.store is not None for each in flows_in(model)) and wants_variety(model, options)
+
+
 def options_for(model: Model, options: Options | None) -> Options:
     """Turn streaming off for a job where that is safe, since one JSON body costs much less to read."""
     options = options or NO_OPTIONS

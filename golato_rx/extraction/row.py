@@ -19,6 +19,7 @@ class Row:
     data: Any
     instruct: Instruct[Any] | None = None
     question: RowRequest | None = None
+    sample: int | None = None  # How many earlier rows had its prompt, where each should have its own answer.
     is_first_of_equals: bool = False  # Rows with an equal request wait for its response.
     is_replayed: bool = False
     has_sent: bool = False

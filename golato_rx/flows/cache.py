@@ -61,12 +61,12 @@ class _AcceptedResponses:
     origins_with_headers: Sequence[Origin]
 
     def key(self, origins: Sequence[Origin], request: Request) -> str:
-        return digest(identity_of(origins, request))
+        return _key(origins, request)
 
     def find(self, key: str, request: Request, now: float) -> StoredResponse | None:
         text = self.store.get(key, now)
         if text is None and self.origins_with_headers and isinstance(self.store, FileStore):
-            text = self.store.get_migrated(digest(identity_of(self.origins_with_headers, request, headers=False)), now)
+            text = self.store.get_migrated(_key(self.origins_with_headers, request, headers=False), now)
         if text:
             with contextlib.suppress(GolatoError):  # A later release may have written it.
                 match load_messages(text):
@@ -84,6 +84,11 @@ class _AcceptedResponses:
 
     def forget(self, key: str, now: float) -> None:
         self.store.put(key, "", now)  # An empty entry is a miss.
+
+
+def _key(origins: Sequence[Origin], request: Request, headers: bool = True) -> str:
+    sample = {"sample": request.sample} if request.sample else {}
+    return digest(identity_of(origins, request, headers=headers) | sample)
 
 
 def _is_accepted(message: AssistantMessage, request: Request) -> bool:

@@ -171,6 +171,7 @@ class Request(ShortRepr):
 
     `fresh` asks for the provider's own answer, so a cache passes the request on and keeps nothing. `instruct` is the
     run's `Instruct`, if any. It is not sent: it has the context and the sources with which `parse_answer` reads.
+    `sample` numbers a job's equal requests from 0 if each should have its own answer, so a cache keeps one for each.
     """
 
     messages: Sequence[Message]
@@ -184,6 +185,7 @@ class Request(ShortRepr):
     hint: Literal["run", "conversation"] | JobHint | None = field(default=None, kw_only=True, repr=False, compare=False)
     fresh: bool = field(default=False, compare=False)
     instruct: Any = field(default=None, kw_only=True, repr=False, compare=False)
+    sample: int | None = field(default=None, kw_only=True, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if type(self.messages) is not RunMessages:

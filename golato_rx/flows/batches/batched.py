@@ -13,8 +13,9 @@ from golato_rx.flows.batches.api import BatchApi
 from golato_rx.flows.batches.batch_file import BatchFile
 from golato_rx.flows.batches.gathering import Gatherer
 from golato_rx.flows.batches.gemini import GeminiBatches
-from golato_rx.flows.batches.keys import key_for
+from golato_rx.flows.batches.keys import key_for, sample_key
 from golato_rx.flows.batches.openai import OpenAiBatches
+from golato_rx.flows.batches.samples import SampleNumbers
 from golato_rx.flows.batches.submission import Submissions
 from golato_rx.flows.batches.unusable import is_unusable
 from golato_rx.flows.flow import TRANSPARENT, Flow
@@ -82,6 +83,7 @@ class _Batching:
         self.submissions, self._size, self._wait = submissions, size, wait
         self._model = submissions.api.model
         self._keys: LruCache[str, str] = LruCache(_REMEMBERED_ANSWERS)  # By the id of the message that was played.
+        self._samples = SampleNumbers()
         self._gatherers: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, Gatherer] = weakref.WeakKeyDictionary()
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -93,13 +95,15 @@ class _Batching:
         async def respond(request: Request, reply: Reply) -> None:
             nonlocal key, is_counted
             request = replace(request, options=replace(request.options, stream=False))
-            http, key = self._model.encode(request), key_for(request, self._model, file)
-            if (given := file.given_answer(key)) and is_unusable(given, request, self._model, file):
-                file.discard(key)
+            http, content_key = self._model.encode(request), key_for(request, self._model, file)
             try:
-                body = await self._gatherer().answer(key, http)
-                is_counted = file.claim_usage(key)
-                self._play(key, body, reply)
+                with self._samples.taken(content_key, request) as sample:
+                    key = sample_key(content_key, sample)
+                    if (given := file.given_answer(key)) and is_unusable(given, request, self._model, file):
+                        file.discard(key)
+                    body = await self._gatherer().answer(key, http)
+                    is_counted = file.claim_usage(key)
+                    self._play(key, body, reply)
             except ModelError as error:
                 error.retryable = False  # Another try would take another day.
                 raise

@@ -22,6 +22,11 @@ def key_for(request: Request, model: WireModel, stored: BatchFile) -> str:
     return _digest(encoded, request, model)
 
 
+def sample_key(key: str, sample: int) -> str:
+    """Give the key of one of several equal requests that each have their own answer. The first has the plain key."""
+    return hashlib.sha256(f"{key} {sample}".encode()).hexdigest()[:40] if sample else key
+
+
 def _with_mark_of_0_2_0(encoded: Encoded) -> Encoded:
     """Release 0.2.0 made the key with the mark that `cache=True` added. That stood before these fields of the body."""
     later = {name: encoded.body[name] for name in ("container", "temperature", "top_p") if name in encoded.body}

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from golato_rx.flows.batches.batch_file import BatchFile
-from golato_rx.flows.batches.keys import key_for
+from golato_rx.flows.batches.keys import key_for, sample_key
 from golato_rx.readers.parse_answer import parse_answer
 from golato_rx.services.wire_model import WireModel
 from golato_rx.state.reply import Reply
@@ -23,7 +23,7 @@ def is_unusable(body: bytes, request: Request, model: WireModel, file: BatchFile
     if not isinstance(result := parse_answer(message, request), Err):
         return not message.text.strip()
     reask = replace(request, messages=(*request.messages, message, user(reask_text(result.error))))
-    key = key_for(reask, model, file)
+    key = sample_key(key_for(reask, model, file), request.sample or 0)
     return not (file.tag_of(key) or file.answer(key))
 
 
