@@ -19,6 +19,8 @@ _START_BYTES = 1024  # A PDF's header may stand anywhere in so many.
 _PDF_START = re.compile(rb"\s*%PDF-")
 _OFFICE_STARTS = (b"PK\x03\x04", b"PK\x05\x06", b"\xd0\xcf\x11\xe0")
 _PAGES_NAMED = 10
+_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".tif", ".tiff", ".heic")
+_NEVER_TEXT = {".pdf": "a PDF", ".docx": "a Word file"} | dict.fromkeys(_PICTURE_SUFFIXES, "a picture")
 _UNKNOWN = "application/octet-stream"
 
 
@@ -121,7 +123,7 @@ def _check_is_text(path: Path, start: bytes, encoding: str | None) -> None:
     kind = File(_UNKNOWN, start).true_type
     if kind.startswith("image/"):
         raise OptionsError("it is a picture, which has no text: attach it as a gx.File")
-    if expected := {".pdf": "a PDF", ".docx": "a Word file"}.get(path.suffix.lower()):
+    if expected := _NEVER_TEXT.get(path.suffix.lower()):
         raise OptionsError(
             f"it is damaged or is not {expected}: it begins with {start[:20]!r}" if start else "it is empty"
         )

@@ -190,6 +190,7 @@ REFUSED = {
     "deep.docx": (lambda: docx("<w:p>" * 5000 + "</w:p>" * 5000), "damaged"),
     "pictures.docx": (lambda: docx("<w:p><blip/></w:p>"), "only pictures"),
     "photo.png": (lambda: b"\x89PNG\r\n\x1a\n\0", r"picture.*gx\.File"),
+    "photo.JPG": (lambda: b"<html>Not found</html>", "damaged or is not a picture"),
     "data.bin": (lambda: bytes(range(9)), "not a PDF, a Word file or text"),
     "windows.txt": (lambda: "Tromsø".encode("cp1252"), 'encoding="cp1252"'),
 }

@@ -4,6 +4,7 @@ import csv
 import math
 import random
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import openpyxl
@@ -152,6 +153,13 @@ def test_a_sample_replaces_neither_one_that_was_labelled_nor_its_source(tmp_path
     first = gx.enrich_file(priced(), ASK, source, target, sample=3).trial_path
     second = gx.enrich_file(priced(), ASK, first, target, sample=2, prefix="new_").trial_path
     assert (target.read_text(), len(rows_in(first)), len(rows_in(second))) == (labelled, 3, 2)
+
+
+def test_the_stored_mark_of_version_1_still_marks_a_trial(tmp_path):
+    (target := tmp_path / "out.csv").write_text("old trial")
+    mark = Path(__file__).parents[2] / "samples" / "trial-mark-v1.txt"
+    (tmp_path / ".out.csv.trial").write_bytes(mark.read_text().encode())
+    assert gx.enrich_file(priced(), ASK, table(tmp_path, "abc"), target, sample=1).trial_path == target
 
 
 def test_a_sample_keeps_the_rows_of_a_full_run_that_ended_early(tmp_path):
