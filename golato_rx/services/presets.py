@@ -6,12 +6,10 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from golato_rx.reactive.lifetime import lifetime
-from golato_rx.services.bedrock import bedrock
 from golato_rx.services.build import Connection, build_model
 from golato_rx.services.endpoint import fingerprint, without_endpoint
 from golato_rx.services.profiles import profile_for
 from golato_rx.services.table import PRESETS
-from golato_rx.services.vertex import vertex
 from golato_rx.services.wire_model import WireModel
 from golato_rx.transport.secrets import hides_arguments
 from golato_rx.values.checks import require
@@ -25,7 +23,7 @@ from golato_rx.wires.shared.service import Service
 from golato_rx.wires.shared.wire import Wire
 
 _WIRES = {wire.name: wire for wire in (CHAT, RESPONSES, ANTHROPIC, GEMINI)}
-_CLOUDS: dict[str, Callable[..., WireModel]] = {"bedrock": bedrock, "vertex": vertex}
+_CLOUDS = ("bedrock", "vertex")
 
 
 class CloudConnection(Connection, total=False):
@@ -75,7 +73,7 @@ def model(name: str | None = None, **connection: Unpack[CloudConnection]) -> Wir
     require(isinstance(name, str), "the model", 'text such as "ollama:qwen3"', name)
     preset, colon, rest = name.partition(":")
     if colon and preset in _CLOUDS:
-        return _CLOUDS[preset](rest, **connection)
+        return _builder_of(preset)(rest, **connection)
     if not colon or preset not in PRESETS:
         raise OptionsError(
             f'{name!r} names no preset: write "preset:name" with one of {", ".join([*PRESETS, *_CLOUDS])}, '
@@ -90,6 +88,14 @@ def model(name: str | None = None, **connection: Unpack[CloudConnection]) -> Wir
 async def aclose() -> None:
     """Close this event loop's connections. `asyncio.run` does so by itself, and a later request opens new ones."""
     await lifetime().close_resources()
+
+
+def _builder_of(cloud: str) -> Callable[..., WireModel]:
+    """Give the function that builds a cloud's models. It is imported late, since most programs use no cloud."""
+    from golato_rx.services.bedrock import bedrock
+    from golato_rx.services.vertex import vertex
+
+    return bedrock if cloud == "bedrock" else vertex
 
 
 def _is_local(service: Service) -> bool:
