@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
 from typing import Unpack
@@ -34,8 +34,8 @@ class FileSummary:
     cost: Decimal | None
     short_rows: int = 0
     notes: tuple[str, ...] = ()
-    projected_cost: Decimal | None = None
-    commonest_error: str | None = None
+    projected_cost: Decimal | None = field(default=None, compare=False)
+    commonest_error: str | None = field(default=None, compare=False)
     trial_path: Path | None = None
 
 
