@@ -134,7 +134,8 @@ class Loopback:
             elif piece:
                 writer.write(piece if isinstance(piece, Unframed) else b"%x\r\n%b\r\n" % (len(piece), piece))
                 await writer.drain()
-        writer.write(b"0\r\n\r\n")
+        if response.status != 204:  # It has no body, so a client would take the last chunk for another response.
+            writer.write(b"0\r\n\r\n")
         await writer.drain()
         return not response.then_close
 

@@ -72,17 +72,16 @@ def lost_delta_edit(written: AsWritten, shown: Deltas, message: AssistantMessage
             continue
         subject, read = next((subject, read) for subject, read, kinds in _SUBJECTS if kind in kinds)
         is_regrouped = "".join(deltas) in ("".join(given), _spelled(kind, message))
-        if read(message) == read(written.message) and not is_regrouped and not _are_pieces(deltas, given, whole=True):
+        if read(message) == read(written.message) and not is_regrouped and not _are_pieces(deltas, given):
             return subject
     return None
 
 
-def contradiction(events: Sequence[ev.Event], deltas: Deltas, message: AssistantMessage) -> str | None:
-    """Name an event that says what the message does not. This is for a response whose original events are unknown."""
-    for kind, pieces in deltas.items():
-        # Arguments can be spelled in many ways, so only their end event is compared.
-        if kind is not ev.ToolArgsDelta and not _are_pieces(pieces, [_spelled(kind, message)], whole=False):
-            return kind.__name__
+def contradiction(events: Sequence[ev.Event], message: AssistantMessage) -> str | None:
+    """Name an event that says what the message does not. This is for a response whose original events are unknown.
+
+    Deltas are not compared: they are for display, and a model may correct them in its end events.
+    """
     return next((type(each).__name__ for each in events if not _is_in(each, message)), None)
 
 
@@ -114,12 +113,12 @@ def _spelled(kind: type, message: AssistantMessage) -> str:
     return "".join(getattr(part, field) or "" for part in message.parts if isinstance(part, part_class))
 
 
-def _are_pieces(deltas: Sequence[str], given: Sequence[str], whole: bool) -> bool:
-    """Whether `deltas` stand in the `given` text in their order. With `whole`, each is one given piece or several."""
+def _are_pieces(deltas: Sequence[str], given: Sequence[str]) -> bool:
+    """Whether `deltas` stand in the `given` text in their order, each as one given piece or several."""
     text, edges, at = "".join(given), {0, *accumulate(map(len, given))}, 0
     for delta in deltas:
         at = text.find(delta, at)
-        while whole and at >= 0 and not (delta and at in edges and at + len(delta) in edges):
+        while at >= 0 and not (delta and at in edges and at + len(delta) in edges):
             at = text.find(delta, at + 1)
         if at < 0:
             return False

@@ -68,7 +68,7 @@ class ResponseCheck:
         if not (self._part_events or self.deltas):  # With no part events, it just does not stream.
             return
         if written is None:
-            if self._is_hand_written and (name := contradiction(self._part_events, self.deltas, message)):
+            if self._is_hand_written and (name := contradiction(self._part_events, message)):
                 raise OptionsError(
                     f"a response's {name} says what its message does not, and the run goes by the message: a "
                     "hand-written model, and a flow that edits one, must keep the two alike. For text, use gx.map_text"

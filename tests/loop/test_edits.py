@@ -405,7 +405,7 @@ async def test_a_flow_may_drop_join_and_split_deltas(shown):
     assert result.unwrap().text == "abcdef"
 
 
-@pytest.mark.parametrize("kind", [gx.TextDelta, gx.TextEnd, gx.ThinkingRawDelta, gx.ThinkingEnd, gx.ToolCallEnd])
+@pytest.mark.parametrize("kind", [gx.TextEnd, gx.ThinkingEnd, gx.ToolCallEnd])
 async def test_a_flows_edit_of_a_hand_written_models_events_is_refused(kind):
     pay = gx.ToolCall("c", "pay", {"to": "ann"})
     message = gx.AssistantMessage([gx.Thinking("hm"), gx.Text("So"), pay], stop_reason="tool_calls")
@@ -414,3 +414,9 @@ async def test_a_flows_edit_of_a_hand_written_models_events_is_refused(kind):
     assert (await gx.generate(lambda request: events, "Go", max_steps=1)).final.text == "So"
     with pytest.raises(gx.OptionsError, match=kind.__name__):
         await gx.generate(lambda request: events.pipe(on(kind, lambda e: replace(e, **EDITS[kind](e)))), "Go")
+
+
+async def test_a_hand_written_model_may_correct_its_deltas():
+    message = gx.AssistantMessage([gx.Text("Hello")])
+    events = rx.of(gx.TextStart(), gx.TextDelta("Helo", "Helo"), gx.TextEnd("Hello"), gx.StepComplete(message))
+    assert (await gx.generate(lambda request: events, "Go")).unwrap().text == "Hello"

@@ -102,7 +102,7 @@ def test_a_real_ipython_kernel(server):
         "print((await gx.generate(model, 'Hi')).unwrap().text)",
         "print(gx.generate_sync(model, 'Hi').unwrap().text)",
         "print(*[e.delta for e in gx.stream(model, 'Hi') if e.type == 'text:delta'])",
-        "print(*[e.result.unwrap() for e in gx.extract(model, gx.Instruct('{{q}}'), [{'q': 'Hi'}])])",
+        "print(*[e.result.unwrap() for e in gx.extract(model, gx.Instruct('{{q}}'), [{'q': 'Hi'}], progress=False)])",
     ]
     printed = []
     with run_kernel() as kernel:
