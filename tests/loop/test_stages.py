@@ -247,9 +247,12 @@ async def test_a_stage_that_keeps_the_request_is_an_error_and_no_hang(monkeypatc
     with pytest.raises(gx.OptionsError, match="StepRequest"):
         await gx.generate(scripted(), "Go", stages=[stage])
 
-    slow = gx.prepare(lambda step: asyncio.sleep(0.1))
-    for seam in SEAMS:
-        assert (await gx.generate(scripted("Done"), "Go", stages=[seam, slow])).ok
+
+async def test_a_wait_in_prepare_is_not_taken_for_a_stage_that_keeps_the_request(monkeypatch):
+    monkeypatch.setattr(sys.modules["golato_rx.loop.supervise"], "MAX_HOLD_SECONDS", 0.5)
+    slow = gx.prepare(lambda step: asyncio.sleep(1.2))
+    results = await asyncio.gather(*[gx.generate(scripted("Done"), "Go", stages=[seam, slow]) for seam in SEAMS])
+    assert all(result.ok for result in results)
 
 
 async def test_a_stage_that_subscribes_twice_is_refused():
