@@ -102,7 +102,7 @@ class _Attempts(Link[StepEvent, StepEvent]):
         wait = self._wait_after(failed)
         if wait is None and len(self._attempts) == 1:
             return self._give_up(attempt, failed)
-        if _is_retryable(failed.error):
+        if is_retryable(failed.error):
             self._retryable = failed
         self._attempts.remove(attempt)
         for discard in attempt.give_up(failed.error, failed):
@@ -131,7 +131,7 @@ class _Attempts(Link[StepEvent, StepEvent]):
         earlier = self._retryable
         if self._rules.backoff:
             return self._fail_with(attempt, replace(last, retried=True))
-        if earlier is None or _is_retryable(last.error):
+        if earlier is None or is_retryable(last.error):
             return self._fail_with(attempt, last)
         earlier.error.add_note(f"The last model tried failed with {last.error!r}")
         message = last.message and replace(last.message, error=str(earlier.error))
@@ -151,5 +151,5 @@ class _Attempts(Link[StepEvent, StepEvent]):
             attempt.dispose()
 
 
-def _is_retryable(error: GolatoError) -> bool:
+def is_retryable(error: GolatoError) -> bool:
     return isinstance(error, ModelError) and error.retryable

@@ -274,8 +274,9 @@ async def test_what_could_never_work_is_refused():
     gx.cascade(gx.vote(claude, claude), claude, agreement=0.9)
 
 
-def test_a_job_waits_out_an_outage_of_a_patient_large_model():
+@pytest.mark.parametrize("around", [gx.patient, lambda large: large], ids=["patient", "plain"])
+def test_a_job_waits_out_an_outage_of_the_large_model(around):
     large = scripted("7", *[gx.ServerError("down", retry_after=0)] * 4, *["7"] * 9)
-    cascade = gx.cascade(answering("small", abs), gx.patient(large), accept=lambda result: result.response % 2)
+    cascade = gx.cascade(answering("small", abs), around(large), accept=lambda result: result.response % 2)
     job = gx.extract(cascade, gx.Instruct("{{n}}", int), [{"n": n} for n in range(6)], concurrency=2, ordered=True)
     assert [row.result.unwrap() for row in job] == [7, 1, 7, 3, 7, 5]

@@ -177,3 +177,45 @@ def test_it_can_be_pickled_and_refuses_wrong_arguments():
     for arguments in (("m",), (model, -1), (model, "long")):
         with pytest.raises(gx.OptionsError):
             gx.patient(*arguments)
+
+
+def escalating(kind, time, large):
+    """A flow whose small model is always up, and whose answer will not do for a prompt that begins with "hard"."""
+    good, bad = time.marble("small", "y|"), time.marble("small", "n|")
+
+    def small(request):
+        return (bad if request.messages[0].text.startswith("hard") else good)(request)
+
+    if kind == "cascade":
+        return gx.cascade(small, large, accept=lambda result: result.response.text == "y")
+    checked = gx.validate(small, lambda message: message.text == "y")
+    return gx.vote(checked, large) if kind == "vote" else gx.fallback(checked, large)
+
+
+KINDS = pytest.mark.parametrize("kind", ["cascade", "vote", "fallback"])
+MIXED = [(n, f"{'hard' if n % 5 == 0 else 'easy'} {n}") for n in range(150)]
+
+
+@KINDS
+@pytest.mark.parametrize("begins", [0, 20])
+def test_an_outage_of_the_large_model_alone_is_waited_out_while_the_small_one_answers(time, kind, begins):
+    large = Provider(time, lambda text, now: begins <= now < 120)
+    seen = play(time, gx.patient(escalating(kind, time, large)), *MIXED)
+    assert all(map(is_answered, seen))
+    assert all(each[-1][0] <= at + 2 for each, (at, text) in zip(seen, MIXED, strict=True) if "easy" in text)
+
+
+@KINDS
+@pytest.mark.parametrize("bad", ["hard 50", "hard 145"])
+def test_a_request_that_the_large_model_always_fails_does_not_wait_for_the_whole_patience(time, kind, bad):
+    large = Provider(time, lambda text, now: text == bad)
+    seen = play(time, gx.patient(escalating(kind, time, large)), *MIXED)
+    [(second, last)] = [each[-1] for each in seen if not is_answered(each)]
+    assert isinstance(last.error, gx.ServerError) and second < int(bad[5:]) + 40
+
+
+def test_those_that_need_the_large_model_fail_when_the_patience_has_passed(time):
+    large = Provider(time, lambda text, now: now >= 20)
+    seen = play(time, gx.patient(escalating("cascade", time, large), 60), *MIXED)
+    assert [is_answered(each) for each in seen] == [at < 20 or "easy" in text for at, text in MIXED]
+    assert 80 <= seen[20][-1][0] < 90

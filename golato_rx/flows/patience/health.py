@@ -87,6 +87,13 @@ class ProviderHealth:
         self._runs_out, self._last_failure = math.inf, -math.inf  # The first is when the patience ends.
         self._rounds = _Rounds(0)
 
+    def take_on_from(self, first: "ProviderHealth") -> None:
+        """Judge the models behind those of `first`. Once they have answered, these too count as having been up."""
+        with self._lock:
+            self.request_sources = first.request_sources
+            if self.phase is Phase.UNPROVEN and first.phase is not Phase.UNPROVEN:
+                self.phase = Phase.UP
+
     # What a request tells and asks.
 
     def first_move(self, ticket: Ticket) -> Move:

@@ -1,8 +1,12 @@
-"""The flow that waits for a provider. It makes the moves that `ProviderHealth` decides on."""
+"""The flow that waits for a provider. It makes the moves that `ProviderHealth` decides on.
+
+In a cascade, a success of the small model says nothing of the large one. So each try has a depth, which is how many
+answers the flows inside have passed over, and a failure is judged only by the tries that got at least as deep.
+"""
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from reactivex import Observable
@@ -11,7 +15,8 @@ from reactivex.scheduler import VirtualTimeScheduler
 
 from golato_rx.flows.attempt import Attempt
 from golato_rx.flows.caching.replay import REPLAYED
-from golato_rx.flows.flow import TRANSPARENT, Flow
+from golato_rx.flows.contest import is_retryable
+from golato_rx.flows.flow import TRANSPARENT, Flow, models_in
 from golato_rx.flows.patience.health import Move, ProviderHealth, Ticket
 from golato_rx.flows.patience.throttle import Throttle
 from golato_rx.flows.retry import DEFAULT_MAX_RETRIES
@@ -42,6 +47,14 @@ def patient(model: Model, patience: float | None = DEFAULT_PATIENCE, *, midstrea
     return Patient(model, patience, midstream, DEFAULT_MAX_RETRIES).flow()
 
 
+@dataclass(slots=True)
+class _Level:
+    """What is known of the tries that reach one depth."""
+
+    health: ProviderHealth
+    last_answered: Request | None = None
+
+
 class Patient:
     """What the requests of one `patient` share. A job makes one with its own `max_retries`."""
 
@@ -52,9 +65,14 @@ class Patient:
         require(isinstance(midstream, bool), "midstream", "True or False", midstream)
         self._arguments = model, patience, midstream, max_retries
         self.model, self.midstream = model, midstream
-        self.health = ProviderHealth(math.inf if patience is None else patience, max_retries)
+        self._limits = math.inf if patience is None else patience, max_retries
+        self.health = ProviderHealth(*self._limits)
         self.throttle = Throttle(model, is_wanted=patience != 0)
-        self.last_answered: Request | None = None
+        self.has_several_models = len(models_in(model)) > 1
+        self._levels = {0: _Level(self.health)}
+
+    def level(self, depth: int) -> _Level:
+        return self._levels.get(depth) or self._levels.setdefault(depth, _Level(ProviderHealth(*self._limits)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy in another process starts afresh."""
@@ -68,12 +86,16 @@ class Patient:
 
 
 class _PatientRequest(Link[StepEvent, StepEvent]):
-    """One request. At any time it has an attempt in flight, or a control in flight, or a timer set."""
+    """One request. At any time it has an attempt in flight, or a control in flight, or a timer set.
+
+    It has a ticket at each depth that it has reached. `_health` and `_ticket` are those of its last failure's depth.
+    """
 
     stays_on_loop = True
 
     _attempt: Attempt | None = None
     _failure: Failed | None = None
+    _depth = _failed_depth = 0  # The first is that of the current try.
     _service: str | None = None  # Who got the current try, which may be a cache. It is `None` until one has.
 
     def __init__(self, shared: Patient, request: Request) -> None:
@@ -82,6 +104,7 @@ class _PatientRequest(Link[StepEvent, StepEvent]):
 
     def begin(self) -> None:
         self._ticket = Ticket(self._now())
+        self._tickets = [(self._shared.level(0), self._ticket)]
         self._make(self._health.first_move(self._ticket))
 
     def _make(self, move: Move) -> None:
@@ -114,11 +137,12 @@ class _PatientRequest(Link[StepEvent, StepEvent]):
         left, pause = self._health.seconds_left(now), shared.throttle.paused_until - now
         if (wait := max(ticket.not_before - now, pause if pause < left else 0)) > CLOCK_TICK:
             return self.after(wait, self._send)
-        self._health.sent(ticket, now)
-        model = shared.throttle.model_for(ticket.number) if left else shared.model
+        first = self._tickets[0][1]
+        shared.health.sent(first, now)
+        model = shared.throttle.model_for(first.number) if left else shared.model
         if shared.throttle.is_near_limit and 0 < left < math.inf:
             self.after(left, self._leave_the_limiter)
-        self._service = None
+        self._service, self._depth = None, 0
         self._attempt = _WatchedAttempt(model, self._request, self._show_at_content, self._attempt_ended)
         self._attempt.watch = self._watch
         return self._attempt.send_for(self)
@@ -137,9 +161,30 @@ class _PatientRequest(Link[StepEvent, StepEvent]):
         if type(event) is AttemptStart:
             self._service = event.info.service or ""
         elif type(event) is Allowance:
-            self._shared.throttle.note_allowance(event, len(self._health.in_flight))
+            self._shared.throttle.note_allowance(event, len(self._shared.health.in_flight))
         elif type(event) is AttemptDiscarded and isinstance(event.error, RateLimited):
             self._shared.throttle.note_refusal(self._now())
+        elif type(event) is AttemptDiscarded and self._shared.has_several_models and not is_retryable(event.error):
+            self._go_deeper()
+
+    def _go_deeper(self) -> None:
+        """Note that a flow inside has passed over an answer, and so now depends on another model."""
+        self._depth += 1
+        if self._attempt is not None:  # A control has a ticket only at the depth that it asks about.
+            if self._depth == len(self._tickets):
+                self._tickets.append((self._shared.level(self._depth), Ticket(self._ticket.began)))
+            level, ticket = self._tickets[self._depth]
+            level.health.sent(ticket, self._now())
+
+    def _leave_other_depths(self) -> None:
+        """Have the failure of the current try judged at its own depth alone."""
+        level, self._ticket = self._tickets[self._depth]
+        self._health, self._failed_depth = level.health, self._depth
+        if self._depth:
+            self._health.take_on_from(self._shared.health)
+        for other, ticket in self._tickets:
+            if other is not level:
+                other.health.ended(ticket)
 
     def _show_at_content(self, attempt: Attempt, event: StepEvent) -> None:
         if type(event) is not StepStart:
@@ -157,8 +202,9 @@ class _PatientRequest(Link[StepEvent, StepEvent]):
         self.cancel_timer()
         if failed is None:
             if self._service != REPLAYED:  # A cache's answer says nothing of the provider.
-                self._shared.last_answered = self._request
-                self._health.succeeded(self._ticket, self._now())
+                for level, ticket in self._tickets[: self._depth + 1]:
+                    level.last_answered = self._request
+                    level.health.succeeded(ticket, self._now())
             return self.complete()
         error = failed.error
         may_discard = self._shared.midstream or not attempt.is_shown or is_bad_sample(error)
@@ -167,6 +213,7 @@ class _PatientRequest(Link[StepEvent, StepEvent]):
             return self._fail_with(failed)
         if isinstance(error, RateLimited):
             self._shared.throttle.note_refusal(self._now() + max(error.retry_after or 0, 0))
+        self._leave_other_depths()
         move = self._health.failed(self._ticket, error, failed.retried, self._now())
         if move is Move.FAIL:
             self._show(attempt)
@@ -184,15 +231,17 @@ class _PatientRequest(Link[StepEvent, StepEvent]):
     def _send_control(self) -> None:
         """Send an answered request again. Of its events, this run hears only what it cost."""
         shared = self._shared
-        assert shared.last_answered is not None
+        if (answered := shared.level(self._failed_depth).last_answered) is None:
+            return self._make(self._health.control_ended(self._ticket, False, self._now()))
         self._health.sent(self._ticket, self._now())
-        self._service = None
-        events = deferred(shared.throttle.model_for(self._ticket.number), replace(shared.last_answered, fresh=True))
-        self.follow(events.pipe(do_action(self._watch), spending()), self.emit)
+        self._service, self._depth = None, 0
+        events = deferred(shared.throttle.model_for(self._tickets[0][1].number), replace(answered, fresh=True))
+        return self.follow(events.pipe(do_action(self._watch), spending()), self.emit)
 
     def on_completed(self) -> None:
         """The control has been answered."""
-        self._make(self._health.control_ended(self._ticket, self._service != REPLAYED, self._now()))
+        is_answered = self._service != REPLAYED and self._depth >= self._failed_depth
+        self._make(self._health.control_ended(self._ticket, is_answered, self._now()))
 
     def on_error(self, error: Exception) -> None:
         """The control has failed, or the event loop has ended."""
@@ -211,7 +260,8 @@ class _PatientRequest(Link[StepEvent, StepEvent]):
         attempt, self._attempt, self._ticket.wake = self._attempt, None, None
         if attempt is not None:
             attempt.dispose()
-        self._health.ended(self._ticket)
+        for level, ticket in self._tickets:
+            level.health.ended(ticket)
 
 
 class _WatchedAttempt(Attempt):
