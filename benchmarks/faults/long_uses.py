@@ -8,6 +8,7 @@ import itertools
 import tempfile
 import tracemalloc
 from collections.abc import AsyncGenerator, Callable
+from unittest import mock
 
 import reactivex as rx
 from pydantic_core import from_json, to_json
@@ -100,8 +101,10 @@ async def pool_with_a_member_down(model: gx.Model) -> Turns:
     def silent_in_sessions(member: gx.Model) -> gx.Model:
         return lambda request: rx.never() if request.session_id else member(request)
 
-    pool = gx.pool(*map(silent_in_sessions, [model, down, model]), cooldown=0.02)
-    for session in range(25_000):  # Fills its bounded table of sessions and answers.
+    # Its table of sessions and answers is made small: filling the real one while tracing takes over 20 s of CPU.
+    with mock.patch("golato_rx.flows.pool._REMEMBERED", 100):
+        pool = gx.pool(*map(silent_in_sessions, [model, down, model]), cooldown=0.02)
+    for session in range(125):
         pool(gx.Request([gx.user("Hi")], session_id=f"{session:028}")).subscribe().dispose()
     for turn in itertools.count():
         await three_at_once(pool, turn)
