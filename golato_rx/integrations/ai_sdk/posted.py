@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from golato_rx.integrations.ai_sdk.claims import claim
 from golato_rx.integrations.ai_sdk.content import read_contents, read_output
 from golato_rx.integrations.ai_sdk.fields import as_json, expect, malformed, optional_string, parts_in, string
-from golato_rx.integrations.ai_sdk.signing import STEP_KIND, Signer
+from golato_rx.integrations.ai_sdk.signing import STEP_KIND, StepSigner
 from golato_rx.runs.params import ChatMessages
 from golato_rx.values.decisions import Answer, Approval, Deny
 from golato_rx.values.jsontext import Json, dumps, read_arguments
@@ -60,7 +60,7 @@ def from_ui(ui_messages: object, secret: str | bytes | None = None) -> UIParams:
     `ui_stream` signed with the same `secret`, and once in this process. Continuity is kept only if it is signed too.
     Data of the wrong shape is a `ParseError`.
     """
-    signer = Signer(secret)
+    signer = StepSigner(secret)
     turns: list[UserMessage | _PostedStep] = []
     items = [expect(each, dict, "a message") for each in expect(as_json(ui_messages), list, "they")]
     for item, following in zip_longest(items, items[1:]):
@@ -162,7 +162,7 @@ def _steps(parts: list[Json]) -> Iterator[list[Json]]:
 class _PostedStep:
     """One step of an assistant's UI message: its response, what became of its calls, and the steering after it."""
 
-    def __init__(self, ui_parts: list[Json], signer: Signer) -> None:
+    def __init__(self, ui_parts: list[Json], signer: StepSigner) -> None:
         self._signer = signer
         self.calls: list[tuple[ToolCall, Json]] = []
         self.steering: list[UserMessage] = []

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from golato_rx.integrations.ai_sdk.signing import Signer
+from golato_rx.integrations.ai_sdk.signing import StepSigner
 from golato_rx.values.checks import require
 
 
@@ -14,7 +14,7 @@ class WriterSettings(NamedTuple):
     `is_stored` says that the server keeps the history, without which a paused inner run cannot go on.
     """
 
-    signer: Signer
+    signer: StepSigner
     nested: frozenset[str] = frozenset()
     browser_tools: frozenset[str] = frozenset()
     is_stored: bool = False

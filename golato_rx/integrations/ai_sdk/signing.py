@@ -19,7 +19,7 @@ _NAMESPACE = "golato"
 STEP_KIND = f"{_NAMESPACE}.step"
 
 
-class Signer:
+class StepSigner:
     """Makes and checks signatures with `secret`, or with a random one that lasts as long as the process."""
 
     def __init__(self, secret: str | bytes | None) -> None:
@@ -60,7 +60,7 @@ class Signer:
         return hmac.new(self._key, json.dumps(facts, sort_keys=True).encode(), hashlib.sha256).hexdigest()
 
 
-class _Unsigned(Signer):
+class _Unsigned(StepSigner):
     """A signer for a history that stays on the server. It gives out no continuity, and nothing that `from_ui` runs."""
 
     def approval_id(self, response_id: str, batch: str, call_id: str, automatic: bool) -> str:
@@ -70,7 +70,7 @@ class _Unsigned(Signer):
         return None
 
 
-UNSIGNED: Signer = _Unsigned(None)
+UNSIGNED: StepSigner = _Unsigned(None)
 
 
 def _matches(given: object, signature: str) -> bool:

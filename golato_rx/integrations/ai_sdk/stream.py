@@ -12,7 +12,7 @@ from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
 from golato_rx.conversation.refusals import refused_prompts
 from golato_rx.integrations.ai_sdk.message_writer import MessageWriter
 from golato_rx.integrations.ai_sdk.settings import WriterSettings, as_names
-from golato_rx.integrations.ai_sdk.signing import Signer
+from golato_rx.integrations.ai_sdk.signing import StepSigner
 from golato_rx.readers.accumulate import with_result
 from golato_rx.readers.parse_answer import parse_answer
 from golato_rx.state.one_run import is_overlap
@@ -40,7 +40,7 @@ def ui_stream(
     Inner runs are sent only if their name is in `nested`. The raw events of overlapping runs are an `OptionsError`.
     `secret` signs approvals and continuity for `from_ui`; by default it is random, and lasts as long as the process.
     """
-    settings = WriterSettings(Signer(secret), as_names("nested", nested))
+    settings = WriterSettings(StepSigner(secret), as_names("nested", nested))
 
     def operator(run: Observable[ev.Event]) -> Observable[str]:
         def subscribe(observer: ObserverBase[str], scheduler: SchedulerBase | None) -> DisposableBase:

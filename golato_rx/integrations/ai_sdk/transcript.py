@@ -8,7 +8,7 @@ from golato_rx.integrations.ai_sdk.content import ui_parts
 from golato_rx.integrations.ai_sdk.message_writer import MessageWriter
 from golato_rx.integrations.ai_sdk.parts import message_of
 from golato_rx.integrations.ai_sdk.settings import WriterSettings
-from golato_rx.integrations.ai_sdk.signing import Signer
+from golato_rx.integrations.ai_sdk.signing import StepSigner
 from golato_rx.values.jsontext import Json
 from golato_rx.values.messages import Message, ToolMessage, UserMessage, as_messages
 from golato_rx.values.waiting import waiting_in
@@ -22,7 +22,7 @@ def to_ui(history: Iterable[Message], secret: str | bytes | None = None) -> list
     `secret` is as for `ui_stream`, so `from_ui` reads them back.
     """
     messages = as_messages(history)
-    transcript = Transcript(WriterSettings(Signer(secret), is_stored=isinstance(history, History)))
+    transcript = Transcript(WriterSettings(StepSigner(secret), is_stored=isinstance(history, History)))
     transcript.replay(history if isinstance(history, History) else History(messages))
     if messages and not isinstance(messages[-1], UserMessage) and (waiting := waiting_in(messages)):
         transcript.writer.pause([each.call for each in waiting])
