@@ -31,7 +31,7 @@ class UsageEntry:
 class UsageLedger:
     """The fold of a run's reports: an entry for each attempt and side call, and their total `usage`."""
 
-    __slots__ = ("_by_id", "answering", "entries", "open", "usage")
+    __slots__ = ("_by_id", "_last_priced", "answering", "entries", "open", "usage")
 
     def __init__(self) -> None:
         self.entries: list[UsageEntry] = []
@@ -39,6 +39,7 @@ class UsageLedger:
         self.answering: UsageEntry | None = None  # The one whose `StepStart` has come.
         self.usage: Usage | None = None
         self._by_id: dict[str | None, UsageEntry] = {}
+        self._last_priced: dict[str, UsageEntry] = {}  # By model.
 
     def add(self, event: ev.Event) -> UsageEntry | None:
         """Take an event, and give the entry that it is about, if any."""
@@ -74,18 +75,18 @@ class UsageLedger:
 
     @property
     def spent(self) -> tuple[ev.Spent, ...]:
-        """A `Spent` for each entry that began. One with no price gets that of this run's requests to its model."""
-        priced = {each.model: each for each in self.entries if each.price is not None}
-        spent = []
-        for entry in self.entries:
-            if entry.price is None and entry.time is None and (known := priced.get(entry.model)):
-                entry = replace(entry, price=known.price, time=known.time)
-            if entry.has_begun:
-                spent.append(entry.as_spent())
-        return tuple(spent)
+        """A `Spent` for each entry that began."""
+        return tuple([self.priced(each).as_spent() for each in self.entries if each.has_begun])
+
+    def priced(self, entry: UsageEntry) -> UsageEntry:
+        """Give an entry with no price that of this run's last request to a model of the same name."""
+        known = self._last_priced.get(entry.model) if entry.price is None and entry.time is None else None
+        return entry if known is None else replace(entry, price=known.price, time=known.time)
 
     def _enter(self, entry: UsageEntry, is_open: bool = False) -> UsageEntry:
         self.entries.append(entry)
+        if entry.price is not None:
+            self._last_priced[entry.model] = entry
         if entry.id is not None:
             self._by_id[entry.id] = entry
         if is_open:

@@ -34,18 +34,11 @@ class NewSpending:
             return None
         before = self._told.get(entry)
         id = before.id if before else f"{new_id('spent')}/{(entry.id or '').rpartition('/')[2]}"
-        now = self._told[entry] = replace(self._priced(entry).as_spent(), id=id)
+        now = self._told[entry] = replace(self._ledger.priced(entry).as_spent(), id=id)
         if before is None or now == before:
             return None if before else now
         cost = None if now.cost is None else now.cost - (before.cost or 0)
         return replace(now, usage=now.usage - before.usage, cost=cost)
-
-    def _priced(self, entry: UsageEntry) -> UsageEntry:
-        """Give an entry with no price that of this run's requests to a model of the same name."""
-        if entry.price is not None or entry.time is not None:
-            return entry
-        known = next((each for each in self._ledger.entries if each.model == entry.model and each.price), entry)
-        return replace(entry, price=known.price, time=known.time)
 
 
 class _Spending(Link[Event, Spent]):
