@@ -28,6 +28,7 @@ async def test_damaged_input_gives_only_typed_errors():
 
 
 @on_linux
+@pytest.mark.timeout(600)
 def test_failed_and_cancelled_runs_leave_nothing_behind():
     done = run_module("-X", "dev", "-m", "benchmarks.faults.soak", "50", "300")
     assert (done.returncode, done.stderr) == (0, "")
