@@ -122,7 +122,10 @@ async def test_a_cache_keeps_no_blank_response_but_does_keep_a_call():
 @pytest.mark.parametrize("on_client", [False, True])
 @pytest.mark.parametrize(
     ("name", "requests"),
-    [("X-Route", 2), ("x-portkey-provider", 2), ("Authorization", 1), ("x-api-key", 1), ("traceparent", 1)],
+    [
+        *[("X-Route", 2), ("x-portkey-provider", 2), ("x-routing-key", 2), ("X-Model-Key", 2)],
+        *[("Authorization", 1), ("x-api-key", 1), ("x-routing-key-secret", 1), ("traceparent", 1)],
+    ],
 )
 async def test_a_header_is_part_of_the_caches_key_unless_it_is_a_secret_or_a_trace(
     server, tmp_path, on_client, name, requests
