@@ -68,7 +68,7 @@ class Consumer(Mailbox[Any]):
         try:
             return self._give(await super().__anext__())
         except Exception:
-            await wait_for_tasks(self._cleaning_up)  # The feed has ended, and its source is closed before the loop is.
+            await wait_for_tasks(self._cleaning_up)  # Let the source close before the user's loop ends.
             raise
 
     def __next__(self) -> tuple[Any, Any]:

@@ -63,7 +63,7 @@ class _Summarizing(Link[Any, AttemptSummary]):
             if timing and timing.first_token is None:
                 timing.first_token = self.clock() - timing.started
             return
-        if isinstance(event, ev.RunStart):  # `converse` has one run after another, and the last one's are all told.
+        if isinstance(event, ev.RunStart):  # In `converse` runs follow each other, so forget the last one.
             self._ledger = UsageLedger()
         attempt = self._ledger.add(event)
         match event:
