@@ -13,7 +13,7 @@ MODULES = ("testing", "wire")
 NOT_BUILT_BY_USERS = ("Run", "Reply", "Extraction", "Iteration", "Scripted", "Server")
 BASES_WITHOUT_ENTRY = ("Outcome",)
 FIRST_NAMES = {
-    "model": "Build a model from a provider's name and its own",
+    "model": "Build a model from a name such as `openai:gpt-5-nano`",
     "generate": "Ask, and await the result",
     "generate_sync": "Ask, and block until the result",
     "stream": "Ask, and loop over the events",
@@ -30,7 +30,7 @@ FIRST_NAMES = {
     "fallback": "Try another model when one fails",
     "Budget": "Set a limit in dollars or tokens",
     "metered": "Hold a model to a budget",
-    "extract": "Ask the same of many rows",
+    "extract": "Ask one question about many rows",
     "enrich_file": "Add the answers to a table, as columns",
     "scripted": "Test without a provider",
 }
@@ -60,6 +60,28 @@ FOR_EXTENDERS = {
     "Writing a flow": "flows/flow.py flows/identity.py resolve_files parse_answer",
     "Writing an operator": "reactive/ readers/stored/dump.py parser",
     "Writing a model": "models/ values/model_info.py Reply Continuity JobHint",
+}
+# Each section links to these headings of details.md.
+CORNER_CASES = {
+    "Calling a model": ["Runs", "Thinking levels and refused options"],
+    "Building a model": ["Providers"],
+    "Messages and files": ["How a history is repaired", "Thinking in tags", "Commentary"],
+    "Tools and calls that wait": ["Tools", "Untidy answers"],
+    "Structured output": ["Untidy answers", "How a quote is matched"],
+    "Pipelines and operators": ["Where a sentence ends", "What a dump of events holds"],
+    "Conversations and stores": ["Conversations and stores"],
+    "Flows": ["Flows"],
+    "Teams": ["Teams"],
+    "Costs and budgets": ["Costs and budgets"],
+    "Jobs, tables and documents": ["Jobs", "Tables", "Documents"],
+    "Events": ["Events", "`Nested` events"],
+    "Errors": ["From a provider's response to an error"],
+    "golato_rx.integrations.ai_sdk": ["Web front ends"],
+    "golato_rx.integrations.mcp": ["The names and results of MCP tools", "Tool schemas"],
+    "golato_rx.integrations.ray": ["Jobs"],
+    "Writing a stage": ["What a stage may do to events"],
+    "Writing a flow": ["What all flows do"],
+    "gx.wire": ["Providers"],
 }
 
 
@@ -151,6 +173,12 @@ def anchors(headings: Iterable[str]) -> Iterator[tuple[str, str]]:
         seen[anchor] += 1
 
 
+def corner_cases(title: str) -> list[str]:
+    """The paragraph that links a section to its corner cases, if it has any."""
+    links = [f"[{heading}](details.md#{anchor})" for heading, anchor in anchors(CORNER_CASES.get(title, ()))]
+    return [f"**Corner cases:** {' · '.join(links)}"] if links else []
+
+
 def text() -> str:
     found = sections()
     headings = [heading for title, names in found.items() for heading in (title, *(name for _, name in names))]
@@ -162,17 +190,17 @@ def text() -> str:
 
     blocks = [
         "# API reference",
+        "This page lists every public name. The reference's second page has the [corner cases](details.md).",
         "Most programs need only these twenty names. Each is an attribute of `gx`, and `scripted` is in `gx.testing`.",
         "\n".join(["| Name | Use it to |", "|---|---|", *first_names]),
         f"**For users:** {contents(FOR_USERS)}",
         f"**For those who extend the library:** {contents([*FOR_EXTENDERS, 'gx.wire'])}",
-        "[Details](details.md) has the corner cases that the guides leave out.",
         "This page is built from the docstrings by `python docs/build_reference.py`.",
     ]
     for title, names in found.items():
         if title == next(iter(FOR_EXTENDERS)):
             blocks += ["# For those who extend the library", "[Extending a run](extending.md) shows these at work."]
-        blocks += [f"## {title}", *(entry(path, name) for path, name in names)]
+        blocks += [f"## {title}", *corner_cases(title), *(entry(path, name) for path, name in names)]
     return "\n\n".join(blocks) + "\n"
 
 
