@@ -29,10 +29,9 @@ class Case:
     wire: Wire = "chat"
     operations: int = 1
     concurrency: int = 1
-    delivery: Literal["burst", "paced", "stamped", "held", "stalling", "refused"] = "burst"
+    delivery: Literal["burst", "paced", "stamped", "held", "refused"] = "burst"
     pace: float = 0.05  # Seconds between the deltas of a paced or stamped reply.
     tls: bool = False
-    via: str = ""  # The interface through which a feature is used.
 
     @property
     def items(self) -> int:

@@ -8,8 +8,8 @@ from typing import Any
 
 from suite.arrivals import arrived_and_due
 from suite.case import Case
-from suite.inputs import document, letter, turns
-from suite.replies import LETTER, REPLIES, filled_form, people, reading, receipt, tool_plan
+from suite.inputs import document, letter
+from suite.replies import LETTER, REPLIES, people, reading, receipt, tool_plan
 
 
 class WrongOutput(Exception):
@@ -17,8 +17,7 @@ class WrongOutput(Exception):
 
 
 def _said(case: Case) -> str:
-    reply = REPLIES[case.reply](case, None)
-    return "".join(reply.thinking + reply.text)
+    return "".join(REPLIES[case.reply](case, None).text)
 
 
 def _tool_total(case: Case) -> str:
@@ -60,25 +59,16 @@ def _gaps(deltas: list[str]) -> list[float]:
 # A task that is not listed must give all that the model said.
 _EXPECTED: dict[str, Callable[[Case], object]] = {
     "loop": _tool_total,
-    "loop_sync_tools": _tool_total,
     "history": lambda case: receipt(messages=case.size + 1),
-    "definitions": lambda case: receipt(tools=case.size),
     "image": lambda case: receipt(image_bytes=case.size * 1_000),
-    "schema": lambda case: filled_form(case.size),
     "records": lambda case: people(case.count),
-    "partials": lambda case: {"people": people(case.count)},
-    "store": lambda case: [text for _, text in turns(case.size)],
-    "extract": lambda case: case.count * people(1)[0]["age"],
     "extract_checkpointed": lambda case: case.count * people(1)[0]["age"],
     "table_job": _readings,
     "timed": lambda case: [case.pace] * (case.count - 1),
-    "prepare": _tool_total,
-    "map_text": lambda case: _said(case).upper(),
-    "each": _answers,
     "metered": _answers,
     "cache": _answers,
+    "cache_sync": _answers,
     "pool": _answers,
-    "converse": _receipts,
     "conversation": _receipts,
     "enrich": _enriched,
     "enrich_file": _enriched,
@@ -86,14 +76,11 @@ _EXPECTED: dict[str, Callable[[Case], object]] = {
 }
 _READERS: dict[str, Callable[[Any], object]] = {
     "ui": _ui_text,
-    "schema": lambda form: form.model_dump(),
     "records": lambda records: [record.model_dump() for record in records],
     "table_job": lambda answers: [answer.model_dump() for answer in answers],
     "timed": _gaps,
     "enrich": _table_rows,
     "enrich_file": _table_rows,
-    "hedged": lambda timed: timed[1],
-    "unhedged": lambda timed: timed[1],
 }
 
 

@@ -1,10 +1,10 @@
 """The prompts, tools and types that every client is given."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel
 
 PROMPT = "Tell me about the harbour."
 MAX_STEPS = 1_000
@@ -37,31 +37,6 @@ async def measure(text: str) -> int:
     return len(text)
 
 
-def measure_sync(text: str) -> int:
-    """Count the characters of a text."""
-    return len(text)
-
-
-def lookups(count: int) -> list[Callable[..., str]]:
-    """Tools that are offered and never called."""
-
-    def make(number: int) -> Callable[..., str]:
-        def lookup(query: str, limit: int = 10, tags: list[str] | None = None) -> str:
-            """Search one of the archives.
-
-            Args:
-                query: What to look for.
-                limit: The most results to return.
-                tags: Keep only results with all of these.
-            """
-            return query
-
-        lookup.__name__ = lookup.__qualname__ = f"lookup_{number}"
-        return lookup
-
-    return [make(number) for number in range(count)]
-
-
 def turns(count: int) -> list[tuple[str, str]]:
     """A conversation, as the role and text of each message."""
     line = "The ferry left before the fog had lifted from the harbour. " * 4
@@ -70,13 +45,6 @@ def turns(count: int) -> list[tuple[str, str]]:
 
 def picture(kilobytes: int) -> bytes:
     return b"\x89PNG\r\n\x1a\n" + random.Random(0).randbytes(kilobytes * 1_000 - 8)
-
-
-def form(fields: int) -> type[BaseModel]:
-    described: dict[str, Any] = {
-        f"field_{n}": (int, Field(description=f"The total of line {n}.")) for n in range(fields)
-    }
-    return create_model("Form", **described)
 
 
 def rows(count: int) -> Iterator[dict[str, Any]]:
@@ -95,7 +63,3 @@ def document(kilobytes: int) -> str:
     """Paragraphs of about a kilobyte, each with one letter to find."""
     filler = "The ferry left before the fog had lifted from the harbour. " * 8
     return "\n\n".join(f"{filler}{text} {filler.strip()}" for text in letters(kilobytes))
-
-
-def step_note(number: int) -> str:
-    return f"This is step {number}."

@@ -7,25 +7,24 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from suite.meters import Figures
 from suite.processes import Server, Worker, serving
 from suite.works import Work
 
 
 @dataclass
 class Cell:
-    samples: list[Figures] = field(default_factory=list)
+    samples: list[float] = field(default_factory=list)
     failure: str | None = None
     seconds: float = 0.0
 
-    def median(self, figure: str = "value") -> float | None:
-        return None if self.failure else statistics.median(sample[figure] for sample in self.samples)
+    def median(self) -> float | None:
+        return None if self.failure else statistics.median(self.samples)
 
 
 Results: TypeAlias = dict[tuple[str, str], Cell]  # By the names of the work and the client.
 _Workers: TypeAlias = dict[tuple[str, Server], Worker]
 
-_REPEAT_FOR_SECONDS = 14 * 60  # After that no cell is measured again, so that a run ends within a quarter of an hour.
+_REPEAT_FOR_SECONDS = 9 * 60  # After that no cell is measured again, so that a run ends within ten minutes.
 
 
 def run_matrix(works: Sequence[Work], clients: Collection[str], rounds: int) -> Results:
@@ -36,16 +35,13 @@ def run_matrix(works: Sequence[Work], clients: Collection[str], rounds: int) -> 
         try:
             for number in range(rounds):
                 for work in works:
-                    chosen = [client for client in work.clients if client in clients and client not in work.skipped]
+                    chosen = [client for client in work.clients if client in clients]
                     for client in reversed(chosen) if number % 2 else chosen:
-                        if client in work.peers and (same := results.get((work.peers_from or "", client))):
-                            results[work.name, client] = same
-                            continue
                         cell = results.setdefault((work.name, client), Cell())
                         has_time = cell.seconds <= work.budget * rounds and time.monotonic() < deadline
                         if number == 0 or (has_time and not cell.failure):
                             _measure(work, client, cell, workers, secure if work.case.tls else plain)
-                            outcome = f"FAILED: {cell.failure}" if cell.failure else f"{cell.samples[-1]['value']:,.1f}"
+                            outcome = f"FAILED: {cell.failure}" if cell.failure else f"{cell.samples[-1]:,.1f}"
                             print(f"round {number + 1}  {work.name:32}{client:16}{outcome}", file=sys.stderr)
         finally:
             for worker in workers.values():
@@ -63,7 +59,7 @@ def _measure(work: Work, client: str, cell: Cell, workers: _Workers, server: Ser
     if isinstance(outcome, str):
         cell.failure = outcome
     else:
-        cell.samples.append(outcome | {"value": outcome["value"] / work.units})
+        cell.samples.append(outcome / work.units)
     if cell.failure or needs_new_process:
         worker.stop()
     else:

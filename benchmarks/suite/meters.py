@@ -1,4 +1,4 @@
-"""The ways to measure a case. Each gives named figures, of which `value` is the one that is compared."""
+"""The ways to measure a case. Each gives one figure."""
 
 import functools
 import os
@@ -7,17 +7,13 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeAlias
 
 import psutil
 
 from suite.arrivals import arrived_and_due
 from suite.case import Case
-from suite.server import play
 from suite.startup import startup
 from suite.trial import trial
-
-Figures: TypeAlias = dict[str, float]
 
 _LEAST_CPU_SECONDS = 0.1
 _LEAST_CROWDED_SECONDS = 0.6  # With many requests at once, one pass of a tenth of a second varies by a third.
@@ -31,7 +27,7 @@ class TooFewStreams(Exception):
     pass
 
 
-def _cpu(client: str, case: Case, url: str) -> Figures:
+def _cpu(client: str, case: Case, url: str) -> float:
     """Microseconds of CPU on all threads. A cheap case is repeated until it has taken long enough to time."""
     is_crowded = case.concurrency > 1 and case.delivery == "burst"
     least = _LEAST_CROWDED_SECONDS if is_crowded else _LEAST_CPU_SECONDS
@@ -40,7 +36,7 @@ def _cpu(client: str, case: Case, url: str) -> Figures:
         while spent < least:
             run()
             runs, spent = runs + 1, time.process_time() - start
-    return {"value": spent / runs * 1e6}
+    return spent / runs * 1e6
 
 
 def _resident(client: str, case: Case, url: str) -> tuple[int, int]:
@@ -60,20 +56,13 @@ def _resident(client: str, case: Case, url: str) -> tuple[int, int]:
     return before, peak
 
 
-def _added_memory(client: str, case: Case, url: str) -> Figures:
+def _added_memory(client: str, case: Case, url: str) -> float:
     before, peak = _resident(client, case, url)
-    return {"value": (peak - before) / 1024}
+    return (peak - before) / 1024
 
 
-def _peak_memory(client: str, case: Case, url: str) -> Figures:
-    return {"value": _resident(client, case, url)[1] / 1024**2}
-
-
-def _first_token(client: str, case: Case, url: str) -> Figures:
-    with trial(client, case, url) as run:
-        percentiles = statistics.quantiles([seconds * 1e3 for seconds, _ in run()], n=100)
-    extra = play(url, case) / case.operations - 1
-    return {"value": percentiles[98], "p50, ms": percentiles[49], "extra requests, %": extra * 100}
+def _peak_memory(client: str, case: Case, url: str) -> float:
+    return _resident(client, case, url)[1] / 1024**2
 
 
 def _holds(client: str, case: Case, url: str, streams: int) -> bool:
@@ -83,7 +72,7 @@ def _holds(client: str, case: Case, url: str, streams: int) -> bool:
     return statistics.quantiles(delays, n=100)[98] <= _ON_TIME_SECONDS
 
 
-def _capacity(client: str, case: Case, url: str) -> Figures:
+def _capacity(client: str, case: Case, url: str) -> float:
     """The most streams that were held with 99% of their deltas on time, by bisection."""
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
@@ -93,14 +82,13 @@ def _capacity(client: str, case: Case, url: str) -> Figures:
         low, high = (streams, high) if _holds(client, case, url, streams) else (low, streams)
     if low == _STREAMS[0]:
         raise TooFewStreams
-    return {"value": low}
+    return low
 
 
-METERS: dict[str, Callable[[str, Case, str], Figures]] = {
+METERS: dict[str, Callable[[str, Case, str], float]] = {
     "cpu": _cpu,
     "added memory": _added_memory,
     "peak memory": _peak_memory,
-    "first token": _first_token,
     "capacity": _capacity,
     "import": functools.partial(startup, "started", "built"),
     "first request": functools.partial(startup, "built", "answered"),

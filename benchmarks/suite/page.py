@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import tomllib
 from importlib.metadata import version
 from pathlib import Path
 
@@ -25,8 +26,9 @@ _PACKAGES = (
 def write_page(results: Results, rounds: int, load: float) -> None:
     draw(results, PAGE.parent / _CHART)
     versions = ", ".join(f"{name} {version(name)}" for name in _PACKAGES.split())
+    project = tomllib.loads((PAGE.parents[1] / "pyproject.toml").read_text("utf-8"))["project"]
     setting = (
-        f"These tables are of golato_rx {version('golato_rx')}. "
+        f"These tables are of golato_rx {project['version']}. "
         f"Measured on {_processor()} with {os.cpu_count()} cores and {psutil.virtual_memory().total >> 30} GiB, "
         f"under {platform.system()} and Python {platform.python_version()}, in up to {rounds} rounds. "
         f"The load average at the start was {load:.1f}. Packages: {versions}."

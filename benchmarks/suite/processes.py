@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from suite.case import Case
-from suite.meters import METERS, Figures
+from suite.meters import METERS
 from suite.server import serve
 
 _SPAWN = multiprocessing.get_context("spawn")
@@ -58,8 +58,8 @@ class Worker:
         self._process = start_process(_work, theirs, client, server)
         theirs.close()
 
-    def measure(self, meter: str, case: Case, seconds: float) -> Figures | str:
-        """The figures, or why there are none."""
+    def measure(self, meter: str, case: Case, seconds: float) -> float | str:
+        """Give the figure, or the reason why there is none."""
         try:
             self._pipe.send((meter, case))
             return self._pipe.recv() if self._pipe.poll(seconds) else f"over {seconds:g} s"

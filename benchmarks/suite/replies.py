@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from suite.case import Case
-from suite.inputs import step_note
 
 _WORDS = (" The", " ferry", " left", " at", " dawn", ",", " past", " the", " café", ".\n")
 _ARGUMENT = "lighthouse" * 2
@@ -24,7 +23,6 @@ class Reply:
     """The deltas of each part of one response."""
 
     text: tuple[str, ...] = ()
-    thinking: tuple[str, ...] = ()
     calls: tuple[tuple[str, ...], ...] = ()
     tool: str = ""
     step: int = 0
@@ -44,19 +42,14 @@ def reading(number: int) -> dict[str, Any]:
     return fields | {"summary": ("The ferry left at dawn. " * 10)[: _LETTER_CHARACTERS - len(json.dumps(fields))]}
 
 
-def filled_form(fields: int) -> dict[str, int]:
-    return {f"field_{n}": n for n in range(fields)}
-
-
-def receipt(messages: int = 1, tools: int = 0, image_bytes: int = 0) -> str:
-    return f"Got {messages} messages, {tools} tools and {image_bytes} bytes of image."
+def receipt(messages: int = 1, image_bytes: int = 0) -> str:
+    return f"Got {messages} messages and {image_bytes} bytes of image."
 
 
 def tool_plan(case: Case) -> tuple[int, int, str]:
     """How many steps call tools, how many calls each makes, and the argument of each call."""
     return {
         "steps": (case.count - 1, 1, _ARGUMENT),
-        "noted-steps": (case.count - 1, 1, _ARGUMENT),
         "parallel": (1, case.count, _ARGUMENT),
         "arguments": (1, 1, "x" * 1_000 * case.count),
     }[case.reply]
@@ -76,12 +69,6 @@ def _use_tools(case: Case, request: Any) -> Reply:
     return Reply(calls=(deltas,) * width, tool=request["tools"][0]["function"]["name"], step=len(results))
 
 
-def _use_tools_if_noted(case: Case, request: Any) -> Reply:
-    """Go on only while the system prompt names the step."""
-    step = 1 + sum(message["role"] == "tool" for message in request["messages"])
-    return _use_tools(case, request) if request["messages"][0]["content"] == step_note(step) else Reply(("No note.",))
-
-
 def _read_letter(case: Case, request: Any) -> Reply:
     (number,) = LETTER.findall(str(request["messages"][-1]["content"]))
     return Reply(_json_deltas(json.dumps(reading(int(number))), _JSON_DELTA))
@@ -99,19 +86,15 @@ def _acknowledge(case: Case, request: Any) -> Reply:
     content = request["messages"][-1]["content"]
     urls = [part["image_url"]["url"] for part in content if "image_url" in part] if isinstance(content, list) else []
     image_bytes = sum(len(base64.b64decode(url.partition(",")[2])) for url in urls)
-    return Reply((receipt(len(request["messages"]), len(request.get("tools", ())), image_bytes),))
+    return Reply((receipt(len(request["messages"]), image_bytes),))
 
 
 REPLIES: dict[str, Callable[[Case, Any], Reply]] = {
     "text": lambda case, _: Reply(words(case.count)),
-    "thinking": lambda case, _: Reply(words(1), thinking=words(case.count)),
-    "one-event": lambda case, _: Reply(("Sea spray." * 100 * case.count,)),
     "person": lambda case, _: Reply(_json_deltas(json.dumps(people(1)[0]), _JSON_DELTA)),
     "people": lambda case, _: Reply(_json_deltas(json.dumps({"people": people(case.count)}), _JSON_DELTA)),
-    "form": lambda case, _: Reply((json.dumps(filled_form(case.size)),)),
     "letter": _read_letter,
     "findings": _find_letters,
-    "noted-steps": _use_tools_if_noted,
     "receipt": _acknowledge,
     "steps": _use_tools,
     "parallel": _use_tools,

@@ -24,15 +24,12 @@ _SPREAD_SECONDS = 0.05  # Paced replies start at random within this time.
 _STAMP = "0" * 16
 _STAMP_GROUPS = 50  # Stamped streams are written in this many turns, spread evenly over the pace.
 _SETTLE_SECONDS = 0.25
-_FIRST_TOKEN_SECONDS = (0.02, 0.04)
-_STALLS = [1.0] * 5 + [0.0] * 95  # Seconds. They are shuffled anew for each hundred requests.
 _HOLD_SECONDS = 1.0
 
 
-def play(url: str, case: Case) -> int:
-    """Give the server its next case. Returns how many requests it got for the last one."""
-    with urllib.request.urlopen(f"{url}/case", json.dumps(dataclasses.asdict(case)).encode(), timeout=60) as response:
-        return int(response.read())
+def play(url: str, case: Case) -> None:
+    """Give the server its next case."""
+    urllib.request.urlopen(f"{url}/case", json.dumps(dataclasses.asdict(case)).encode(), timeout=60).close()
 
 
 def serve(listener: socket.socket, certificate: str | None) -> None:
@@ -61,16 +58,14 @@ class _Provider:
         self._case = case
         self._requests = 0
         self._random = random.Random(0)
-        self._stalls: list[float] = []
         self._all_open = asyncio.Event()
         self._stamped: list[Write] = []
         self._all_stamped = asyncio.Event()
 
     async def change_case(self, request: web.Request) -> web.Response:
-        served = self._requests
         self._all_open.set()
         self._begin(Case(**await request.json()))
-        return web.Response(text=str(served))
+        return web.Response()
 
     async def respond(self, request: web.Request) -> web.StreamResponse:
         case, headers = self._case, {"x-request-id": f"req_{self._requests:032}"}
@@ -78,7 +73,7 @@ class _Provider:
         if case.delivery == "refused":
             return web.json_response({"error": {"message": "This request should not have been sent."}}, status=400)
         response = web.StreamResponse(headers={**headers, "content-type": "text/event-stream; charset=utf-8"})
-        with contextlib.suppress(ConnectionError):  # The loser of a race hangs up.
+        with contextlib.suppress(ConnectionError):  # A client that failed has hung up.
             body = json.loads(await request.read())
             reply = REPLIES[case.reply](case, body)
             if case.wire == "chat" and not body.get("stream"):
@@ -115,10 +110,6 @@ class _Provider:
                 await self._all_open.wait()
                 await asyncio.sleep(_HOLD_SECONDS)
                 write(chunks[len(chunks) // 2 :])
-            case "stalling":
-                self._stalls = self._stalls or self._random.sample(_STALLS, len(_STALLS))
-                await asyncio.sleep(self._stalls.pop() + self._random.uniform(*_FIRST_TOKEN_SECONDS))
-                write(chunks)
 
 
 async def _stamp(case: Case, streams: list[Write]) -> None:

@@ -44,10 +44,10 @@ print(json.dumps(dict(started=started, built=built, answered=answered, text="".j
 """
 
 
-def startup(since: str, until: str, client: str, case: Case, url: str) -> dict[str, float]:
+def startup(since: str, until: str, client: str, case: Case, url: str) -> float:
     """Milliseconds of CPU between two of the script's marks."""
     play(url, case)
     command = [sys.executable, "-c", _SCRIPT.format(*_PROGRAMS[client]), MODELS["chat"], url, KEY, PROMPT]
     marks = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=30).stdout)
     check(case, [marks["text"]])
-    return {"value": (marks[until] - marks[since]) * 1e3}
+    return (marks[until] - marks[since]) * 1e3

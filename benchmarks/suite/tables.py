@@ -1,6 +1,5 @@
 """The results as Markdown, with each miss marked."""
 
-import itertools
 from collections.abc import Sequence
 
 from suite.clients import CLIENTS, FLOOR, OURS
@@ -12,14 +11,12 @@ _CAPTIONS = {
     "headline": _CPU,
     "native": f"{_CPU} A target of 0.5x allows us twice that peer's cost.",
     "capacity": "Live streams on one core, with 99% of deltas delivered within 50 ms. A multiple is ours ÷ theirs.",
-    "features": f"{_CPU} Growth is the most that our cost for each unit rises at ten times the size.",
+    "features": _CPU,
     "wires": f"{_CPU} One response of 12,000 deltas.",
-    "interfaces": f"{_CPU} A delta is one of 2,000, and a request has an answer of 200 tokens.",
+    "interfaces": _CPU,
     "inputs": _CPU,
-    "operators": _CPU,
     "startup": "CPU in a new interpreter.",
     "memory": "Resident memory.",
-    "hedging": "The 99th percentile of the time to the first token, where 5% of requests stall for a second.",
 }
 
 
@@ -27,10 +24,8 @@ def tables(results: Results) -> str:
     parts = []
     for section, works in SECTIONS.items():
         if measured := [work for work in works if any((work.name, client) in results for client in work.clients)]:
-            rows = (
-                _feature_rows(works, results) if section == "features" else [_row(each, results) for each in measured]
-            )
-            parts += [f"### {section.capitalize()}", _CAPTIONS[section], _table(rows)]
+            rows = [_row(work, results) for work in measured]
+            parts += [f"## {section.capitalize()}", _CAPTIONS[section], _table(rows)]
     return "\n\n".join(parts)
 
 
@@ -54,45 +49,13 @@ def _table(rows: Sequence[dict[str, str]]) -> str:
 def _row(work: Work, results: Results) -> dict[str, str]:
     row = {"name": f"`{work.name}`", "work": work.title, "unit": work.unit}
     row |= {CLIENTS[client].label: text for client in work.clients if (text := _cell(work, client, results))}
-    if not (ours := median(results, work.name, OURS)):
-        return row
-    cell = results[work.name, OURS]
-    for figure in cell.samples[0]:
-        if figure != "value" and (value := cell.median(figure)) is not None:
-            row[figure] = _at_most(value, work.ceilings[figure]) if figure in work.ceilings else number(value)
-    if work.against and (base := median(results, work.against[0], OURS)):
+    ours = median(results, work.name, OURS)
+    if ours and work.against and (base := median(results, work.against[0], OURS)):
         row["ours ÷ the row above"] = _at_most(ours / base, work.against[1])
     return row
 
 
-def _feature_rows(works: Sequence[Work], results: Results) -> list[dict[str, str]]:
-    """One row for the three sizes of a feature and interface."""
-    rows = []
-    for start in range(0, len(works), 3):
-        small, _, large = sizes = works[start : start + 3]
-        if not any((work.name, client) in results for work in sizes for client in work.clients):
-            continue
-        name = f"`{small.name.rpartition('-')[0]}-*`"
-        row = {"name": name, "work": f"{small.title}, {small.units:,} and {large.units:,}", "unit": small.unit}
-        for size, work in {"small": small, "large": large}.items():
-            measured = [peer for peer in work.peers if (work.name, peer) in results] or work.peers
-            peer = min(measured, key=lambda peer: median(results, work.name, peer) or 0)  # A failure is shown.
-            row[f"ours, {size}"] = _cell(work, OURS, results) or ""
-            row[f"cheapest peer, {size}"] = (
-                f"{CLIENTS[peer].label} {text}" if (text := _cell(work, peer, results)) else ""
-            )
-        costs = [median(results, work.name, OURS) for work in sizes]
-        if all(costs) and large.against:
-            row["growth"] = _at_most(
-                max(after / before for before, after in itertools.pairwise(costs)), large.against[1]
-            )
-        rows.append(row)
-    return rows
-
-
 def _cell(work: Work, client: str, results: Results) -> str | None:
-    if client in work.skipped:
-        return "skipped: quadratic"
     if (cell := results.get((work.name, client))) is None:
         return None
     if (value := cell.median()) is None:

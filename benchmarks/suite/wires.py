@@ -1,4 +1,4 @@
-"""A reply as each provider sends it. Only the chat wire carries thinking and tool calls here."""
+"""A reply as each provider sends it. Only the chat wire carries tool calls here."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -29,13 +29,13 @@ def _named(name: str, **fields: Any) -> str:
 
 
 def _chat_usage(reply: Reply) -> dict[str, Any]:
-    output = len(reply.text) + len(reply.thinking) + sum(map(len, reply.calls))
+    output = len(reply.text) + sum(map(len, reply.calls))
     return {
         "prompt_tokens": _INPUT_TOKENS,
         "completion_tokens": output,
         "total_tokens": _INPUT_TOKENS + output,
         "prompt_tokens_details": {"cached_tokens": 0},
-        "completion_tokens_details": {"reasoning_tokens": len(reply.thinking)},
+        "completion_tokens_details": {"reasoning_tokens": 0},
     }
 
 
@@ -64,7 +64,6 @@ def _chat(reply: Reply) -> Iterator[str]:
         return _data({**head, "choices": [choice], "usage": None})
 
     yield chunk(role="assistant", content="" if reply.text else None, refusal=None)
-    yield from (chunk(reasoning_content=delta) for delta in reply.thinking)
     yield from (chunk(content=delta) for delta in reply.text)
     for index, deltas in enumerate(reply.calls):
         yield chunk(tool_calls=[{"index": index, **_call(reply, index, "")}])

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from suite.case import Case, Wire
 from suite.clients import FLOOR, OURS
@@ -15,8 +14,6 @@ _PEERS = (SDK, *_FRAMEWORKS)
 _SYNC_PEERS = (DEFAULT_SDK, *_FRAMEWORKS)
 _ALL = (SDK, DEFAULT_SDK, *_FRAMEWORKS)
 _MAX_GROWTH = 1.5
-_STREAMED, _WHOLE = ("stream", "observe"), ("generate", "generate_sync")
-_RUNS = _STREAMED + _WHOLE
 
 
 @dataclass(frozen=True)
@@ -29,9 +26,6 @@ class Work:
     peers: tuple[str, ...] = _PEERS
     targets: Mapping[str, float] = field(default_factory=dict)  # The least that a peer costs, in multiples of ours.
     against: tuple[str, float] | None = None  # Another work, and the most that we may cost in multiples of it.
-    ceilings: Mapping[str, float] = field(default_factory=dict)  # For the meter's other figures.
-    skipped: tuple[str, ...] = ()  # Peers whose cost is quadratic, and which would take minutes.
-    peers_from: str | None = None  # An earlier work in which the peers do the very same.
     meter: str = "cpu"
     budget: float = 0.8  # Seconds a round. A cell that has used up those of all rounds is not repeated.
     limit: float = 90  # Seconds after which a measurement fails.
@@ -46,50 +40,25 @@ def _headline(name: str, title: str, case: Case, units: int, unit: str, sdk: flo
     return Work(name, title, case, units, unit, peers, {SDK: sdk, PYDANTIC_AI: framework}, budget=2.5)
 
 
-def _wire(wire: Wire, *sdks: str) -> Work:
-    case, targets = Case("stream", count=12_000, wire=wire), dict.fromkeys(sdks, 2.0)
-    return Work(f"wire-{wire}", f"`gx.{wire}`", case, case.count, "delta", (FLOOR, *sdks), targets)
+def _wire(wire: Wire, sdk: str) -> Work:
+    case = Case("stream", count=12_000, wire=wire)
+    return Work(f"wire-{wire}", f"`gx.{wire}`", case, case.count, "delta", (sdk,), {sdk: 2})
 
 
-def _interface(task: str, title: str, peers: tuple[str, ...] = _PEERS) -> Work:
-    return Work(task.replace("_", "-"), title, Case(task, count=2_000), 2_000, "delta", peers)
-
-
-def _answer(task: str, title: str, peers: tuple[str, ...] = _PEERS) -> Work:
-    return Work(task.replace("_", "-"), title, Case(task, count=200), 1, "request", peers)
-
-
-def _sizes(name: str, title: str, case: Case, unit: str, small: int, large: int, **more: Any) -> list[Work]:
-    """A work at two sizes. A size is that of the input where the case has one, and else that of the reply."""
+def _sizes(name: str, title: str, case: Case, unit: str, sizes: tuple[int, int], *peers: str) -> list[Work]:
+    """Make a work at two sizes, of which the second is ten times the first, beside the SDK unless peers are named."""
 
     def sized(suffix: str, size: int) -> Work:
+        # A size is that of the input where the case has one, and else that of the reply.
         resized = replace(case, size=size) if case.size else replace(case, count=size)
-        return Work(f"{name}-{suffix}", title.format(f"{size:,}"), resized, size, unit, more.get("peers", _PEERS))
+        return Work(f"{name}-{suffix}", title.format(f"{size:,}"), resized, size, unit, peers or (SDK,), budget=0.4)
 
-    return [sized("small", small), replace(sized("large", large), against=(f"{name}-small", _MAX_GROWTH), **more)]
+    return [sized("small", sizes[0]), replace(sized("large", sizes[1]), against=(f"{name}-small", _MAX_GROWTH))]
 
 
 def _native(name: str, title: str, case: Case, units: int, unit: str, targets: Mapping[str, float]) -> Work:
     floor = () if case.task == "generate" else (FLOOR,)
-    return Work(name, title, case, units, unit, (*floor, SDK, *_NATIVE), targets, budget=2.5)
-
-
-def _feature(title: str, case: Case, unit: str, small: int, vias: tuple[str, ...], *peers: str) -> list[Work]:
-    """Three works for each interface: small, ten times that for us alone, and a hundred times."""
-
-    def sized(via: str, size: int, peers: tuple[str, ...], against: Work | None = None) -> Work:
-        resized = replace(case, via=via, size=size) if case.size else replace(case, via=via, count=size)
-        name = f"{case.task}-{via}-{size}".replace("_", "-").replace(" ", "-")
-        growth = against and (against.name, _MAX_GROWTH)
-        work = Work(name, title, resized, size, unit, peers, dict.fromkeys(peers, 2.0), growth, budget=0.15)
-        return replace(work, peers_from=name.replace("observe", "stream")) if via == "observe" else work
-
-    works = []
-    for via in vias:
-        works.append(sized(via, small, peers))
-        works.append(sized(via, 10 * small, (), works[-1]))
-        works.append(sized(via, 100 * small, peers, works[-1]))
-    return works
+    return Work(name, title, case, units, unit, (*floor, SDK, *_NATIVE), targets, budget=1.5)
 
 
 def _startup(meter: str, title: str, **targets: float) -> Work:
@@ -102,19 +71,13 @@ def _extract_memory(name: str, rows: int, against: tuple[str, float] | None = No
     return Work(name, title, case, 1, "MiB", (), against=against, meter="peak memory", budget=0, limit=600)
 
 
-def _hedging(task: str, title: str, **more: Any) -> Work:
-    case = Case(task, operations=1_000, concurrency=20, delivery="stalling")
-    return Work(task, title, case, 1, "ms", (), meter="first token", budget=0, **more)
-
-
 _LIVE = Case("stream", count=60, operations=200, concurrency=200, delivery="paced")
 _SHORT = Case("stream", operations=300, concurrency=100)
 _JOB = Case("table_job", "letter", size=800, delivery="paced", pace=0.01)
 _UNSTREAMED = replace(_SHORT, task="unstreamed", reply="person")  # One peer trims the spaces around a text.
 _STAMPED = Case("timed", count=40, operations=1_000, concurrency=1_000, delivery="stamped")
-_CACHED = Case("cache", "letter", size=1, delivery="refused")  # LiteLLM keeps under 200 answers.
+_CACHED = Case("cache", "letter", size=100, delivery="refused")  # LiteLLM keeps under 200 answers.
 _HELD = Case("stream", operations=1_000, concurrency=1_000, delivery="held")
-_MEGABYTE = 18_500  # Records in an answer of 1 MB.
 
 # fmt: off
 SECTIONS: dict[str, list[Work]] = {
@@ -133,73 +96,45 @@ SECTIONS: dict[str, list[Work]] = {
         _native("live-generate", "`live`, read only for its final text", replace(_LIVE, task="generate"), 12_000,
                 "delta", {GENAI: 1}),
         _native("live-tls", "`live` over TLS", replace(_LIVE, tls=True), 12_000, "delta", {SDK: 2}),
-        _native("short-tls", "`short` over TLS", replace(_SHORT, tls=True), 300, "request", {SDK: 2}),
     ],
     "capacity": [
-        Work("capacity", "a delta every 50 ms", _STAMPED, 1, "streams", (FLOOR, SDK), {SDK: 2}, meter="capacity",
-             budget=0, limit=180),
+        Work("capacity", "a delta every 50 ms", _STAMPED, 1, "streams", (SDK,), {SDK: 2}, meter="capacity", budget=0,
+             limit=180),
     ],
     "wires": [
-        _wire("chat", SDK, DEFAULT_SDK),
-        _wire("responses", SDK, DEFAULT_SDK),
+        _wire("responses", SDK),
         _wire("anthropic", "anthropic"),
         _wire("gemini", "google-genai"),
     ],
     "interfaces": [
-        _interface("bare", "a bare model"),
-        _interface("observe", "`observe`"),
-        _interface("stream", "`stream`, iterated"),
-        _interface("callback", "`stream`, with a callback"),
-        _interface("stream_sync", "`stream`, iterated without a loop", _SYNC_PEERS),
-        _interface("generate", "`generate`"),
-        _interface("generate_sync", "`generate_sync`", _SYNC_PEERS),
-        _interface("ui", "`ui_stream`", (PYDANTIC_AI,)),
-        _answer("unstreamed", "`generate` with `stream=False`, peers not streaming"),
-        _answer("unstreamed_sync", "`generate_sync` with `stream=False`, peers not streaming", _SYNC_PEERS),
-        _answer("by_default", "`generate` streaming, peers not"),
-        _answer("by_default_sync", "`generate_sync` streaming, peers not", _SYNC_PEERS),
-        Work("extract", "`extract`, 100 rows, peers not streaming", Case("extract", "person", 100), 100, "row"),
+        Work("stream-sync", "2,000 deltas in a plain `for`", Case("stream_sync", count=2_000), 2_000, "delta",
+             _SYNC_PEERS),
+        Work("ui", "2,000 deltas through `ui_stream`", Case("ui", count=2_000), 2_000, "delta", (PYDANTIC_AI,)),
+        Work("by-default", "200 tokens through `generate`, peers not streaming", Case("by_default", count=200), 1,
+             "request"),
+        Work("unstreamed", "the same with `stream=False`", Case("unstreamed", count=200), 1, "request"),
     ],
     "inputs": [
-        *_sizes("answer", "an answer of {} deltas", Case("stream"), "delta", 2_000, 20_000),
-        *_sizes("thinking", "thinking of {} deltas", Case("thinking", "thinking"), "delta", 2_000, 20_000,
-                peers=(SDK, PYDANTIC_AI)),
-        *_sizes("arguments", "{} kB of tool arguments", Case("loop", "arguments"), "kB", 100, 1_000),
-        *_sizes("definitions", "{} tool definitions", Case("definitions", "receipt", size=1), "tool", 10, 100),
-        *_sizes("parallel", "{} parallel calls", Case("loop", "parallel"), "call", 10, 100),
-        *_sizes("sync-tools", "{} parallel calls of a sync tool", Case("loop_sync_tools", "parallel"), "call", 10, 100),
-        *_sizes("steps", "a loop of {} steps", Case("loop", "steps"), "step", 40, 400),
-        *_sizes("history", "a history of {} messages", Case("history", "receipt", size=1), "message", 100, 1_000),
-        *_sizes("schema", "a schema of {} fields, peers not streaming", Case("schema", "form", size=1), "field",
-                50, 500),
-        *_sizes("image", "an image of {} kB", Case("image", "receipt", size=1), "kB", 1_000, 10_000),
-        *_sizes("event", "one event of {} kB", Case("stream", "one-event"), "kB", 1_000, 10_000),
-        *_sizes("store", "storing and loading {} messages", Case("store", size=1), "message", 100, 1_000,
-                peers=(FLOOR, *_FRAMEWORKS)),
-        *_sizes("records", "{} streamed records", Case("records", "people"), "record", 200, 20_000, skipped=_PEERS),
-    ],
-    "operators": [
-        Work("no-partials", "a 1 MB answer", Case("observe", "people", _MEGABYTE), _MEGABYTE, "record", (), budget=2),
-        Work("partials", "the same through `partials`", Case("partials", "people", _MEGABYTE), _MEGABYTE, "record", (),
-             against=("no-partials", 3), budget=2),
-        Work("no-flows", "a 12,000-delta response", Case("stream", count=12_000), 12_000, "delta", ()),
-        Work("flows", "the same through `retry`, `fallback` and `timeout`", Case("flows", count=12_000), 12_000,
-             "delta", (), against=("no-flows", 1.15)),
+        *_sizes("answer", "an answer of {} deltas", Case("stream"), "delta", (2_000, 20_000)),
+        *_sizes("arguments", "{} kB of tool arguments", Case("loop", "arguments"), "kB", (100, 1_000)),
+        *_sizes("parallel", "{} parallel calls", Case("loop", "parallel"), "call", (10, 100)),
+        *_sizes("steps", "a loop of {} steps", Case("loop", "steps"), "step", (40, 400)),
+        *_sizes("history", "a history of {} messages", Case("history", "receipt", size=1), "message", (100, 1_000)),
+        *_sizes("image", "an image of {} kB", Case("image", "receipt", size=1), "kB", (1_000, 10_000)),
+        *_sizes("records", "{} streamed records", Case("records", "people"), "record", (60, 600)),
     ],
     "features": [
-        *_feature("`prepare`", Case("prepare", "noted-steps"), "step", 2, _RUNS, LANGGRAPH),
-        *_feature("`map_text`", Case("map_text"), "delta", 100, _RUNS, LANGCHAIN),
-        *_feature("`each`", Case("each", "letter"), "item", 5, ("observe", "generate"), LANGCHAIN),
-        *_feature("`metered`", Case("metered", "letter"), "request", 2, _RUNS, LITELLM, PYDANTIC_AI),
-        *_feature("a cache hit", _CACHED, "request", 1, _STREAMED, LITELLM),  # LangChain caches no stream.
-        *_feature("a cache hit", _CACHED, "request", 1, _WHOLE, LITELLM, LANGCHAIN),
-        *_feature("`pool`", Case("pool", "letter"), "request", 2, _RUNS, LITELLM),
-        *_feature("`converse`", Case("converse", "receipt"), "turn", 2, ("iterate",), LANGGRAPH, PYDANTIC_AI),
-        *_feature("`Conversation`", Case("conversation", "receipt"), "turn", 2, ("result", "events"), LANGGRAPH),
-        *_feature("`enrich`", Case("enrich", "letter"), "row", 10, ("pandas", "polars", "arrow"), LANGCHAIN),
-        *_feature("`enrich_file`", Case("enrich_file", "letter"), "row", 10, ("csv", "jsonl", "parquet", "xlsx"),
-                  LANGCHAIN),
-        *_feature("`find_all`", Case("find_all", "findings"), "kB", 10, ("for", "async for"), LANGEXTRACT),
+        Work("metered", "200 requests under a budget", Case("metered", "letter", 200), 200, "request", (LITELLM,)),
+        Work("pool", "200 requests through a `pool`", Case("pool", "letter", 200), 200, "request", (LITELLM,)),
+        Work("cache", "100 cache hits", _CACHED, 100, "request", (LITELLM, LANGCHAIN)),
+        Work("cache-sync", "the same through `generate_sync`", replace(_CACHED, task="cache_sync"), 100, "request",
+             (LANGCHAIN,)),
+        *_sizes("conversation", "a stored chat of {} turns", Case("conversation", "receipt"), "turn", (20, 200),
+                LANGGRAPH),
+        *_sizes("enrich", "`enrich` on {} rows of pandas", Case("enrich", "letter"), "row", (100, 1_000), LANGCHAIN),
+        *_sizes("enrich-file", "`enrich_file` on {} rows of CSV", Case("enrich_file", "letter"), "row", (100, 1_000),
+                LANGCHAIN),
+        *_sizes("find-all", "`find_all` in {} kB", Case("find_all", "findings"), "kB", (100, 1_000), LANGEXTRACT),
     ],
     "startup": [
         _startup("import", "import and build a model", openai=2),
@@ -208,13 +143,8 @@ SECTIONS: dict[str, list[Work]] = {
     ],
     "memory": [
         Work("open-streams", "each of 1,000 open streams", _HELD, 1_000, "KiB", _ALL, meter="added memory", budget=0),
-        _extract_memory("extract-memory-small", 10_000),
-        _extract_memory("extract-memory-large", 100_000, ("extract-memory-small", 1.2)),
-    ],
-    "hedging": [
-        _hedging("unhedged", "one model"),
-        _hedging("hedged", "`gx.race(model, model, after=0.1)`", against=("unhedged", 0.2),
-                 ceilings={"extra requests, %": 10}),
+        _extract_memory("extract-memory-small", 5_000),
+        _extract_memory("extract-memory-large", 50_000, ("extract-memory-small", 1.2)),
     ],
 }
 # fmt: on

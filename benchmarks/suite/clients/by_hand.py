@@ -27,18 +27,6 @@ async def closed_records(snapshots: AsyncIterable[list[Any]]) -> list[Person]:
     return [*records, *map(Person.model_validate, snapshot[len(records) :])]
 
 
-def extraction(job: Job, ask: Callable[[str], Awaitable[Person]]) -> Operation:
-    async def operation() -> int:
-        rows = inputs.rows(job.case.count)
-
-        async def lane() -> int:
-            return sum([(await ask(row["text"])).age for row in rows])
-
-        return sum(await asyncio.gather(*(lane() for _ in range(inputs.EXTRACT_CONCURRENCY))))
-
-    return operation
-
-
 def for_each_letter(job: Job, ask: Callable[[str], Any], concurrency: int = inputs.EXTRACT_CONCURRENCY) -> Operation:
     """The answers in order: from a pool of tasks, or one by one if `ask` blocks."""
     letters = job.prebuilt(inputs.letters)

@@ -5,19 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 import aiohttp
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from suite import inputs
-from suite.arrivals import with_arrival
-from suite.case import Job, Operation, Wire
+from suite.case import Job, Operation
 from suite.clients.by_hand import LETTER_FORMAT, validated_letters
-
-_DELTA: dict[Wire, Callable[[Any], str | None]] = {
-    "chat": lambda event: event["choices"][0]["delta"].get("content") if event["choices"] else None,
-    "responses": lambda event: event.get("delta"),
-    "anthropic": lambda event: event["delta"].get("text") if "delta" in event else None,
-    "gemini": lambda event: event["candidates"][0]["content"]["parts"][0]["text"],
-}
 
 
 def _post(job: Job, **more: Any) -> Callable[..., Any]:
@@ -30,28 +22,20 @@ def _post(job: Job, **more: Any) -> Callable[..., Any]:
     )
 
 
-def _streamed(job: Job, is_timed: bool) -> Operation:
-    post, delta_of = _post(job, stream=True), _DELTA[job.case.wire]
+def stream(job: Job) -> Operation:
+    post = _post(job, stream=True)
 
-    async def operation() -> object:
+    async def operation() -> str:
         deltas, rest = [], b""
         async with post() as response:
             async for chunk in response.content.iter_any():
                 *lines, rest = (rest + chunk).split(b"\n")
                 for line in lines:
-                    if line.startswith(b"data: {") and (delta := delta_of(from_json(line[6:]))):
-                        deltas.append(with_arrival(delta) if is_timed else delta)
-        return deltas if is_timed else "".join(deltas)
+                    if line.startswith(b"data: {") and (choices := from_json(line[6:])["choices"]):
+                        deltas.append(choices[0]["delta"].get("content") or "")
+        return "".join(deltas)
 
     return operation
-
-
-def stream(job: Job) -> Operation:
-    return _streamed(job, is_timed=False)
-
-
-def timed(job: Job) -> Operation:
-    return _streamed(job, is_timed=True)
 
 
 def unstreamed(job: Job, **more: Any) -> Callable[..., Any]:
@@ -66,8 +50,3 @@ def unstreamed(job: Job, **more: Any) -> Callable[..., Any]:
 
 def table_job(job: Job) -> Operation:
     return validated_letters(job, unstreamed(job, response_format=LETTER_FORMAT))
-
-
-def store(job: Job) -> Operation:
-    messages = [{"role": role, "content": text} for role, text in inputs.turns(job.case.size)]
-    return lambda: [message["content"] for message in from_json(to_json(messages))]

@@ -4,32 +4,26 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
+import pandas as pd
 
 from suite import frames, inputs
 from suite.case import Job, Operation
 from suite.clients.langchain_models import model_for
 from suite.inputs import Letter
 
-_JOIN: dict[str, Callable[[Any, Any], Any]] = {
-    "pandas": lambda left, right: left.join(right),
-    "polars": lambda left, right: left.hstack(right),
-    "arrow": lambda left, right: pa.table(left.columns + right.columns, left.column_names + right.column_names),
-}
 
-
-def _enriching(job: Job, kind: str) -> Callable[[Any], Awaitable[Any]]:
+def _enriching(job: Job) -> Callable[[Any], Awaitable[Any]]:
     model = model_for(job).with_structured_output(Letter)
 
     async def enriched(frame: Any) -> Any:
         answers = await model.abatch(list(map(str, frame["text"])), {"max_concurrency": inputs.EXTRACT_CONCURRENCY})
-        return _JOIN[kind](frame, frames.FRAMES[kind]([answer.model_dump() for answer in answers]))
+        return frame.join(pd.DataFrame([answer.model_dump() for answer in answers]))
 
     return enriched
 
 
 def enrich(job: Job) -> Operation:
-    enriched, frame = _enriching(job, job.case.via), frames.frame(job)
+    enriched, frame = _enriching(job), frames.frame(job)
 
     async def operation() -> object:
         return await enriched(frame())
@@ -38,11 +32,11 @@ def enrich(job: Job) -> Operation:
 
 
 def enrich_file(job: Job) -> Operation:
-    enriched, files, kind = _enriching(job, "pandas"), frames.files(job), job.case.via
+    enriched, files = _enriching(job), frames.files(job)
 
     async def operation() -> Path:
         source, target = files()
-        frames.WRITE[kind](await enriched(frames.READ[kind](source)), target)
+        (await enriched(pd.read_csv(source))).to_csv(target, index=False)
         return target
 
     return operation

@@ -1,4 +1,4 @@
-"""LiteLLM, with its bundled price list. It streams only where the interface shows deltas."""
+"""LiteLLM, with its bundled price list. It does not stream."""
 
 from collections.abc import Callable
 from typing import Any
@@ -17,29 +17,13 @@ def _target(job: Job, path: str = "") -> dict[str, str]:
 
 
 def _asking(job: Job, api: Any, charge: Callable[[Any], None] = lambda usage: None, **params: Any) -> Operation:
-    def call(function: Callable[..., Any], text: str, **more: Any) -> Any:
-        return function(messages=[{"role": "user", "content": text}], **params, **more)
-
-    def read(response: Any) -> str:
+    async def ask(text: str) -> str:
+        response = await api.acompletion(messages=[{"role": "user", "content": text}], **params)
         charge(response.usage)
         return response.choices[0].message.content
 
-    async def streamed(text: str) -> str:
-        deltas = []
-        async for chunk in await call(api.acompletion, text, stream=True, stream_options={"include_usage": True}):
-            deltas += [choice.delta.content or "" for choice in chunk.choices]
-            if usage := getattr(chunk, "usage", None):
-                charge(usage)
-        return "".join(deltas)
-
-    async def awaited(text: str) -> str:
-        return read(await call(api.acompletion, text))
-
-    def blocking(text: str) -> str:
-        return read(call(api.completion, text))
-
     job.cleanup.push_async_callback(litellm.close_litellm_async_clients)
-    return for_each_letter(job, {"generate": awaited, "generate_sync": blocking}.get(job.case.via, streamed))
+    return for_each_letter(job, ask)
 
 
 def metered(job: Job) -> Operation:

@@ -3,7 +3,7 @@
 import asyncio
 import functools
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any
 
 from openai import OpenAI
@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from suite import inputs
 from suite.arrivals import with_arrival
 from suite.case import KEY, Job, Operation
-from suite.clients.by_hand import closed_records, extraction, for_each_letter, picture_parts
+from suite.clients.by_hand import closed_records, for_each_letter, picture_parts
 from suite.clients.openai_client import async_openai
 from suite.inputs import PROMPT, Letter, People, Person
 
@@ -32,16 +32,11 @@ def _method(job: Job, name: str = "create") -> Callable[..., Any]:
     return functools.partial(getattr(async_openai(job).chat.completions, name), model=job.model)
 
 
-def _sync_create(job: Job) -> Callable[..., Any]:
-    client = job.cleanup.enter_context(OpenAI(base_url=job.url, api_key=KEY))
-    return functools.partial(client.chat.completions.create, model=job.model, messages=_user())
-
-
-def _streamed(job: Job, messages: Callable[[], list[Any]] = _user, **more: Any) -> Operation:
+def _streamed(job: Job, messages: Callable[[], list[Any]] = _user) -> Operation:
     create = _method(job)
 
     async def operation() -> str:
-        chunks = await create(messages=messages(), **_STREAM, **more)
+        chunks = await create(messages=messages(), **_STREAM)
         return "".join([choice.delta.content or "" async for chunk in chunks for choice in chunk.choices])
 
     return operation
@@ -61,11 +56,12 @@ def stream(job: Job) -> Operation:
     return _responses(job) if job.case.wire == "responses" else _streamed(job)
 
 
-bare = observe = callback = generate = stream
+generate = stream
 
 
 def stream_sync(job: Job) -> Operation:
-    create = _sync_create(job)
+    client = job.cleanup.enter_context(OpenAI(base_url=job.url, api_key=KEY))
+    create = functools.partial(client.chat.completions.create, model=job.model, messages=_user())
     return lambda: "".join([choice.delta.content or "" for chunk in create(**_STREAM) for choice in chunk.choices])
 
 
@@ -78,26 +74,11 @@ def unstreamed(job: Job) -> Operation:
     return operation
 
 
-def unstreamed_sync(job: Job) -> Operation:
-    create = _sync_create(job)
-    return lambda: create().choices[0].message.content
+by_default = unstreamed
 
 
-generate_sync, by_default, by_default_sync = stream_sync, unstreamed, unstreamed_sync
-
-
-def thinking(job: Job) -> Operation:
-    create = _method(job)
-
-    async def operation() -> str:
-        deltas = (choice.delta async for chunk in await create(messages=_user(), **_STREAM) for choice in chunk.choices)
-        return "".join([delta.content or getattr(delta, "reasoning_content", "") async for delta in deltas])
-
-    return operation
-
-
-def _loop(job: Job, tool: Callable[..., Any], call: Callable[..., Awaitable[int]]) -> Operation:
-    create, tools = _method(job), [_definition(tool)]
+def loop(job: Job) -> Operation:
+    create, tools = _method(job), [_definition(inputs.measure)]
 
     async def step(messages: list[Any]) -> tuple[str, list[Any]]:
         text, calls, arguments = [], [], []
@@ -114,7 +95,7 @@ def _loop(job: Job, tool: Callable[..., Any], call: Callable[..., Awaitable[int]
         return "".join(text), calls
 
     async def answer(each: Any) -> dict[str, str]:
-        result = await call(**json.loads(each["function"]["arguments"]))
+        result = await inputs.measure(**json.loads(each["function"]["arguments"]))
         return {"role": "tool", "tool_call_id": each["id"], "content": str(result)}
 
     async def operation() -> str:
@@ -129,18 +110,6 @@ def _loop(job: Job, tool: Callable[..., Any], call: Callable[..., Awaitable[int]
     return operation
 
 
-def loop(job: Job) -> Operation:
-    return _loop(job, inputs.measure, inputs.measure)
-
-
-def loop_sync_tools(job: Job) -> Operation:
-    return _loop(job, inputs.measure_sync, functools.partial(asyncio.to_thread, inputs.measure_sync))
-
-
-def definitions(job: Job) -> Operation:
-    return _streamed(job, tools=[_definition(tool) for tool in inputs.lookups(job.case.size)])
-
-
 def history(job: Job) -> Operation:
     turns = inputs.turns(job.case.size)
     return _streamed(job, lambda: [{"role": role, "content": text} for role, text in turns] + _user())
@@ -149,15 +118,6 @@ def history(job: Job) -> Operation:
 def image(job: Job) -> Operation:
     data = inputs.picture(job.case.size)
     return _streamed(job, lambda: _user(picture_parts(data)))
-
-
-def schema(job: Job) -> Operation:
-    parse, form = _method(job, "parse"), inputs.form(job.case.size)
-
-    async def operation() -> object:
-        return (await parse(messages=_user(), response_format=form)).choices[0].message.parsed
-
-    return operation
 
 
 def records(job: Job) -> Operation:
@@ -169,15 +129,6 @@ def records(job: Job) -> Operation:
             return await closed_records(snapshot.get("people", []) async for snapshot in snapshots)
 
     return operation
-
-
-def extract(job: Job) -> Operation:
-    parse = _method(job, "parse")
-
-    async def ask(text: str) -> Person:
-        return (await parse(messages=_user(text), response_format=Person)).choices[0].message.parsed
-
-    return extraction(job, ask)
 
 
 def table_job(job: Job) -> Operation:

@@ -1,19 +1,14 @@
 """golato_rx, with its default settings unless a task names another."""
 
 import tempfile
-import time
 from collections.abc import AsyncIterable, Callable
 from typing import Any
-
-from reactivex import Observable, operators
 
 import golato_rx as gx
 from suite import inputs
 from suite.arrivals import with_arrival
 from suite.case import KEY, Job, Operation
 from suite.inputs import PROMPT, Letter, People, Person
-
-_HEDGE_SECONDS = 0.1
 
 
 def model_for(job: Job) -> gx.Model:
@@ -24,17 +19,9 @@ def _messages(turns: list[tuple[str, str]]) -> list[gx.Message]:
     return [gx.user(text) if role == "user" else gx.AssistantMessage((gx.Text(text),)) for role, text in turns]
 
 
-def _iterated(start: Callable[[], AsyncIterable[gx.Event]], kinds: Any = gx.TextDelta) -> Operation:
+def _iterated(start: Callable[[], AsyncIterable[gx.Event]]) -> Operation:
     async def operation() -> str:
-        return "".join([event.delta async for event in start() if isinstance(event, kinds)])
-
-    return operation
-
-
-def _subscribed(start: Callable[[], Observable[Any]]) -> Operation:
-    async def operation() -> str:
-        events = await start().pipe(gx.only(gx.TextDelta), operators.to_list())
-        return "".join([event.delta for event in events])
+        return "".join([event.delta async for event in start() if isinstance(event, gx.TextDelta)])
 
     return operation
 
@@ -53,29 +40,6 @@ def stream(job: Job) -> Operation:
     return _iterated(lambda: gx.stream(model, PROMPT))
 
 
-def bare(job: Job) -> Operation:
-    model = model_for(job)
-    return _subscribed(lambda: model(gx.Request([gx.user(PROMPT)])))
-
-
-def observe(job: Job) -> Operation:
-    model = model_for(job)
-    return _subscribed(lambda: gx.observe(model, PROMPT))
-
-
-def callback(job: Job) -> Operation:
-    model = model_for(job)
-
-    async def operation() -> str:
-        deltas: list[str] = []
-        run = gx.stream(model, PROMPT)
-        run.on(lambda event: isinstance(event, gx.TextDelta) and deltas.append(event.delta))
-        (await run.result()).unwrap()
-        return "".join(deltas)
-
-    return operation
-
-
 def stream_sync(job: Job) -> Operation:
     model = model_for(job)
     return lambda: "".join([event.delta for event in gx.stream(model, PROMPT) if isinstance(event, gx.TextDelta)])
@@ -86,18 +50,6 @@ generate = by_default = _generated
 
 def unstreamed(job: Job) -> Operation:
     return _generated(job, options=gx.Options(stream=False))
-
-
-def generate_sync(job: Job, **params: Any) -> Operation:
-    model = model_for(job)
-    return lambda: gx.generate_sync(model, PROMPT, **params).unwrap().text
-
-
-by_default_sync = generate_sync
-
-
-def unstreamed_sync(job: Job) -> Operation:
-    return generate_sync(job, options=gx.Options(stream=False))
 
 
 def ui(job: Job) -> Operation:
@@ -111,23 +63,9 @@ def ui(job: Job) -> Operation:
     return operation
 
 
-def thinking(job: Job) -> Operation:
-    model = model_for(job)
-    return _iterated(lambda: gx.stream(model, PROMPT), (gx.ThinkingRawDelta, gx.TextDelta))
-
-
-def loop(job: Job, tool: Callable[..., Any] = inputs.measure) -> Operation:
-    model, tools = model_for(job), [gx.tool(tool)]
+def loop(job: Job) -> Operation:
+    model, tools = model_for(job), [gx.tool(inputs.measure)]
     return _iterated(lambda: gx.stream(model, PROMPT, tools=tools, max_steps=inputs.MAX_STEPS))
-
-
-def loop_sync_tools(job: Job) -> Operation:
-    return loop(job, inputs.measure_sync)
-
-
-def definitions(job: Job) -> Operation:
-    model, tools = model_for(job), [gx.tool(each) for each in inputs.lookups(job.case.size)]
-    return _iterated(lambda: gx.stream(model, PROMPT, tools=tools))
 
 
 def history(job: Job) -> Operation:
@@ -140,20 +78,6 @@ def image(job: Job) -> Operation:
     return _iterated(lambda: gx.stream(model, gx.user(PROMPT, gx.File.from_bytes(data, "image/png"))))
 
 
-def schema(job: Job) -> Operation:
-    model, instruct = model_for(job), gx.Instruct(PROMPT, inputs.form(job.case.size))
-
-    async def operation() -> object:
-        return (await gx.generate(model, instruct)).unwrap()
-
-    return operation
-
-
-def store(job: Job) -> Operation:
-    messages = _messages(inputs.turns(job.case.size))
-    return lambda: [message.text for message in gx.load_messages(gx.dump_messages(messages))]
-
-
 def records(job: Job) -> Operation:
     model, instruct = model_for(job), gx.Instruct(PROMPT, People)
 
@@ -163,44 +87,16 @@ def records(job: Job) -> Operation:
     return operation
 
 
-def partials(job: Job) -> Operation:
-    model, instruct = model_for(job), gx.Instruct(PROMPT, People)
-
-    async def operation() -> object:
-        return (await gx.observe(model, instruct).pipe(gx.partials(People))).data
-
-    return operation
-
-
-def flows(job: Job) -> Operation:
-    model = model_for(job)
-    nested = gx.retry(gx.fallback(gx.timeout(model, first_token=30, idle=30, total=60), model))
-    return _iterated(lambda: gx.stream(nested, PROMPT))
-
-
-async def _total_age(model: gx.Model, rows: int, **more: Any) -> int:
-    total, instruct = 0, gx.Instruct("{{text}}", Person)
-    options = {"concurrency": inputs.EXTRACT_CONCURRENCY, "progress": False, **more}
-    async for item in gx.extract(model, instruct, inputs.rows(rows), **options):
-        total += item.result.unwrap().age
-    return total
-
-
-def extract(job: Job) -> Operation:
-    model = model_for(job)
-
-    async def operation() -> int:
-        return await _total_age(model, job.case.count)
-
-    return operation
-
-
 def extract_checkpointed(job: Job) -> Operation:
-    model = model_for(job)
+    model, instruct = model_for(job), gx.Instruct("{{text}}", Person)
+    keywords: dict[str, Any] = {"concurrency": inputs.EXTRACT_CONCURRENCY, "progress": False, "key": "id"}
 
     async def operation() -> int:
+        total, rows = 0, inputs.rows(job.case.count)
         with tempfile.TemporaryDirectory() as folder:
-            return await _total_age(model, job.case.count, key="id", checkpoint=f"{folder}/checkpoint")
+            async for item in gx.extract(model, instruct, rows, checkpoint=f"{folder}/checkpoint", **keywords):
+                total += item.result.unwrap().age
+        return total
 
     return operation
 
@@ -226,21 +122,3 @@ def timed(job: Job) -> Operation:
         return [with_arrival(event.delta) async for event in run if isinstance(event, gx.TextDelta)]
 
     return operation
-
-
-def _timed_to_first_token(model: gx.Model) -> Operation:
-    async def operation() -> tuple[float, str]:
-        started, run = time.perf_counter(), gx.stream(model, PROMPT)
-        deltas = [(time.perf_counter(), event.delta) async for event in run if isinstance(event, gx.TextDelta)]
-        return deltas[0][0] - started, "".join(text for _, text in deltas)
-
-    return operation
-
-
-def unhedged(job: Job) -> Operation:
-    return _timed_to_first_token(model_for(job))
-
-
-def hedged(job: Job) -> Operation:
-    model = model_for(job)
-    return _timed_to_first_token(gx.race(model, model, after=_HEDGE_SECONDS))

@@ -37,13 +37,8 @@ def enrich_file(job: Job) -> Operation:
 def find_all(job: Job) -> Operation:
     model, instruct, document = model_for(job), gx.Instruct(inputs.FIND, list[Finding]), job.prebuilt(inputs.document)
 
-    def start() -> Any:
-        return gx.find_all(model, instruct, document(), size=inputs.CHUNK_CHARACTERS, **_KEYWORDS)
+    def operation() -> list[tuple[int, int]]:
+        findings = gx.find_all(model, instruct, document(), size=inputs.CHUNK_CHARACTERS, **_KEYWORDS)
+        return [(found.value.letter.start, found.value.letter.end) for found in findings]
 
-    def blocking() -> list[tuple[int, int]]:
-        return [(found.value.letter.start, found.value.letter.end) for found in start()]
-
-    async def awaited() -> list[tuple[int, int]]:
-        return [(found.value.letter.start, found.value.letter.end) async for found in start()]
-
-    return blocking if job.case.via == "for" else awaited
+    return operation
