@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+import golato_rx as gx
 from docs import build_reference
 from tests.manual import BLOCKS, PAGES, ROOT, can_run
 
@@ -60,6 +61,17 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+def test_every_public_name_is_in_a_guide():
+    not_guides = {"README.md", "architecture.md", "details.md", "performance.md", "reference.md"}
+    guides = [page.read_text(encoding="utf-8") for page in PAGES if page.name not in not_guides]
+    # Only code counts, since many names are also plain words.
+    code = [span for guide in guides for span in re.findall(r"```.*?```|`[^`]+`", guide, re.S)]
+    shown = set(re.findall(r"\w+", " ".join(code)))
+    public = {name for names in build_reference.sections().values() for _, name in names}
+    assert set(gx.__all__) - set(build_reference.MODULES) <= public
+    assert sorted(public - shown) == []
 
 
 def test_the_reference_is_built_from_todays_docstrings():
