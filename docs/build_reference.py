@@ -125,11 +125,20 @@ def members(path: Path, node: ast.ClassDef) -> list[ast.stmt]:
     return node.body + [member for base in hidden if base.name in map(ast.unparse, node.bases) for member in base.body]
 
 
+def docstring(path: Path, name: str) -> str | None:
+    """The docstring of a name. That of a constant or a type alias is the string on the line after it."""
+    body = module(path).body
+    at = max(at for at, node in enumerate(body) if name_of(node) == name)
+    if isinstance(node := body[at], ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        return ast.get_docstring(node)
+    return ast.get_docstring(ast.Module(body[at + 1 :], []))
+
+
 def entry(path: Path, name: str) -> str:
     nodes = [node for node in module(path).body if name_of(node) == name]
     last = nodes[-1]
     lines = [signature(node) for node in nodes[:-1] or nodes]  # Overloads, where there are any.
-    notes = [ast.get_docstring(last)] if isinstance(last, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) else []
+    notes = [docstring(path, name)]
     for member in members(path, last) if isinstance(last, ast.ClassDef) else ():
         is_public = not name_of(member).startswith("_") or (
             name_of(member) == "__init__" and name not in NOT_BUILT_BY_USERS
