@@ -47,21 +47,23 @@ def extract(
     progress: bool | None = None,
     **params: Unpack[Params],
 ) -> "Extraction[R, T]":
-    """Run `instruct`, filled from each row or made from it, and yield an `Extracted` for each.
+    """Ask `instruct` about each row, and yield an `Extracted` with each row's result.
 
-    `concurrency` rows are in flight: 16, or as many as a flow in `model` wants. `key` is a field or a function, by
-    default the position. With `share`, rows with equal requests share one response. With `"auto"` they do
-    unless a `temperature` is set above 0. `progress` shows a bar, by default on a terminal and in a notebook.
+    Each row fills the slots of `instruct`, which may also be a function from a row to an `Instruct`. A row that fails
+    has an `Err`, and the job goes on. It raises at a bad API key or a spent quota.
 
-    `pack` puts up to so many rows in each request, so that the instructions are paid for once, and `concurrency` then
-    counts requests. Rows in a pack can sway each other: check with `evaluate`.
-
-    A row's failure is its own `Err`. The job waits out rate limits and outages, until `patience` seconds pass with no
-    success. It raises at a bad API key or a spent quota, and once `give_up_after` rows in a row have failed.
-    After a first success, it takes 1,000 rows that fail for reasons of their own, such as answers that do not parse.
-
-    With `checkpoint`, which needs `key` or `share`, a success is stored before it is yielded, and is replayed for any
-    job that could have produced it. `version` stands for your own code, such as tools and stages: change it with them.
+    - `concurrency`: how many rows are in flight. The default is 16, or what a flow such as `batched` asks for.
+    - `pack`: the most rows in one request, so that the instructions are paid for once. `concurrency` then counts
+      requests. Rows in a pack can influence each other's answers, so check with `evaluate`.
+    - `key`: the field or the function that names a row. The default is the row's position.
+    - `share`: rows with equal requests share one response. With `"auto"` they do unless a `temperature` is above 0.
+    - `checkpoint`: a file in which each success is stored before it is yielded. Any later job that could have produced
+      that answer replays it. It needs `key` or `share`.
+    - `version`: change it when your own code changes, such as a tool or a stage, so that stored rows are asked again.
+    - `patience`: the seconds with no success for which the job waits out rate limits and outages.
+    - `give_up_after`: how many consecutive failed rows end the job. Once a row has succeeded, it takes 1,000 if they
+      fail for reasons of their own, such as answers that do not parse.
+    - `progress`: whether to show a bar. By default there is one on a terminal and in a notebook.
     """
     check_instruct(instruct)
     # A path, a single row and a DataFrame can all be iterated, but not over rows.
@@ -115,7 +117,10 @@ def _archive(
 
 
 class Extraction(Iteration[Extracted[R, T]], Generic[R, T]):
-    """A job for one `async for` or `for`. Leaving that loop early, or a `with` block, cancels the rows in flight."""
+    """The job that `extract` gives, to read once with `async for` or `for`.
+
+    Leaving that loop early, or leaving a `with` block, cancels the rows in flight.
+    """
 
     def __init__(self, plan: Plan) -> None:
         tally = self._tally = JobTally()
@@ -134,7 +139,7 @@ class Extraction(Iteration[Extracted[R, T]], Generic[R, T]):
 
     @property
     def commonest_error(self) -> str | None:
-        """One error, as text, with the cause that has failed the most rows so far."""
+        """The text of an error with the cause that has failed the most rows so far."""
         return self._tally.failures.commonest
 
     @property

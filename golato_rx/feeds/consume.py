@@ -26,14 +26,15 @@ def consume(
     ordered: bool = False,
     give_up_after: int | None = DEFAULT_GIVE_UP_AFTER,
 ) -> "Feed[A, B]":
-    """Pull items from `source` only while there is room, and yield `(item, await f(item))` for each.
+    """Run `f` on the items of a source that can wait, such as a queue, and yield each `(item, await f(item))`.
 
-    An item keeps its room until your loop asks for the next one, so at most `concurrency` are pulled and not yet dealt
-    with. Items with one `key` run one after another, and the next begins when your loop has dealt with the last. With
+    At most `concurrency` items are taken from `source` and not yet dealt with. An item is dealt with when your loop
+    asks for the next one. Items with the same `key` run one after another, each once the last has been dealt with. With
     `ordered`, results come in the source's order.
 
-    An exception of `f` or of the source drains the feed, and is raised last. So is the error of an `Err` that means a
-    bad API key or a spent quota or budget. Like a job, the feed gives up after `give_up_after` `Err`s in a row.
+    If `f` or the source raises, the feed takes no more items, yields those under way, and then raises that error. It
+    does the same for an `Err` that means a bad API key or a spent quota or budget, and after `give_up_after` `Err`s in
+    a row.
     """
     check_callable("f", f)
     check_count("concurrency", concurrency)
@@ -43,14 +44,17 @@ def consume(
 
 
 class Feed(Iteration[tuple[A, B]], Generic[A, B]):
-    """The pairs of one `consume`, for `async for` or `for`. Leaving its `with` block, or else that loop, cancels it."""
+    """The `(item, result)` pairs that `consume` gives, to read with `async for` or `for`.
+
+    Its work is cancelled when you leave the `with` block around the loop or, if there is none, the loop itself.
+    """
 
     def __init__(self, consumer: Consumer) -> None:
         super().__init__(consumer.start)
         self._consumer = consumer
 
     def drain(self) -> None:
-        """Stop pulling, so the loop gets what was pulled and ends. Any thread or signal handler may call this."""
+        """Take no more items, so the loop ends after those under way. Any thread or signal handler may call this."""
         self._consumer.drain()
 
 

@@ -39,10 +39,11 @@ def each(
     buffer: int = 100_000,
     overflow: Overflow = "error",
 ) -> Callable[[Observable[Any]], Observable[B]]:
-    """Emit what `f(item)` gives for each item, with at most `concurrency` items begun and not yet emitted.
+    """Make an operator that runs `f(item)` for each item, and emits what it gives.
 
-    `f` gives an observable or an awaitable, and is called only when there is room. Past `buffer` waiting items the
-    stream fails with `BufferFull`, or drops one as `overflow` says. An error of `f` ends the stream.
+    `f` gives an observable or an awaitable. At most `concurrency` items are begun and not yet emitted, and the others
+    wait. If more than `buffer` wait, the stream fails with `BufferFull`, or drops an item as `overflow` says. An error
+    of `f` ends the stream.
     """
     check_callable("f", f)
     check_count("concurrency", concurrency)

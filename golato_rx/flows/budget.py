@@ -123,7 +123,10 @@ class Account:
 
 
 class Budget:
-    """A sum that `metered` charges, across runs, models, threads and loops. With no limit it only meters."""
+    """A limit in dollars or tokens, which `metered` charges. Runs, models, threads and event loops can share one.
+
+    With no limit, it only counts what is spent.
+    """
 
     def __init__(self, dollars: float | Decimal | None = None, tokens: int | None = None) -> None:
         if dollars is not None:

@@ -28,10 +28,11 @@ from golato_rx.values.storage import dump_messages, load_messages
 
 
 def cache(model: Model, path: str | os.PathLike[str] | None = None, *, ttl: float | None = None) -> Model:
-    """Replay the response to an equal request, from the SQLite file `path` or a bounded memory, for `ttl` seconds.
+    """Make a model that replays the stored response to an equal request, for `ttl` seconds if that is set.
 
-    A hit has new ids, adds no usage and costs 0. Equal requests in flight share one response. One that failed, was
-    cut, is blank, does not parse as its run reads it, or is refused by a `validate` is not kept.
+    Responses are kept in the SQLite file `path`, or else in a bounded amount of memory. A replayed response has new
+    ids, adds no usage and costs 0. Equal requests in flight share one response. A response is not kept if it failed,
+    was cut, is blank, does not parse as its run's output, or is refused by a `validate`.
     """
     check_model(model)
     require(path is None or (path and isinstance(path, str | os.PathLike)), "path", "the path of a file", path)

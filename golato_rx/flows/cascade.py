@@ -35,7 +35,7 @@ _WIRES_WITHOUT_LOGPROBS = ("anthropic", "bedrock")
 
 @dataclass(frozen=True, slots=True)
 class CascadeReport:
-    """How many `requests` a cascade has answered, and how many of those it `kept` from the large model.
+    """How many `requests` a cascade has answered, and for how many of those it `kept` the small model's answer.
 
     `agreement` is a lower bound on the share of its answers that equal the large model's, or `None` with `accept`.
     """
@@ -66,12 +66,14 @@ def cascade(
     risk: float = 0.05,
     seed: int | None = None,
 ) -> Cascade:
-    """Ask `small` first, and `large` if that fails, calls tools, does not parse or is not kept.
+    """Make a model that asks `small` first, and asks `large` only if the small model's answer is not kept.
 
-    Give one of `accept` and `agreement`. `accept(result)`, sync or async, keeps an answer as `validate`'s check would.
-    With `agreement` it keeps the answers with the highest `score(message)`, by default their confidence, and checks a
-    random share against `large`. With probability `1 - risk`, at every moment and in any order of requests, at least
-    that share of its answers then equal what `large` would have said. `seed` fixes its random choices.
+    A response that fails, calls tools or does not parse is never kept. For the others, give one of two rules:
+
+    - `accept(result)`, sync or async, says whether to keep an answer. Its verdict is read as in `validate`.
+    - `agreement` is the share of all answers that must equal what `large` would have said. The cascade keeps those with
+      the highest `score(message)`, by default their confidence, and checks a random sample against `large`. The share
+      then holds with probability `1 - risk`, at every moment and for any order of requests. `seed` fixes the sample.
     """
     models = checked_models("cascade", (small, large))
     if accept is not None and agreement is None:

@@ -10,9 +10,10 @@ from golato_rx.values.errors import GolatoError
 
 
 def fallback(*models: Model, midstream: bool = False, when: Callable[[GolatoError], object] | None = None) -> Model:
-    """Try the next model at once on a `ModelError` or a `ParseError`, while nothing was shown or with `midstream`.
+    """Make a model that asks the next of `models` when one fails with a `ModelError` or a `ParseError`.
 
-    With `when`, it does so only if `when(error)` is true.
+    Once a response has shown content, its failure is final, unless `midstream` is set. With `when`, the next model is
+    asked only if `when(error)` is true.
     """
     if when is not None:
         check_callable("when", when)

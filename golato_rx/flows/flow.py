@@ -16,6 +16,7 @@ from golato_rx.values.messages import AssistantMessage
 from golato_rx.values.request import Request
 
 TRANSPARENT: Final = "transparent"
+"""The `version` of a flow that passes its models' answers on unchanged, so that stored answers stay valid with it."""
 
 FlowFunction: TypeAlias = Callable[[Request], Observable[StepEvent] | Awaitable[Observable[StepEvent]]]
 Check: TypeAlias = Callable[[AssistantMessage], object | Awaitable[object]]
@@ -25,15 +26,17 @@ RequestCheck: TypeAlias = Callable[[Request], object | Awaitable[object]]
 
 @dataclass(frozen=True, slots=True)
 class Flow:
-    """A model made of others, as `flow` and the built-in flows give. Its fields tell
-    checkpoints, caches and jobs what it does.
+    """A model that is made of other models, as `flow` and the built-in flows give.
 
-    `version` is `TRANSPARENT` if each answer is one that one of `models` gave to the same request. `check` is what an
-    answer must also pass, as in `validate`, and `request_check` what a prompt must, as in `guardrail`. `concurrency`
-    is how many requests it wants to have at once. `needs_stream` says that it times the parts of a response, so a job
-    must not ask for one body. A flow that keeps answers has `on_refused`, to hear of each that `validate` refuses,
-    and `store`, the place where it keeps them. `chooses` says that it reads whole answers and shows one, as `vote` and
-    `cascade` do. `response_check(request, message)` is what any stored response must pass to be replayed.
+    Its fields tell checkpoints, caches and jobs what it does:
+
+    - `version` is `TRANSPARENT` if each answer is one that one of `models` gave to the same request.
+    - `check` is what an answer must pass, as in `validate`. `request_check` is what a prompt must, as in `guardrail`.
+    - `response_check(request, message)` is what any stored response must pass to be replayed.
+    - `concurrency` is how many requests it wants to have at once.
+    - `needs_stream` says that it times the parts of a response, so a job must not turn streaming off.
+    - `chooses` says that it reads whole answers and shows one, as `vote` and `cascade` do.
+    - If it keeps answers, `store` is where it keeps them, and `on_refused` gets each one that `validate` refuses.
     """
 
     function: FlowFunction = field(repr=False)
@@ -58,7 +61,7 @@ class Flow:
 
 
 def flow(function: FlowFunction, *models: Model, version: str | int | None = None) -> Flow:
-    """A model made of `function(request)`, which gives an observable, at once or when awaited, for each subscription.
+    """Make a model of `function(request)`, sync or async, which gives an observable and runs for each subscription.
 
     `models` are those that it may call. Checkpoints and caches cannot see into a function, so they need a `version`,
     which you change when it would answer differently.
@@ -71,14 +74,14 @@ def flow(function: FlowFunction, *models: Model, version: str | int | None = Non
 
 
 def models_in(model: Model) -> list[Model]:
-    """The models at the bottom of any nest of flows, in order."""
+    """List the innermost models of `model`, in order, however deep its flows nest."""
     if isinstance(model, Flow) and model.models:
         return [leaf for each in model.models for leaf in models_in(each)]
     return [model]
 
 
 def flows_in(model: Model) -> Iterator[Flow]:
-    """`model` if it is a flow, and all the flows inside it."""
+    """Yield `model` if it is a flow, and all the flows inside it."""
     if isinstance(model, Flow):
         yield model
         for each in model.models:

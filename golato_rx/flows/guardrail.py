@@ -29,10 +29,11 @@ _Check = Callable[[Request], object]
 
 
 def guardrail(model: Model, check: Callable[[Request], object]) -> Model:
-    """Run `check(request)`, sync or async, beside the model, for each request that ends on a user's message.
+    """Make a model that checks each prompt with `check(request)`, sync or async, while `model` starts to answer.
 
-    The response is held until the check has passed, so none of its calls runs before then. The verdict is read as in
-    `validate`, and a refusal cancels the request with a `ValidationFailed` whose `of_prompt` is set.
+    Only a request that ends on a user's message is checked. The response is held until the check has passed, so none of
+    its calls runs before then. The verdict is read as in `validate`. A refusal cancels the request with a
+    `ValidationFailed` whose `of_prompt` is set.
     """
     check_model(model)
     check_callable("check", check)

@@ -27,9 +27,10 @@ _AGENT_NAME = re.compile(r"[A-Za-z0-9_-]{1,52}")  # With the prefix, it must be 
 
 @dataclass(frozen=True, slots=True)
 class Agent:
-    """One member of `handoffs`. Its `system` follows the run's, and `description` tells the others when to pass to it.
+    """One member of `handoffs`. Its `system` prompt is added after the run's.
 
-    `to` names the agents that it may pass to, by default all others.
+    `description` tells the other agents when to hand over to this one. `to` names the agents that it may hand over to,
+    by default all others.
     """
 
     model: Model
@@ -61,9 +62,10 @@ class Handoffs(Flow):
 
 
 def handoffs(start: str, **agents: Agent) -> Handoffs:
-    """A flow in which the agent in charge answers, at first `start`, until it calls a tool `transfer_to_NAME`.
+    """Make a model of several agents, which hand a conversation over by calling a tool `transfer_to_NAME`.
 
-    Each is offered its own tools, its transfers, and those of the run's tools that belong to no agent.
+    The agent named `start` answers first. Each agent is offered its own tools, its transfers, and those of the run's
+    tools that belong to no agent.
     """
     for name, agent in agents.items():
         require(_AGENT_NAME.fullmatch(name), "an agent's name", "1 to 52 letters, digits, _ or -", name)

@@ -81,7 +81,7 @@ class Origin:
 
 
 def origins_of(model: Model) -> list[Origin]:
-    """Where the answers of `model` can come from, seen through flows that pass them on unchanged, such as `fallback`.
+    """List where the answers of `model` can come from, looking through flows such as `fallback` that only pass them on.
 
     A plain function, or a flow with no version, could answer anything and is an `OptionsError`.
     """
@@ -118,7 +118,7 @@ def _with_checks_of(flow: Flow, origin: Origin) -> Origin:
 
 
 def request_identity(request: Request) -> Json:
-    """All of a request that shapes its answer, but the options, which are part of `Origin.identity`."""
+    """Give, as JSON data, all of a request that shapes its answer, except the options, which `Origin.identity` has."""
     definitions = [tool_info(each).definition for each in request.tools]
     return _present(
         system=request.system,

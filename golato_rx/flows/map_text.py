@@ -27,10 +27,11 @@ TextOperator = Callable[[Observable[str]], Observable[str]]
 
 
 def map_text(model: Model, operator: TextOperator, *, version: str | None = None) -> Flow:
-    """Pass the deltas of each text part through `operator`. Only its output is seen, in events and in the history.
+    """Make a model whose text passes through `operator`. Events and the history have only the operator's output.
 
-    It may hold text back or take its time, and later parts wait for it. A cut discards the text that it holds.
-    Thinking and tool arguments are not mapped. `version` names the operator for checkpoints and caches.
+    The operator gets the deltas of each text part. It may hold text back or take its time, and later parts wait for it.
+    If the response is cut, the text that it holds is discarded. Thinking and tool arguments are not changed. `version`
+    names the operator for checkpoints and caches.
     """
     check_model(model)
     check_callable("operator", operator)

@@ -29,10 +29,11 @@ _DELTAS = (ev.TextDelta, ev.ThinkingRawDelta, ev.ThinkingSummaryDelta, ev.ToolAr
 
 
 def metered(model: Model, budget: Budget) -> Model:
-    """Charge `budget` for each attempt, however it ends. Where no usage was reported, the charge is an estimate.
+    """Make a model that charges `budget` for each attempt, and stays within it.
 
-    A request reserves its input estimate and `max_output_tokens`, or 4,096 if there is none. It waits if that does not
-    fit beside those in flight, and fails with `BudgetExceeded` if it cannot fit at all.
+    Each request first reserves its estimated input and its `max_output_tokens`, or 4,096 tokens if that is unset. It
+    waits if that does not fit beside the requests in flight, and fails with `BudgetExceeded` if it can never fit. An
+    attempt that fails or is cancelled is charged too, by an estimate if the provider reported no usage.
     """
     check_model(model)
     require(isinstance(budget, Budget), "budget", "a gx.Budget", budget)

@@ -31,11 +31,11 @@ _OWN_REFUSALS = (errors.BudgetExceeded, errors.UnsupportedRequest, errors.Valida
 
 
 def pool(*models: Model, cooldown: float = 30) -> Model:
-    """Send each request to the model with the fewest in flight, and keep a conversation on one while it is well.
+    """Make a model that sends each request to whichever of `models` has the fewest in flight.
 
-    One that fails before any content hands over at once, and rests for its `Retry-After` or `cooldown` seconds. One
-    trial request then brings it back. A `BadRequest` or a `ContextOverflow` is not handed over, since each model
-    would refuse it.
+    A conversation stays on one model while that one works. If a model fails before any content, the request goes to
+    another at once. The failed one rests for its `Retry-After` or for `cooldown` seconds, and is used again once a
+    trial request succeeds. A `BadRequest` or a `ContextOverflow` is not passed on, since each model would refuse it.
     """
     checked_models("pool", models)
     check_number("cooldown", cooldown, zero=True)

@@ -9,9 +9,10 @@ from golato_rx.values.checks import check_number
 
 
 def race(*models: Model, after: float = 0) -> Model:
-    """Ask all models at once. The first to produce content wins, the rest are cancelled, and no failure wins.
+    """Make a model that asks all `models` at once. The first to produce content wins, and the rest are cancelled.
 
-    With `after`, it hedges: each later model starts after that many seconds of silence, or at once on a failure.
+    A model that fails first does not win. With `after`, each later model starts only after that many seconds without
+    content, or at once when one fails.
     """
     check_number("after", after, zero=True)
     return replace(Contest(checked_models("race", models), stagger=after).flow(), needs_stream=True)

@@ -30,10 +30,12 @@ def rate_limit(
     tokens_per_minute: float | None = None,
     concurrency: int | None = None,
 ) -> Model:
-    """Make requests wait their turn, in order, across runs, threads and loops. It never sends one again.
+    """Make a model whose requests wait their turn, so that they keep within the provider's rate limits.
 
-    On a 429 or a spent allowance all pause, go on evenly paced, and speed up while that works. A pause of over 120 s
-    fails the waiters with `RateLimited`. Given numbers are ceilings, which no span of 60 seconds passes.
+    After a 429, or headers that show a spent limit, all requests pause. They then go on at an even pace, which rises
+    while it works. If the pause would last over 120 s, those that wait fail with `RateLimited`. Numbers that you give
+    are never exceeded in any 60 seconds. Runs, threads and event loops share one queue. No request is sent again: that
+    is the work of `retry`.
     """
     check_model(model)
     for name, limit in (("requests_per_minute", requests_per_minute), ("tokens_per_minute", tokens_per_minute)):

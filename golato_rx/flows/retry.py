@@ -15,10 +15,11 @@ _MAX_DOUBLINGS = 4
 
 
 def retry(model: Model, max_retries: int = 2, backoff: float = 0.5, midstream: bool = False) -> Model:
-    """Send again after a retryable error, while nothing was shown or if `midstream` is set.
+    """Make a model that sends a request again after a retryable error, up to `max_retries` times.
 
-    The wait is the provider's `Retry-After`, or else `backoff` seconds doubled each time, up to 16-fold, less up to a
-    quarter of jitter. Asked to wait over 120 s, it fails at once.
+    Once a response has shown content, its failure is final, unless `midstream` is set. The wait is the provider's
+    `Retry-After`, and the request fails at once if that is over 120 s. Without one, the wait starts at `backoff`
+    seconds and doubles, up to 16 times that. Jitter shortens it by up to a quarter.
     """
     check_model(model)
     check_count("max_retries", max_retries, minimum=0)

@@ -20,9 +20,10 @@ from golato_rx.values.request import Request
 def timeout(
     model: Model, first_token: float | None = None, idle: float | None = None, total: float | None = None
 ) -> Model:
-    """Fail with `TimedOut` after that many seconds without first content, without more content, or in all.
+    """Make a model that fails with `TimedOut` if its response is too slow. Each limit is in seconds.
 
-    Headers and heartbeats are not content. Without `first_token`, `idle` also bounds the wait for the first.
+    `first_token` limits the wait for the first content, `idle` the wait for more, and `total` the whole response.
+    Headers and heartbeats are not content. Without `first_token`, `idle` also limits the first wait.
     """
     check_model(model)
     check_limits("timeout", first_token=first_token, idle=idle, total=total)

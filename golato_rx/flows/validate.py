@@ -20,10 +20,11 @@ from golato_rx.values.verdicts import is_refusal, refusal_in, withheld
 
 
 def validate(model: Model, check: Check) -> Model:
-    """Hold a response back until `check(message)`, sync or async, has passed it. Nothing of a refused one is kept.
+    """Make a model that holds each response back until `check(message)`, sync or async, has passed it.
 
-    A false value or a `ValueError` is `ValidationFailed`, which is not retried. Only a check that is annotated
-    `-> None` passes by returning `None`. A response with tool calls passes unchecked.
+    If the check gives a false value or raises a `ValueError`, the request fails with `ValidationFailed`, which is not
+    retried, and the response's text is kept nowhere. Returning `None` passes only if the check is annotated `-> None`.
+    A response with tool calls passes unchecked.
     """
     check_model(model)
     check_callable("check", check)

@@ -25,10 +25,11 @@ _Key = Callable[[Any], object]
 
 
 def vote(*models: Model, key: Callable[[Any], object] | None = None) -> Model:
-    """Ask all models at once, and give the answer that most gave. Its confidence is their share of all the models.
+    """Make a model that asks all `models` at once, and gives the answer that most of them gave.
 
-    Answers are compared as the request's output type, as text if it has none, or by `key(answer)`. Of the winners, the
-    earliest stands. A model that fails or calls tools has no vote. With no votes, the earliest response stands.
+    Answers are compared as the request's output type, as text if it has none, or by `key(answer)`. The earliest of the
+    winning responses is given, and its confidence is their share of all the models. A model that fails or calls tools
+    has no vote. If none has a vote, the earliest response is given.
     """
     checked_models("vote", models)
     require(key is None or (callable(key) and not inspect.iscoroutinefunction(key)), "key", "a sync function", key)

@@ -42,12 +42,13 @@ def evaluate(
 ) -> Evaluation[T]:
     """Run `instruct` on labelled rows, from an iterable, a frame or a file, and score the answers. It blocks.
 
-    A field's labels are in the column of its name, or in the one that `expected` gives for it; `None` there leaves it
-    out. An answer that is no object is the field `answer`. A label is read as its field's type, `null` means `None`,
-    and a blank one is left out. `same` gives a field a function `(answer, label)` in place of `==`.
+    A field's labels are in the column of the same name. `expected` maps a field to another column, or to `None` to
+    leave it unscored. An answer that is no object is the field `answer`. A label is read as its field's type, `null`
+    means `None`, and a blank one is left out. `same` maps a field to a function `(answer, label)` that replaces `==`.
 
-    `encoding` and `sheet` are those of a file, as for `enrich_file`. The other keywords are `extract`'s. A label's
-    column in the prompt, no labels or an unreadable one is an `OptionsError`, before anything is sent.
+    `encoding` and `sheet` are as for `enrich_file`, and the other keywords are those of `extract`. Before anything is
+    sent, it raises an `OptionsError` if the prompt names a column of labels, if there are no labels, or if one is
+    unreadable.
     """
     check_instruct(instruct)
     expected, same = {} if expected is None else expected, {} if same is None else same

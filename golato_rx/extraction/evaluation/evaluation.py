@@ -26,11 +26,11 @@ class MarkedRow(NamedTuple):
 
 
 class Evaluation(Generic[T]):
-    """How right a job's answers were. It prints as a table.
+    """The scores that `evaluate` gives. It prints as a table.
 
-    `accuracy` has a `Share` for each field with labels, and `exact` is that of the rows with no wrong field. A failed
-    row counts as wrong, and `failed` counts those. `wrong` and `right` are the rows, in their order. `usage` and `cost`
-    are this run's.
+    `accuracy` has a `Share` for each field with labels, and `exact` is the share of rows with no wrong field. `wrong`
+    and `right` list the rows, in their order. A failed row counts as wrong, and `failed` counts those. `usage` and
+    `cost` are this run's.
     """
 
     def __init__(self, fields: Sequence[str], rows: Sequence[MarkedRow], job: Extraction[Any, T]) -> None:

@@ -9,7 +9,7 @@ _Z = 1.959964  # A normal variable is this many standard deviations above its me
 
 @dataclass(frozen=True, slots=True)
 class Share:
-    """A share of `count` rows, or a difference of two. `low` to `high` is its 95% interval."""
+    """A fraction of `count` rows, or the difference between two fractions. `low` to `high` is its 95% interval."""
 
     value: float
     low: float

@@ -19,13 +19,14 @@ def enrich(
     details: bool = False,
     **keywords: Unpack[TableKeywords],
 ) -> Frame:
-    """Give a new pandas, polars or Arrow frame with this one's columns, one for each field of the answer, and `error`.
+    """Ask `instruct` about each row of a pandas, polars or Arrow frame, and give a new frame with the answers.
 
-    It blocks until every row is done. `prefix` goes before each new name, and the other keywords are `extract`'s. If
-    the job raises, the error's `partial` is the frame with the answers so far. Needs the extra `tables`.
+    The new frame has the old columns, one for each field of the answer, and `error`. This blocks until every row is
+    done. If the job raises, the error's `partial` is the frame with the answers so far. It needs the extra `tables`.
 
-    `sample` runs and gives only so many rows, drawn from the whole frame with a fixed seed. `details` adds the columns
-    `_model`, `_cost` and `_confidence`.
+    `prefix` goes before each new column's name. With `sample`, only that many rows are run and given, drawn from the
+    whole frame with a fixed seed. `details` adds the columns `_model`, `_cost` and `_confidence`. The other keywords
+    are those of `extract`.
     """
     from golato_rx.extraction.tables.column_types import ColumnType
     from golato_rx.extraction.tables.frames import open_frame, rows_of

@@ -53,15 +53,18 @@ def enrich_file(
     details: bool = False,
     **keywords: Unpack[TableKeywords],
 ) -> FileSummary:
-    """Run `enrich` from and to CSV, TSV, JSON Lines, Parquet or xlsx, as the suffixes say. Needs the extra `tables`.
+    """Ask `instruct` about each row of the table `source`, and write it to `target` with the answers as new columns.
 
-    `source` may also be a folder or a glob, whose files are the rows, with the column `path` and the slot `{{file}}`.
-    `encoding` is that of text files, by default UTF-8. `sheet` is a name or a position from 0, by default the sheet
-    with the prompt's columns. `explode` names a list field of the answer, and gives a row to each of its elements.
-    `sample` and `details` are as for `enrich`, and the summary of a sample says what all rows would cost. A
-    sample replaces only an earlier sample. If `target` holds anything else, it goes to a file such as `out.trial.csv`.
+    Each file is CSV, TSV, JSON Lines, Parquet or xlsx, as its suffix says. `source` may also be a folder or a glob.
+    Each of its files is then a row, with the column `path` and the slot `{{file}}`. This needs the extra `tables`.
 
-    A source file is checked whole before anything is sent, and `target` is replaced only when every row is done. If the
+    - `encoding`: the encoding of text files, by default UTF-8.
+    - `sheet`: a sheet's name, or its position from 0. The default is the sheet that has the prompt's columns.
+    - `explode`: a list field of the answer. Each of its elements gets a row.
+    - `sample`, `details`: as for `enrich`. A sample's summary says what all rows would cost. A sample overwrites only
+      an earlier sample: if `target` holds anything else, it goes to a file such as `out.trial.csv`.
+
+    The whole source is checked before anything is sent, and `target` is replaced only when every row is done. If the
     job ends early, the error's `partial` is a file with the rows so far. Answers are kept in `<target>.checkpoint`, so
     a rerun pays only for the rows that it lacks.
     """
