@@ -38,10 +38,11 @@ T_co = TypeVar("T_co", covariant=True, default=Any)
 
 
 class Conversation(Generic[T_co]):
-    """`converse` over a stored log of events. It is a cheap handle: make one for each web request, in any process.
+    """A chat whose events are kept in a `Store`. It is a cheap handle: make one for each web request, in any process.
 
-    A run uses the model and parameters of whichever handle owns it, so they must follow from `id`, and not from the
-    caller. `messages` seeds an empty log. A run outlives the call that started it, on that call's event loop.
+    Any handle with this `id` may be the one that runs a turn. So the model and the parameters must depend only on `id`,
+    and not on who is calling. `messages` is the history with which a new conversation starts. A run goes on after the
+    call that started it has returned, on that call's event loop.
     """
 
     @overload
@@ -81,9 +82,10 @@ class Conversation(Generic[T_co]):
         id: str | None = None,
         replaces: int | None = None,
     ) -> int:
-        """Store a message, and give its position. With an `id` that was sent before, give that message's instead.
+        """Store a message for the model to answer, and give its position in the conversation's log.
 
-        With `replaces`, the message at that position is taken back first, as by `rewind`, in the same step.
+        If a message with this `id` was sent before, nothing is stored, and that one's position is given. With
+        `replaces`, the message at that position is first taken back as by `rewind`, in the same write.
         """
         require(isinstance(prompt, str | UserMessage), "prompt", "text or gx.user(...)", prompt)
         require(isinstance(id, str | None), "a message's id", "text", id)
@@ -113,15 +115,16 @@ class Conversation(Generic[T_co]):
         await self._append(self._additions().nothing)
 
     async def rewind(self, position: int) -> None:
-        """Take back the message that `send` gave `position` for, with all that came of it or is queued behind it.
+        """Take back the message at `position`, with all that followed it and all that is queued behind it.
 
-        Any run is stopped, and no call waits afterwards. The log keeps it all, and gains a `Rewound`.
+        `position` is what `send` gave. Any run is stopped, and no call waits afterwards. The log keeps every entry, and
+        gains a `Rewound`.
         """
         check_count("position", position)
         await self._append(self._additions().rewind(position))
 
     async def regenerate(self) -> int:
-        """Take back the last prompt and send it again, in one step, and give its new position."""
+        """Take back the last prompt and send it again, in one write, and give its new position."""
         additions = self._additions()
         await self._append(additions.regenerate)
         return additions.position
@@ -151,9 +154,9 @@ class Conversation(Generic[T_co]):
         await store.client.merge_meta(store.log(self.id).key, self.id, values)
 
     async def result(self, of: int | None = None) -> Result[T_co] | None:
-        """Wait until nothing runs or is ready to, and give the last run's result, or `None` if there was none.
+        """Wait until no run is under way or about to begin, and give the last run's result, or `None` if none ran.
 
-        With `of`, a position that `send` gave, wait only for the run that takes that message.
+        `of` is a position that `send` gave. With it, this waits only for the run that answers that message.
         """
         store = opened(self._store)
         log = store.log(self.id)
@@ -178,7 +181,10 @@ class Conversation(Generic[T_co]):
         return None
 
     async def history(self, until: int | None = None) -> History:
-        """Give every message that runs have taken or added, compacted or not. With `until`, as of that position."""
+        """Give all the messages so far, even those that `compact` has summarised, or only those up to `until`.
+
+        `until` is a position in the log. Messages that are still queued are left out.
+        """
         if until is not None:
             check_count("until", until, minimum=0)
         messages = await history_until(opened(self._store).log(self.id), END if until is None else until)
@@ -195,7 +201,10 @@ class Conversation(Generic[T_co]):
         return ConversationStatus(head.position, head.owner is not None, run_after, queued, state.undecided, meta)
 
     def events(self, after: int = 0) -> Observable[Logged]:
-        """Give the log after that position: the past, then live, with no gap or repeat. It completes on `delete`."""
+        """Give the log's entries after the position `after`: first the stored ones, and then new ones as they come.
+
+        No entry is missed or repeated. The observable completes when the conversation is deleted.
+        """
         check_count("after", after, minimum=0)
 
         async def entries() -> AsyncIterator[Logged]:
@@ -211,7 +220,7 @@ class Conversation(Generic[T_co]):
         return from_async(entries)
 
     async def delete(self) -> None:
-        """Stop the run, complete the watchers, and remove all of the conversation."""
+        """Stop any run, complete the observables of `events`, and remove the whole conversation."""
         await opened(self._store).delete(self.id)
 
     def _parsed(self, entry: Logged) -> Logged:

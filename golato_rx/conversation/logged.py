@@ -12,7 +12,7 @@ from golato_rx.values.results import Result
 
 @dataclass(frozen=True, slots=True)
 class Received:
-    """A message was accepted. It joins the history later, when a run takes it.
+    """A log entry for a message that was stored. The message joins the history later, when a run takes it.
 
     `id` is the one given to `send`, and `position` the one that `send` gave.
     """
@@ -25,7 +25,7 @@ class Received:
 
 @dataclass(frozen=True, slots=True)
 class Decided:
-    """Decisions were accepted, by call id. The run goes on once every call that waits has one."""
+    """A log entry for decisions that were stored, by call id. The run goes on once every call that waits has one."""
 
     type: ClassVar[Literal["decided"]] = "decided"
     decisions: Mapping[str, Approval] = field(hash=False)
@@ -33,7 +33,7 @@ class Decided:
 
 @dataclass(frozen=True, slots=True)
 class Rewound:
-    """The message at `position` was taken back, with all that runs added after taking it and all queued behind it."""
+    """A log entry that says that the message at `position` was taken back, with all that followed or was queued."""
 
     type: ClassVar[Literal["rewound"]] = "rewound"
     position: int
@@ -44,8 +44,8 @@ class Logged:
     """One entry of a conversation's log. Positions count from 1, and are the same for every reader.
 
     On a `RunStart` or a `Feedback`, `takes` is the message that it takes from the queue. On a result, `refused` has
-    the messages of that run which were refused, and are not sent again. On a `RunStart`, `left_out` counts the
-    messages that its history lacks since the last response for that reason.
+    that run's messages that were refused, and so are not sent again. On a `RunStart`, `left_out` counts the refused
+    messages since the last response, which its history lacks.
     """
 
     position: int

@@ -17,7 +17,7 @@ def interrupt_on(errors: Observable[GolatoError]) -> Stage:
 
 
 def deadline(seconds: float) -> Stage:
-    """Fail with `TimedOut` that long after the subscription, keeping what was shown and finished."""
+    """Cancel a run with `TimedOut` if it lasts `seconds` from the subscription. Its messages so far are kept."""
     check_number("deadline", seconds)
     return interrupt_on(linked(lambda: _Timer(seconds)))
 

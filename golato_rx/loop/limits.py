@@ -14,7 +14,7 @@ from golato_rx.values.messages import AssistantMessage, Message
 
 
 def max_steps(limit: int) -> Stage:
-    """Stop with `"max-steps"` where request number `limit + 1` would be sent."""
+    """Make a stage that stops the run with `"max-steps"` before it sends more than `limit` requests."""
     check_count("max_steps", limit)
     return _max_steps(limit)
 
@@ -25,9 +25,10 @@ def _max_steps(limit: int) -> Stage:
 
 
 def max_context_tokens(limit: int) -> Stage:
-    """Stop with `"token-limit"` where a request after the first would reach `limit` tokens.
+    """Make a stage that stops the run with `"token-limit"` before a request would reach `limit` tokens.
 
-    That is the last step's reported input plus output, and an estimate of what was added since.
+    The first request is always sent. The size of a later one is the last step's reported input and output, plus an
+    estimate of what was added since.
     """
     check_count("max_context_tokens", limit)
 

@@ -33,11 +33,12 @@ def loop(
     approvals: Mapping[str, Approval] | None = None,
     resume: Sequence[ev.Event] = (),
 ) -> Observable[ev.Event]:
-    """Send `request`, and go on while a step ends with tool results, `Feedback` or a pause, and no `Stopped`.
+    """Run steps from `request` on, until the model has answered or a stage emits `Stopped`.
 
-    Each stage is applied once a run and subscribed to once a step. With `approvals`, a history whose last calls
-    wait starts with their batch. `resume` is a run's events so far, from its `RunStart`: they stand for the
-    request's messages, are emitted again, and the run goes on from there.
+    Another step follows one that ends with tool results, `Feedback` or a provider's pause. Each stage is applied once
+    for the run, and subscribed to once for each step. With `approvals`, the run begins with the calls that wait at the
+    end of the history. `resume` is an earlier run's events, from its `RunStart`. They replace the request's messages
+    and are emitted again, and the run goes on from there.
     """
     check_model(model)
     require(isinstance(request, Request), "request", "a gx.Request", request)

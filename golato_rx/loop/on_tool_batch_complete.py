@@ -16,6 +16,7 @@ from golato_rx.values.events import Event, Stopped, ToolResultsComplete
 from golato_rx.values.messages import ToolMessage
 
 Decision: TypeAlias = Literal["continue", "finish"]
+"""What an `on_tool_batch_complete` callback returns, to let the run go on or to end it."""
 OnToolBatchComplete: TypeAlias = Callable[[ToolMessage], Decision | Awaitable[Decision]]
 
 

@@ -10,6 +10,7 @@ from golato_rx.values.events import Event
 
 T = TypeVar("T")
 Stage: TypeAlias = Callable[[Observable[Event]], Observable[Event]]
+"""An operator that wraps each step of a run. It can change the request, run tools or stop the run."""
 
 
 class StepSource(Link[Event, Event]):

@@ -19,6 +19,7 @@ from golato_rx.values.price import Price
 from golato_rx.values.request import NO_OPTIONS, Options, Request
 
 Model: TypeAlias = Callable[[Request], Observable[StepEvent]]
+"""A function from one request to the events of its response. It runs no tools."""
 Respond: TypeAlias = Callable[[Request, Reply], Awaitable[None]]
 
 

@@ -33,7 +33,7 @@ _NOT_ON_VIRTUAL_TIME = (
 
 
 def from_async(function: Callable[[], AsyncIterable[T] | Awaitable[T]]) -> Observable[T]:
-    """A cold observable of a coroutine function's value, or of an async generator function's items.
+    """Make an observable of a coroutine function's value, or of an async generator function's items.
 
     Each subscription calls `function` in a task of its own. Disposing, from any thread, cancels that.
     """

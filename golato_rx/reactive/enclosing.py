@@ -59,7 +59,7 @@ class EnclosingRun:
 
 
 def enclosing_run() -> EnclosingRun:
-    """The run on whose behalf the calling code works. With none, it is an `OptionsError`."""
+    """Give the run for which the calling code is working. Outside any run, this raises an `OptionsError`."""
     run = _current.get()
     if run is None or run._is_ending:
         raise OptionsError(

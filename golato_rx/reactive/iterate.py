@@ -42,10 +42,10 @@ class _Cursor(Generic[T]):
 
 
 class Iteration(Readable[T]):
-    """An iterator and a context manager, async or blocking. Its work starts when it is first used.
+    """What `iterate` gives: an iterator and a context manager, async or blocking. Its work starts at its first use.
 
-    Outside a `with` block, only the `for` loop holds the work. So it ends however the loop is left, even where a web
-    framework keeps this object after its client has gone.
+    Outside a `with` block, the work ends as soon as the `for` loop is left. That holds even where a web framework keeps
+    this object after its client has gone.
     """
 
     def __init__(self, start: Callable[[asyncio.AbstractEventLoop], Inbox[T]]) -> None:
@@ -136,6 +136,9 @@ class _Subscription(Mailbox[Any]):
 
 
 def iterate(source: Observable[T]) -> Iteration[T]:
-    """Read an observable with `async for` or `for`. Leaving its `with` block, or else that loop, disposes."""
+    """Make an observable readable with `async for` or `for`.
+
+    The subscription ends when you leave the `with` block around the loop or, if there is none, the loop itself.
+    """
     require(isinstance(source, Observable), "source", "an observable", source)
     return Iteration(lambda loop: _Subscription(source, loop))

@@ -180,10 +180,11 @@ def scheduler_for(
     *,
     on_error: Callable[[BaseException], object] | None = None,
 ) -> SchedulerBase:
-    """The scheduler for timers, given the one that came with a subscription, or an event loop.
+    """Give a scheduler for timers, from the scheduler that came with a subscription or from an event loop.
 
-    A virtual-time scheduler is kept. Otherwise it is a thread-safe one, on the running loop or else the shared one.
-    What an action raises there goes to `on_error`, or without that to the loop's exception handler.
+    A virtual-time scheduler is given back as it is. Otherwise the result is thread-safe, and runs on the event loop
+    that was given, the running one, or else the shared background one. An exception in one of its actions goes to
+    `on_error`, or by default to the loop's exception handler.
     """
     if isinstance(scheduler, VirtualTimeScheduler):
         return scheduler

@@ -21,7 +21,7 @@ Finish = Callable[[Result[AssistantMessage]], Result[Any]]
 
 
 def accumulate() -> Callable[[Observable[Event]], Observable[Result[AssistantMessage]]]:
-    """Emit one `Result` when the run ends. A failed run gives an `Err`; any other exception stays one."""
+    """Emit one `Result` when the run ends. A failed run gives an `Err`, but any other exception fails the stream."""
     return lambda run: linked(lambda: Accumulation(one_run(run), None, ignore))
 
 
@@ -34,7 +34,10 @@ def with_result(output: Instruct[T]) -> Callable[[Observable[Event]], Observable
 @overload
 def with_result(output: TypeForm[T]) -> Callable[[Observable[Event]], Observable[Event | Result[T]]]: ...
 def with_result(output: Any = None) -> Callable[[Observable[Event]], Observable[Any]]:
-    """Pass the events on, then emit one `Result`, parsed as `output` if given. A failed run has no `on_error`."""
+    """Pass a run's events on, and then emit its `Result`, parsed as `output` if that is given.
+
+    A failed run gives an `Err`, and the stream completes.
+    """
     finish = None if output is None else parser(output)
     return lambda run: linked(lambda: Accumulation(one_run(run), finish))
 

@@ -35,9 +35,10 @@ class AttemptSummary:
 
 
 def attempts() -> Callable[[Observable[ev.Event | Result[Any]]], Observable[AttemptSummary]]:
-    """Emit an `AttemptSummary` as each attempt of one run or one model ends. Times are as this operator hears them.
+    """Emit an `AttemptSummary` as each attempt of one run or one model ends.
 
-    It completes when the run fails, so the streams of many runs can be merged.
+    Times are measured when the events reach this operator. It completes even if the run fails, so the streams of many
+    runs can be merged.
     """
     return lambda run: linked(_Summarizing, one_run(run))
 

@@ -22,9 +22,9 @@ Span = tuple[int, int]  # The start and the end of some bytes of the answer.
 
 @dataclass(frozen=True, slots=True)
 class Confidence:
-    """The probability that a model gave to each top-level field of its answer, and `overall`, their product.
+    """How probable a model found its own answer. `fields` has each top-level field, and `overall` is their product.
 
-    It ranks answers, and is no chance of being right. An answer that is no object has only `overall`.
+    Use it to rank answers: it is not the chance that one is right. An answer that is no object has only `overall`.
     """
 
     overall: float
@@ -32,10 +32,10 @@ class Confidence:
 
 
 def confidence(result: Result[Any] | AssistantMessage, /) -> Confidence | None:
-    """Read how sure the model was of a result or a message that was asked for with `Options(logprobs=True)`.
+    """Give how sure the model was of a result or a message. The request must have had `Options(logprobs=True)`.
 
-    It gives `None` for a failed run, and where there are no probabilities or they do not spell the answer. For the
-    winner of a `vote`, every figure is its share of the members.
+    It gives `None` for a failed run, or if the probabilities are missing or belong to another text. For the winner of a
+    `vote`, every figure is the share of the models that gave that answer.
     """
     if isinstance(result, Ok):
         message, answer = result.final, result.response

@@ -26,9 +26,10 @@ def parse(output: dict[str, Any]) -> Callable[[Observable[Result[AssistantMessag
 @overload
 def parse(output: TypeForm[T]) -> Callable[[Observable[Result[AssistantMessage]]], Observable[Result[T]]]: ...
 def parse(output: Any) -> Callable[[Observable[Result[AssistantMessage]]], Observable[Result[Any]]]:
-    """Find the answer amid fences, prose and think blocks. Cut, ambiguous or invalid output is a `ParseError`.
+    """Make an operator that parses a `Result`'s answer as `output`, even amid code fences, prose and think blocks.
 
-    `output` is a type, a JSON Schema, or an `Instruct`, which also brings its context and the sources of its quotes.
+    An answer that is cut, ambiguous or invalid gives an `Err` with a `ParseError`. `output` is a type, a JSON Schema,
+    or an `Instruct`, which also brings its context and the sources of its quotes.
     """
     return operators.map(parser(output))
 

@@ -29,9 +29,9 @@ _NOTHING = object()
 def partials(
     output: TypeForm[Any] | dict[str, Any] | Instruct[Any],
 ) -> Callable[[Observable[Event]], Observable[Partial]]:
-    """Emit the answer so far as plain JSON data, never validated. The last snapshot is the whole answer.
+    """Emit the answer so far as plain JSON data, which is not validated. The last `Partial` is the whole answer.
 
-    Snapshots thin out as the answer grows, which keeps the cost linear.
+    They come less often as the answer grows, which keeps the cost linear.
     """
     wanted = output_of(output)
     return lambda run: linked(lambda: _Partials(run, wanted, output))

@@ -31,10 +31,11 @@ def records(
 def records(
     element: Any, at: str | None = None, *, instruct: Instruct[Any] | None = None
 ) -> Callable[[Observable[Event]], Observable[Item]]:
-    """Emit each element of the answer's list as it closes. `at` names a top-level field; by default the first list.
+    """Emit each element of the answer's list as soon as the model has finished writing it.
 
-    Only JSON that starts a line or a fence, outside think blocks, counts. With no such list it ends in `ParseError`.
-    `instruct` brings its validation context, and the sources of its quotes.
+    `at` names the top-level field that holds the list. By default it is the first list. The JSON must start a line or a
+    code fence, outside any think block, or else the stream ends with a `ParseError`. `instruct` brings its validation
+    context, and the sources of its quotes.
     """
     require(isinstance(at, str | None), "at", "the name of a field", at)
     require(isinstance(instruct, Instruct | None), "instruct", "a gx.Instruct", instruct)

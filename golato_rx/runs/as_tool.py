@@ -26,10 +26,12 @@ from golato_rx.values.results import Err, Ok, Result
 def as_tool(
     model: Model, *, name: str, description: str, output: Any = None, **params: Unpack[Params]
 ) -> Callable[..., Awaitable[Any]]:
-    """A tool with one argument, `prompt`, that runs `model` with `params`. It gives text, or the answer as `output`.
+    """Make a tool that runs `model` with `params` on its one argument, `prompt`.
 
-    Its run is nested under `name`, its text streams as `ToolExecDelta`, its usage counts, and cancelling reaches it. A
-    call that waits inside it pauses the outer run. Its tools get the outer run's `deps` unless `params` has its own.
+    The tool gives the answer as text, or parsed as `output`. The inner run's events reach the outer run as `Nested`
+    under `name`, and its text also as `ToolExecDelta`. Its usage counts in the outer run, and it is cancelled with
+    that. A call that waits inside it pauses the outer run. Its tools get the outer run's `deps` unless `params` has its
+    own.
     """
     observe(model, "A stand-in prompt", output=output, **params)  # Refuses a wrong parameter now. Nothing is sent.
     model = with_new_call_ids(model)

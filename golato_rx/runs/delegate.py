@@ -56,10 +56,11 @@ def delegate(
     output: Any = None,
     **params: Unpack[Params],
 ) -> Coroutine[Any, Any, Result[Any]]:
-    """`generate`, for use inside a flow's function, a check, a `prepare` function or a tool.
+    """Run a model as `generate` does, but from inside a flow's function, a check, a `prepare` function or a tool.
 
     The inner run's events reach the enclosing run as `Nested` under `name`, and its tokens count there as they are
-    reported. It is cancelled if the function ends first. A pause is not passed on: it is a `Result` with `stopped`.
+    reported. It is cancelled if your function ends first. If it pauses, the enclosing run does not: you get a `Result`
+    with `stopped` set.
     """
     # This is no coroutine function itself, so that a wrong parameter is raised at the call.
     stops = Subject[GolatoError]()

@@ -34,7 +34,7 @@ DEFAULT_MAX_STEPS = 50
 
 
 def observe(model: Model, prompt: Prompt = None, *, output: Any = None, **params: Unpack[Params]) -> Observable[Event]:
-    """Give a cold observable of a run's events: each subscription is a new run, and disposing cancels it.
+    """Give an observable of a run's events. Each subscription starts a new run, and disposing of it cancels that run.
 
     `output` is the type of the answer, for a run that has no `Instruct`.
     """

@@ -28,18 +28,22 @@ class ChatMessages(list[Message]):
 class Params(TypedDict, total=False):
     """The keywords of `observe`, `stream`, `generate`, `generate_sync`, `extract` and `as_tool`.
 
-    - `messages`: earlier turns. `system`: the system prompt. `options`: laid over the model's own.
-    - `tools` and `provider_tools`, or else `registry`. `deps` reaches tools through `ToolContext`.
+    - `messages`: earlier turns. `system`: the system prompt. `options`: settings that override the model's own.
+    - `tools`: your functions. `provider_tools`: tools that the provider runs. `registry` takes the place of both.
+    - `deps`: any value, which tools read from their `ToolContext`.
     - `on_tool_call`, `before_tool_call`, `before_inner_request`, `tool_concurrency`: see `run_tools`.
-    - `on_tool_batch_complete`: see that operator.
+    - `on_tool_batch_complete`: see the stage of that name.
     - `approvals`: decisions by call id, to resume a run whose calls wait for an approval or an answer.
-    - `stages`: your own, which wrap each step after the built-in ones.
+    - `stages`: your own stages, which wrap each step after the built-in ones.
     - `resume`: the stored events of a run that was cut off, in place of a prompt and `messages`. See `loop`.
-    - `max_steps` (50; `None` lifts it), `max_context_tokens`, `max_retries` (2), `reasks` (0).
-    - `deadline`: seconds for the whole run, then `TimedOut`.
+    - `max_steps`: the most steps, by default 50, or `None` for no limit. `max_context_tokens`: see that stage.
+    - `max_retries`: how often a failed request is sent again, by default 2.
+    - `reasks`: how often the model is asked to correct an answer that does not parse, by default 0.
+    - `deadline`: the seconds after which the whole run fails with `TimedOut`.
     - `is_conversation`: later runs will carry this one's history on, so it is marked for the provider's prompt cache.
       By default it is true if `messages` hold a model's earlier response, or come from `from_ui`.
-    - `session_id`: sent to OpenRouter only. `file_resolver`: see `resolve_files`. `span`: an OpenTelemetry parent.
+    - `session_id`: names a chat, so that OpenRouter or a `pool` keeps it in one place. No other provider gets it.
+    - `file_resolver`: see `resolve_files`. `span`: the parent of the run's OpenTelemetry spans.
     """
 
     messages: Sequence[Message]

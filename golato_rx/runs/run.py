@@ -45,9 +45,10 @@ class Deciders(Listeners[OnToolBatchComplete]):
 
 
 class Run(Readable[Event], Generic[T_co]):
-    """A run that starts on the next turn of the loop or, in code without a loop, when it is first consumed.
+    """A handle on one run, as `stream` gives. Loop over it to read the events.
 
-    Giving up a wait or an iteration leaves the run alive. Only `cancel`, or leaving a `with` block, stops it.
+    The run starts on the next turn of the event loop or, in code without one, when you first read it or wait for it. It
+    goes on if you stop reading or waiting. Only `cancel`, or leaving a `with` block, stops it.
     """
 
     __slots__ = ("_is_watched", "_queue")  # These are slots since each delta reads them.
@@ -89,14 +90,17 @@ class Run(Readable[Event], Generic[T_co]):
         return self._when_ended(lambda: isinstance(self._outcome, BaseException) or callback(self._unwrap_outcome()))
 
     def on_tool_batch_complete(self, callback: OnToolBatchComplete) -> Callable[[], None]:
-        """Ask `callback` after each batch; any `"finish"` ends the run. Returns a function that undoes this."""
+        """Call `callback` after each batch of tool calls, and end the run if it gives `"finish"`.
+
+        This returns a function that removes the callback.
+        """
         if self._deciders is None:
             raise OptionsError("only a run of gx.stream has this hook: give gx.on_tool_batch_complete to gx.loop")
         return self._deciders.add(callback)
 
     @property
     def events(self) -> Observable[Event]:
-        """The events from the moment of subscribing, which starts the run if need be. Disposing does not cancel it."""
+        """An observable of the events from now on. Subscribing starts the run, but disposing does not cancel it."""
 
         def subscribe(observer: ObserverBase[Event], scheduler: object) -> DisposableBase:
             def end() -> None:
@@ -113,13 +117,16 @@ class Run(Readable[Event], Generic[T_co]):
         return self._outcome is not None
 
     def cancel(self, reason: object = None) -> None:
-        """Stop the request and async tools, and abandon sync ones, from any thread. The result is `Err(Aborted)`."""
+        """Cancel the run from any thread, so that its result is `Err(Aborted)`.
+
+        The request and async tools are stopped. A sync tool cannot be stopped, so its result is ignored.
+        """
         if self._aborted is None and not self.done:
             self._aborted, self._is_watched = Aborted(reason), True
             call_soon(self._loop or self._start_on(home_loop()), self._interrupt)
 
     async def result(self) -> Result[T_co]:
-        """Wait for the result. Unless iteration has begun, the queued events are released."""
+        """Wait for the result. If no loop over the run has begun, its events are dropped to free their memory."""
         self._release_queue()
         await self._until_done()
         return self._unwrap_outcome()

@@ -46,7 +46,7 @@ def stream(model: Model, prompt: PlainPrompt = None, *, output: TypeForm[T], **p
 @overload
 def stream(model: Model, prompt: PlainPrompt = None, **params: Unpack[Params]) -> Run[AssistantMessage]: ...
 def stream(model: Model, prompt: Prompt = None, *, output: Any = None, **params: Unpack[Params]) -> Run[Any]:
-    """Start a run and return its live handle."""
+    """Start a run, and give a `Run` with which to loop over its events, get its result or cancel it."""
     deciders = Deciders()
     events = pipeline(model, prompt, params, output, on_tool_batch_complete(deciders))
     return _run(events, answer_of(prompt, output), deciders)
@@ -73,7 +73,10 @@ def generate(
 def generate(
     model: Model, prompt: Prompt = None, *, output: Any = None, **params: Unpack[Params]
 ) -> Coroutine[Any, Any, Result[Any]]:
-    """Run a model until it has answered, and give the `Result` when awaited. Cancelling the await cancels the run."""
+    """Run a model until it has answered, and give the `Result` when awaited.
+
+    A failed run gives an `Err`, and does not raise. Cancelling the await cancels the run. `Params` lists the keywords.
+    """
     # This is no coroutine function itself, so that a wrong parameter is raised at the call.
     return _result_of(pipeline(model, prompt, params, output), answer_of(prompt, output))
 
@@ -115,6 +118,9 @@ def generate_sync(
 @overload
 def generate_sync(model: Model, prompt: PlainPrompt = None, **params: Unpack[Params]) -> Result[AssistantMessage]: ...
 def generate_sync(model: Model, prompt: Prompt = None, *, output: Any = None, **params: Unpack[Params]) -> Result[Any]:
-    """Do as `generate`, but block, for scripts, threads and notebooks. Ctrl-C cancels the run, then propagates."""
+    """Run a model as `generate` does, but block until the `Result`. This suits scripts, threads and notebooks.
+
+    Ctrl-C cancels the run, and then raises `KeyboardInterrupt` as usual.
+    """
     with _run(pipeline(model, prompt, params, output), answer_of(prompt, output)) as run:
         return run.wait()

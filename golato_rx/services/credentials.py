@@ -26,6 +26,7 @@ class Signature:
 
 
 Signer = Callable[[Outgoing, Signature | None], Awaitable[Signature]]
+"""An async function that authenticates a request. Its second argument is the signature that was refused, if any."""
 
 
 @dataclass(frozen=True, slots=True)

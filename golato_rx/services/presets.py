@@ -41,7 +41,7 @@ class CloudConnection(Connection, total=False):
 
 @hides_arguments
 def chat(model: str, **connection: Unpack[Connection]) -> WireModel:
-    """A model on the Chat Completions wire: OpenAI's, or any server's that imitates it."""
+    """Build a model that speaks Chat Completions, the protocol of OpenAI and of the servers that imitate it."""
     url = without_endpoint(str(connection.get("base_url")), CHAT)
     service = next((each for each in PRESETS.values() if each.wire == "chat" and each.url == url), PRESETS["openai"])
     return _bare(CHAT, model, service, connection)
@@ -49,25 +49,29 @@ def chat(model: str, **connection: Unpack[Connection]) -> WireModel:
 
 @hides_arguments
 def responses(model: str, **connection: Unpack[Connection]) -> WireModel:
-    """A model on OpenAI's Responses wire. It sends `store: false`."""
+    """Build a model that speaks OpenAI's Responses protocol. Its requests set `store: false`."""
     return _bare(RESPONSES, model, PRESETS["openai"], connection)
 
 
 @hides_arguments
 def anthropic(model: str, **connection: Unpack[Connection]) -> WireModel:
-    """A model on Anthropic's Messages wire. `base_url` has no `/v1`."""
+    """Build a model that speaks Anthropic's Messages protocol. Give `base_url` without `/v1`."""
     return _bare(ANTHROPIC, model, PRESETS["anthropic"], connection)
 
 
 @hides_arguments
 def gemini(model: str, **connection: Unpack[Connection]) -> WireModel:
-    """A model on the Gemini API. `base_url` has no version."""
+    """Build a model that speaks the Gemini API. Give `base_url` without a version such as `/v1beta`."""
     return _bare(GEMINI, model, PRESETS["google"], connection)
 
 
 @hides_arguments
 def model(name: str | None = None, **connection: Unpack[CloudConnection]) -> WireModel:
-    """A model from `"preset:name"`, such as `"anthropic:claude-sonnet-5-6"`. By default it reads `GOLATO_MODEL`."""
+    """Build a model from `"preset:name"`, such as `"anthropic:claude-sonnet-5-6"`.
+
+    A preset is a provider's name, which stands for its protocol, its address and the variable that holds its key. With
+    no `name`, the environment variable `GOLATO_MODEL` gives it. `CloudConnection` lists the keywords.
+    """
     if name is None and not (name := os.environ.get("GOLATO_MODEL", "").strip()):
         raise OptionsError('no model is named: pass "preset:name", or set GOLATO_MODEL, as in "ollama:qwen3"')
     require(isinstance(name, str), "the model", 'text such as "ollama:qwen3"', name)

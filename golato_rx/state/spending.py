@@ -13,7 +13,7 @@ from golato_rx.values.messages import new_id
 
 
 def spending() -> Callable[[Observable[Event]], Observable[Spent]]:
-    """Turn the events of a run or a response into a priced `Spent` for what each report adds. Errors pass on."""
+    """Emit a priced `Spent` for the new tokens in each usage report of a run or a response. Errors pass on."""
     return lambda events: linked(_Spending, one_run(events))
 
 

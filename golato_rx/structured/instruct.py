@@ -28,7 +28,10 @@ _NO_NAME = "Attachment"
 
 @dataclass(frozen=True, slots=True, init=False, repr=False)
 class Instruct(ShortRepr, Generic[T_co]):
-    """A prompt whose answer is parsed as `output`: any type that pydantic takes, or a JSON Schema. Immutable."""
+    """A prompt with the type of its answer. `output` is any type that pydantic takes, or a JSON Schema.
+
+    The prompt may have `{{slots}}`, which `fill` sets. An `Instruct` never changes: its methods give a new one.
+    """
 
     prompt: str
     output: Any = field(hash=False)
@@ -65,12 +68,12 @@ class Instruct(ShortRepr, Generic[T_co]):
 
     @property
     def slots(self) -> list[str]:
-        """The names inside the prompt's `{{...}}`, whatever their characters, filled or not."""
+        """The names inside the prompt's `{{...}}`, whether they are filled or not. They may have any characters."""
         return list(slots.slots_in(self.prompt)) if "{{" in self.prompt else []
 
     @property
     def unfilled(self) -> list[str]:
-        """The slots that are plain names, and so must have a value, but have none yet."""
+        """The slots that still need a value. Only a slot that is a plain name needs one."""
         return [name for name in self.slots if name not in self.variables and slots.is_plain_name(name)]
 
     @property
@@ -90,10 +93,10 @@ class Instruct(ShortRepr, Generic[T_co]):
         return [Source(each) for each in texts]
 
     def fill(self, /, **variables: object) -> "Instruct[T_co]":
-        """Set `{{name}}` slots. Collections and pydantic models are written as JSON. No value is expanded again.
+        """Give the `{{name}}` slots their values. Collections and pydantic models are written as JSON.
 
-        A `File` is attached. A missing value, such as `None` or NaN, is an `OptionsError`. A variable that has no slot
-        is passed over.
+        A `File` is attached, and a `{{...}}` inside a value stays as it is. A missing value, such as `None` or NaN, is
+        an `OptionsError`. A variable that has no slot is ignored.
         """
         given = {name.strip(): value for name, value in variables.items()} | variables
         texts, values = dict(self.variables), dict(self._slot_values)
@@ -104,7 +107,7 @@ class Instruct(ShortRepr, Generic[T_co]):
         return self._with(variables=texts, _slot_values=values)
 
     def attach(self, file_or_text: File | Document | str, name: str | None = None) -> "Instruct[T_co]":
-        """Add material after the prompt. Text goes in a fence that it cannot close."""
+        """Add a file or a text after the prompt. Text is put in a code fence that nothing in it can close."""
         wanted = "text, a gx.Document or a gx.File"
         require(isinstance(file_or_text, File | Document | str), "an attachment", wanted, file_or_text)
         added: tuple[Content, ...]
@@ -149,7 +152,7 @@ class Instruct(ShortRepr, Generic[T_co]):
         return self._examples
 
     def after_examples(self, messages: tuple[Message, ...]) -> tuple[Message, ...]:
-        """Give all that is sent before the prompt: the examples, and then `messages`, less any examples of theirs."""
+        """Give the messages that precede the prompt: the examples, then `messages` without their own examples."""
         if not self._examples:
             return messages
         return (*(message for each in self._examples for message in each.turn), *without_examples(messages))

@@ -20,11 +20,12 @@ _HINT = "Copied word for word from the text."
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Quote:
-    """A field type. The model writes a string, which is looked up in the attached text and then in the slots' values.
+    """A field type for words that are copied from a source. The model writes a string, and you get its place.
 
-    `text` is what stands from `start` to `end` there, whatever case, spacing, quotation marks and dashes the model
-    wrote. `source` is the name of that slot, attachment or document, and `page` is the one of a PDF on which the quote
-    begins, from 1. Repeats take successive matches. A quote that is empty or not there fails validation.
+    The string is looked up in the attached text, and then in the slots' values. `text` is what stands from `start` to
+    `end` there, whatever case, spacing, quotation marks and dashes the model wrote. `source` names that slot,
+    attachment or document. In a PDF, `page` is the page on which the quote begins, from 1. Repeated quotes take
+    successive matches. A quote that is empty or is not found fails validation.
     """
 
     text: str

@@ -35,10 +35,11 @@ _writing = threading.Lock()
 
 
 def recorded(model: Model, path: str | os.PathLike[str], *, record: bool | None = None) -> Model:
-    """Replay `model` from the JSON file `path`, with its usage, whatever its address. The file holds no secret.
+    """Make a model that records `model`'s responses in the JSON file `path`, or replays them from it.
 
     It records if `record` is true, or is `None` and the file does not exist. Otherwise nothing is sent, and a request
-    that is not in the file raises `AssertionError`, showing how it differs from the nearest one.
+    that is not in the file raises `AssertionError`, showing how it differs from the nearest one. A replay has the
+    recorded usage, and does not depend on the model's address. The file holds no secret.
     """
     check_model(model)
     require(path and isinstance(path, str | os.PathLike), "path", "the path of a file", path)

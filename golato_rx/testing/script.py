@@ -52,17 +52,17 @@ class _Script:
 
 
 def call(name: str, /, **arguments: object) -> Piece:
-    """A piece of a scripted reply that calls the tool `name`."""
+    """Make a piece of a scripted reply that calls the tool `name`."""
     return _ScriptedCall(name, dumps(arguments).decode())
 
 
 def hang() -> Piece:
-    """A piece of a scripted reply that stays silent until the request is cancelled."""
+    """Make a piece of a scripted reply that stays silent until the request is cancelled."""
     return _Hang()
 
 
 def pause(seconds: float) -> Piece:
-    """A piece of a scripted reply that waits for `seconds`, on the event loop or on virtual time."""
+    """Make a piece of a scripted reply that waits for `seconds`, on the event loop or on virtual time."""
     check_number("seconds", seconds, zero=True)
     return _Pause(seconds)
 
@@ -119,7 +119,11 @@ class Scripted(NamedModel):
 def scripted(
     *replies: Piece | Sequence[Piece] | _Script, name: str = "scripted", price: Price | None = None
 ) -> Scripted:
-    """Make a model that plays one reply for each request, on a loop or on virtual time. Each text is one delta."""
+    """Make a model for tests, which answers each request with the next of `replies`.
+
+    A reply is a text, a piece such as `call(...)`, an error to fail with, or a list of those. Each text arrives as one
+    delta. The model works on an event loop or on virtual time.
+    """
     require(isinstance(price, Price | None), "price", "a gx.Price", price)
     scripts = [each if isinstance(each, _Script) else reply(each) for each in replies]
     return Scripted(scripts, ModelInfo(name, price=price))

@@ -37,6 +37,6 @@ class Server:
 
 
 def serve(model: Model) -> Server:
-    """`with serve(model) as url:` lets `gx.chat(name, base_url=url)`, or any other client, reach `model` over HTTP."""
+    """Serve `model` over HTTP inside `with serve(model) as url:`, to `gx.chat(name, base_url=url)` or any client."""
     check_model(model)
     return Server(model)

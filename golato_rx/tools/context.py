@@ -42,7 +42,7 @@ def call_id_of(inner_run_id: str) -> str:
 @quick_init
 @dataclass(frozen=True, slots=True)
 class ToolContext(Hidden, Generic[D_co]):
-    """What a tool gets for a parameter of this type, which the model never sees. `deps` is the run's `deps`."""
+    """What a tool receives for a parameter of this type, which the model never sees. `deps` is the run's `deps`."""
 
     deps: D_co = field(repr=False)
     call_id: str

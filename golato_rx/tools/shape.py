@@ -126,7 +126,7 @@ class Shape:
 
 
 def referred(root: Json, reference: str) -> Any:
-    """What a reference such as `#/$defs/Place` points to. Any other kind is a `LookupError`."""
+    """Give what a reference such as `#/$defs/Place` points to in `root`. Any other kind is a `LookupError`."""
     start, *steps = unquote(reference).split("/")
     if start != "#":
         raise LookupError(reference)

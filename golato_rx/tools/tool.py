@@ -79,11 +79,12 @@ def tool(
     idempotent: bool = False,
 ) -> Callable[[F], F]: ...
 def tool(function: Any = None, /, **keywords: Any) -> Any:
-    """Give a tool settings. The function stays callable as it was, and keeps the settings that are not given here.
+    """Add settings to a function that is used as a tool. It stays callable, and keeps any settings not given here.
 
     `name`, `description` and `schema` replace what its name, docstring and signature would give. `timeout` is in
-    seconds. With `approval`, a call stops the run until the caller decides; a function of the validated arguments
-    picks the calls that do. `idempotent` says that a call which a crash interrupted may run again.
+    seconds. With `approval=True`, each call pauses the run until the caller decides. `approval` may also be a function
+    of the validated arguments, which says whether this call needs approval. `idempotent` says that a call may run again
+    if a crash interrupted it.
     """
     given = Settings(**keywords)
     if given.timeout is not None:
@@ -144,6 +145,7 @@ def describe(given: ToolLike) -> Described:
 
 
 def definitions(tools: Iterable[ToolLike]) -> list[ToolDefinition]:
+    """Give the name, description and schema of each tool."""
     return [describe(each).definition for each in tools]
 
 

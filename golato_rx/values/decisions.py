@@ -69,3 +69,4 @@ class Answer:
 
 
 Approval: TypeAlias = bool | Deny | Edit | Answer
+"""A decision on a call that waits. `True` approves it, and `False` denies it."""

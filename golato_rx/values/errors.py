@@ -53,7 +53,7 @@ class AuthenticationFailed(ProviderError):
 
 
 class RateLimited(ProviderError):
-    """Too many requests or tokens for now."""
+    """The provider refuses more requests or tokens for now."""
 
     retryable = True
 
@@ -99,11 +99,11 @@ class StreamClosedBeforeTerminal(ModelError):
 
 
 class UnsupportedRequest(ModelError):
-    """The wire cannot express the request, so nothing was sent."""
+    """The model or its protocol cannot take this request, so nothing was sent."""
 
 
 class ValidationFailed(ModelError):
-    """The check of a `validate` refused the response. With `of_prompt`, that of a `guardrail` refused the prompt."""
+    """A `validate` refused the response or, if `of_prompt` is set, a `guardrail` refused the prompt."""
 
     of_prompt: bool = False
 
@@ -141,7 +141,7 @@ class LeakedToolCall(ParseError, ModelError):
 
 
 class Paused(GolatoError):
-    """A run that was to give a typed answer has none yet, since calls wait. The result's `pending` lists them."""
+    """A run has no typed answer yet, because some of its calls wait. The result's `pending` lists them."""
 
     kind = "tool"
 
@@ -164,7 +164,7 @@ class StoreError(GolatoError):
 
 
 class OptionsError(GolatoError, ValueError):
-    """A parameter is wrong. Raised at the call, before anything is sent."""
+    """A parameter is wrong, which is raised at the call. It also ends a run whose stage or flow breaks the rules."""
 
     def __init__(self, message: str = "", *, code: OptionsCode = "INVALID_OPTIONS") -> None:
         super().__init__(message)

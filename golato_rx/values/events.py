@@ -31,9 +31,8 @@ from golato_rx.values.usage import Usage
 if TYPE_CHECKING:
     from golato_rx.values.results import Result
 
-StoppedReason: TypeAlias = (
-    str  # The built-in reasons are "max-steps", "token-limit", "finish", "approval" and "pending".
-)
+StoppedReason: TypeAlias = str
+"""Why a run stopped early. The built-in reasons are "max-steps", "token-limit", "finish", "approval" and "pending"."""
 T = TypeVar("T")
 
 
@@ -71,7 +70,7 @@ class AttemptStart(ShortRepr):
 @quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class UsageReported(ShortRepr):
-    """An attempt's tokens so far, and the dollars that its provider says they cost. It replaces the report before."""
+    """An attempt reported its tokens so far, and their cost if the provider states it. It replaces the last report."""
 
     type: ClassVar[Literal["attempt:usage"]] = "attempt:usage"
     id: str
@@ -83,7 +82,7 @@ class UsageReported(ShortRepr):
 @quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class Allowance(ShortRepr):
-    """What a provider's headers said is left of its rate limits, their sizes, and the seconds until each is full."""
+    """A provider's headers gave its rate limits: what is left, each limit's size, and the seconds until it is reset."""
 
     type: ClassVar[Literal["attempt:allowance"]] = "attempt:allowance"
     id: str
@@ -98,7 +97,7 @@ class Allowance(ShortRepr):
 @quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class Spent(ShortRepr):
-    """Tokens of a side call, such as a router's or a tool's. They count even if the attempt around it is discarded.
+    """A side call, such as a router's or a tool's, used tokens. They count even if the attempt around it is discarded.
 
     `cost` is what the provider reported. Those with one `id` are parts of one request, and are priced together.
     `call_id` names the tool call that spent them.
@@ -325,7 +324,7 @@ class ProviderToolError(ShortRepr):
 
 @dataclass(frozen=True, slots=True, repr=False)
 class AttemptDiscarded(ShortRepr):
-    """A flow gave up one attempt for another. With `shown`, drop what was shown of this step."""
+    """A flow gave up one attempt for another. If `shown` is set, a reader should drop what it showed of this step."""
 
     type: ClassVar[Literal["attempt:discarded"]] = "attempt:discarded"
     model: str | None
@@ -368,7 +367,7 @@ class Failed(ShortRepr):
 @quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class RunStart(ShortRepr):
-    """A run began from `history`, the caller's messages. `messages` is what it adds before any step: the prompt."""
+    """A run began. `history` has the caller's earlier messages, and `messages` has the prompt that the run adds."""
 
     type: ClassVar[Literal["run:start"]] = "run:start"
     history: tuple[Message, ...] = field(repr=False)
@@ -389,7 +388,7 @@ class StepRequest(ShortRepr):
 @quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class ToolResultsStart(ShortRepr):
-    """A batch began. `id` becomes the id of its `ToolMessage`.
+    """A response's calls began to run, as one batch. `id` becomes the id of its `ToolMessage`.
 
     `calls` are as they will run, after any `Edit`. `approved` has the ids of those that were approved, and `results`
     answers those that will not run. `resumed` pairs the id of each `as_tool` call that goes on after a pause with the
@@ -484,7 +483,7 @@ class Feedback(ShortRepr):
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Compacted(ShortRepr):
-    """`messages` take the place of the history. `prepare` sets `replaces` to the messages that its function saw."""
+    """The history was replaced by `messages`. `prepare` sets `replaces` to the messages that its function saw."""
 
     type: ClassVar[Literal["compacted"]] = "compacted"
     messages: Sequence[Message] = field(repr=False)
@@ -526,8 +525,11 @@ PartEvent = (
     | ProviderToolComplete
     | ProviderToolError
 )
+"""An event with a response's content: its text, thinking, citations or tool calls."""
 ReportEvent = AttemptStart | UsageReported | Allowance | Spent | Nested
+"""An event that is no part of the answer, and so may come at any point."""
 StepEvent = StepStart | PartEvent | ReportEvent | AttemptDiscarded | StepComplete | Failed
+"""Any event that a model emits for one request."""
 Event = (
     StepEvent
     | RunStart
@@ -542,6 +544,7 @@ Event = (
     | Compacted
     | Stopped
 )
+"""Any event of a run."""
 
 # These sets are for `type(event) in ...`, which is several times faster than `isinstance` with a union.
 PART_EVENTS: frozenset[type] = frozenset(get_args(PartEvent))

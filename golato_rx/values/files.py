@@ -64,19 +64,19 @@ class File(ShortRepr):
 
     @staticmethod
     def from_bytes(data: bytes, media_type: str, name: str | None = None) -> "File":
-        """A blank `media_type`, as a browser gives for a file that it does not know, is left to the content."""
+        """Make a file of bytes. If `media_type` is blank, as a browser may send it, the content decides the type."""
         return File(_UNKNOWN if media_type == "" else media_type, data=data, name=name)
 
     @staticmethod
     def from_url(url: str, media_type: str | None = None) -> "File":
-        """A file for the provider to fetch. We never download it."""
+        """Make a file that the provider fetches from `url`. This library never downloads it."""
         require(isinstance(url, str) and urlsplit(url).scheme, "url", "an absolute URL", url)
         name = PurePosixPath(urlsplit(url).path).name
         return File(media_type or _guess(name), url=url, name=name or None)
 
     @staticmethod
     def deferred(ref: Any, media_type: str, name: str | None = None) -> "File":
-        """A reference (JSON data) that `file_resolver` turns into a file for each request."""
+        """Make a reference to a file. `ref` is JSON data, which `file_resolver` turns into a file for each request."""
         return File(media_type, ref=ref, name=name)
 
     @property

@@ -19,7 +19,7 @@ _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 def loads(data: bytes | str) -> Any:
-    """Parse JSON nested at most 200 deep, or raise `ValueError`. Half pairs are kept, so that they can be joined."""
+    """Parse JSON nested at most 200 deep, or raise `ValueError`. Lone surrogates are kept, so halves can be joined."""
     try:
         return from_json(data, allow_inf_nan=False)
     except ValueError:
@@ -64,7 +64,7 @@ def without_half_pairs(text: str) -> str:
 
 
 def read_arguments(text: str) -> Json | None:
-    """A call's arguments, or `None` when the text is not a JSON object. Blank text is no arguments."""
+    """Parse a call's arguments, or give `None` if the text is not a JSON object. Blank text means no arguments."""
     try:
         arguments = loads(without_half_pairs(text)) if text.strip() else {}
         if text.count("{") + text.count("[") > MAX_ARGUMENT_DEPTH:

@@ -18,6 +18,7 @@ from golato_rx.values.short_repr import ShortRepr
 from golato_rx.values.usage import Usage
 
 StopReason = Literal["stop", "length", "tool_calls", "content_filter", "pause", "error", "aborted"]
+"""Why a response ended. `"length"` is the output limit, and `"pause"` means that the provider will go on if asked."""
 Content = str | File
 COMMENTARY = "commentary"  # The `phase` in the continuity of a part that is an aside.
 
@@ -28,6 +29,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def new_id(prefix: str) -> str:
+    """Make a random id that starts with `prefix`."""
     return f"{prefix}_{_ids.getrandbits(96):024x}"
 
 
@@ -45,7 +47,7 @@ def _contents(name: str, parts: Iterable[Content]) -> tuple[Content, ...]:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Continuity(ShortRepr):
-    """What one provider (a wire and a service) needs back with a part. It is sent to no other."""
+    """Data that a provider needs back in later requests, such as a signature. It is sent to no other provider."""
 
     provider: str
     data: Json = field(repr=False, hash=False)
@@ -75,7 +77,7 @@ class Text(ShortRepr):
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Thinking(ShortRepr):
-    """Reasoning: the model's own words, a summary of them, or only `continuity`."""
+    """A model's reasoning, in its own words (`raw`) or as a `summary`. If it is encrypted, only `continuity` is set."""
 
     raw: str | None = None
     summary: str | None = None
@@ -90,7 +92,7 @@ class Thinking(ShortRepr):
 @quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class ToolCall(ShortRepr):
-    """A call for us to run. `arguments` is read-only, and `None` when `raw_arguments` is not a JSON object.
+    """A model's call of one of your tools. `arguments` is read-only, and `None` if `raw_arguments` is no JSON object.
 
     A call that is not `offered` names a tool that its request did not let the model use. It never runs.
     """
@@ -127,6 +129,7 @@ class ProviderToolCall(ShortRepr):
 
 
 Part = Text | Thinking | ToolCall | ProviderToolCall
+"""One piece of a model's response."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,11 +167,11 @@ class UserMessage(ShortRepr, Memoized):
 @quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class AssistantMessage(ShortRepr, Memoized):
-    """One response, whole or partial.
+    """One response of a model, whole or partial.
 
-    `model` is the name that the model was built with; `response_model` and `response_id` are what the provider
-    reported. `sources` and `continuity` are those that belong to no one part. `time` is when it was asked for, in
-    seconds since the epoch. `gx.confidence` reads `logprobs`, or else `vote_share` if the message has won a `vote`.
+    `model` is the name that the model was built with. `response_model` and `response_id` are what the provider
+    reported. `sources` and `continuity` belong to the whole message, and not to one part. `time` is when it was asked
+    for, in seconds since the epoch. `gx.confidence` reads `logprobs`, or `vote_share` if the message has won a `vote`.
     """
 
     parts: tuple[Annotated[Part, _By("type")], ...] = ()
@@ -194,7 +197,7 @@ class AssistantMessage(ShortRepr, Memoized):
 
     @property
     def text(self) -> str:
-        """The text of the answer, without what the model marked as commentary on its work, unless that is all."""
+        """The text of the answer. The model's commentary on its work is left out, unless there is no other text."""
         texts = [part for part in self.parts if isinstance(part, Text)]
         if len(texts) == 1:
             return texts[0].text
@@ -225,7 +228,7 @@ class AssistantMessage(ShortRepr, Memoized):
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Waiting(ShortRepr):
-    """A call that waits, for an `"approval"` before it runs or for the `"answer"` that its tool left `Pending`.
+    """A tool call that waits. `kind` is `"approval"` if it has yet to run, or `"answer"` if its tool raised `Pending`.
 
     `data` is what the tool gave to `Pending`. `call.id` is unique among the calls of a run and the runs inside it.
     """
@@ -251,8 +254,8 @@ class Waiting(ShortRepr):
 class ToolResult(ShortRepr):
     """The answer to one call. `denied` marks a call that was not approved.
 
-    One with `waiting` is a placeholder. It lists the call itself, or else the calls that wait inside an `as_tool`,
-    whose run so far is `inner_history`. Neither field reaches a model.
+    If `waiting` is set, this is only a placeholder. `waiting` then lists the call itself, or the calls that wait inside
+    an `as_tool`, and `inner_history` is that inner run's history so far. Neither field reaches a model.
     """
 
     call_id: str
@@ -280,7 +283,7 @@ class ToolResult(ShortRepr):
 @quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class ToolMessage(ShortRepr, Memoized):
-    """The results of one batch, in call order."""
+    """The results of one response's tool calls, in the order of the calls."""
 
     results: tuple[ToolResult, ...]
     id: str = field(default_factory=lambda: new_id("results"), repr=False)
@@ -298,11 +301,12 @@ class ToolMessage(ShortRepr, Memoized):
 
 
 Message = UserMessage | AssistantMessage | ToolMessage
+"""One message of a history: a user's turn, a model's response, or the results of its tool calls."""
 _MESSAGE_CLASSES = frozenset({UserMessage, AssistantMessage, ToolMessage})
 
 
 def user(*parts: Content) -> UserMessage:
-    """Make a user's message of text and files."""
+    """Make a user's message from pieces of text and `File`s."""
     return UserMessage(parts)
 
 

@@ -28,7 +28,7 @@ class Rejected(ShortRepr):
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Retracted(ShortRepr):
-    """A notice that all records and rejections before it are void."""
+    """A notice that the records and rejections so far no longer count, so a reader should drop them."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)

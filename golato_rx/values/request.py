@@ -15,6 +15,7 @@ from golato_rx.values.read_only import read_only
 from golato_rx.values.short_repr import ShortRepr
 
 ThinkingLevel = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
+"""How much a model reasons before it answers. A model that lacks the level gets its nearest one."""
 THINKING_LEVELS: tuple[ThinkingLevel, ...] = get_args(ThinkingLevel)
 
 
@@ -44,10 +45,10 @@ ToolChoice = Literal["auto", "none", "required"] | Named
 @quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class Options(ShortRepr):
-    """The settings that control a generation. `None` means "not sent"; zero is sent.
+    """The settings of a request to a model. A field that is `None` is not sent, but one that is zero is.
 
-    Responses stream unless `stream` is `False`.
-    With `cache` unset, the provider's prompt cache is used where that pays. `logprobs` is for `gx.confidence`.
+    Responses stream unless `stream` is `False`. If `cache` is unset, the provider's prompt cache is used where that
+    saves money. `logprobs` asks for the token probabilities that `gx.confidence` reads.
     """
 
     temperature: float | None = None
@@ -118,7 +119,7 @@ def merged(base: Mapping[str, Any], extra: Mapping[str, Any]) -> Json:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class ToolDefinition(ShortRepr, Memoized):
-    """A tool as the model sees it. Given in `tools`, it declares one without code."""
+    """A tool's name, description and schema, as the model sees them. In `tools`, it declares a tool with no code."""
 
     name: str
     description: str = ""
@@ -153,10 +154,10 @@ class LiveTools(Sequence[ToolLike]):
 
 @dataclass(frozen=True, slots=True)
 class JobHint:
-    """This says that a request is one of a job's, and how far the job's requests are the same.
+    """A note on a job's request, which says how much of it the job's other requests repeat, for the prompt cache.
 
-    They share their tools, their system prompt and their first `messages`, and the next message starts with `text`.
-    Without `is_repeated`, no other request is known to do so.
+    They share their tools, their system prompt and their first `messages`, and the next message starts with `text`. If
+    `is_repeated` is false, no other request is known to share those.
     """
 
     messages: int = 0

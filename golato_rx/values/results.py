@@ -44,7 +44,10 @@ class Outcome(ShortRepr):
 @quick_init
 @dataclass(frozen=True, slots=True, repr=False)
 class Ok(Outcome, Generic[T_co]):
-    """A run that ended well. `response` is the parsed answer, or else `final`, the last assistant message."""
+    """The result of a run that succeeded. `final` is the model's last message.
+
+    `response` is the parsed answer, or `final` itself if no type was asked for.
+    """
 
     ok: ClassVar[Literal[True]] = True
     response: T_co
@@ -79,6 +82,7 @@ class Err(Outcome):
 
 
 Result: TypeAlias = Ok[T] | Err
+"""The outcome of a run. Test `result.ok`, or call `unwrap()` to get the answer or raise the error."""
 _CARRIED_OVER = (*[each.name for each in fields(Outcome)], "final")
 
 

@@ -34,7 +34,7 @@ def _stored() -> "TypeAdapter[Any]":
 
 
 def dump_messages(messages: Iterable[Message]) -> str:
-    """The text of a JSON object that holds the messages whole, with an integer `version`."""
+    """Write messages as JSON text that `load_messages` reads back whole. It is an object with an integer `version`."""
     stored = {"version": FORMAT_VERSION, "messages": list(as_messages(messages))}
     try:
         return _stored().dump_json(stored).decode()
@@ -46,7 +46,7 @@ def dump_messages(messages: Iterable[Message]) -> str:
 
 
 def load_messages(text: str | bytes) -> list[Message]:
-    """The messages that `dump_messages` stored. Any other text is a `ParseError`."""
+    """Read the messages that `dump_messages` wrote. Any other text is a `ParseError`."""
     try:
         text = text.removeprefix("\ufeff") if isinstance(text, str) else text.decode("utf-8-sig")
         messages: list[Message] = _stored().validate_json(text, strict=True)["messages"]
@@ -67,7 +67,7 @@ def _why_unreadable(text: str | bytes, error: Exception) -> str:
 
 
 def dump_event(event: Event) -> Json:
-    """An event as JSON data, without `accumulated`, the request or the history. The same holds inside a `Nested`."""
+    """Give an event as JSON data for a log, without `accumulated`, the request or the history, even in a `Nested`."""
     if not isinstance(event, Nested):
         return {"type": event.type} | _shown_fields(event)
     inner = event.event

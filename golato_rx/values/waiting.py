@@ -89,10 +89,10 @@ def result_of(call: ToolCall, decision: Approval | None) -> ToolResult | None:
 
 
 def give_up_waiting(history: Iterable[Message], decisions: Mapping[str, Approval] | None = None) -> tuple[Message, ...]:
-    """Give the history with a result for each call that waits at its end. Nothing runs.
+    """Give a copy of the history in which each call that waits has a result. No tool runs.
 
-    The answers and denials among `decisions` are kept. Any other call "was not run", or "may have taken effect" if it
-    had begun.
+    The answers and denials among `decisions` become results. For any other call, the model reads that it "was not run",
+    or that it "may have taken effect" if it had begun.
     """
     messages = list(as_messages(history))
     check_decisions(decisions or {}, messages)

@@ -29,7 +29,7 @@ _RECHECK_SECONDS = 0.05
 
 
 class UIChat:
-    """Gives the routes of `useChat` what they need of a `Conversation`. The history is the store's.
+    """An adapter between a `Conversation` and the routes that `useChat` calls. The history comes from the store.
 
     A stream of frames only watches: the run goes on when its client hangs up. To stop it, call `chat.stop()`.
     Inner runs are shown only if their name is in `nested`. The client's outputs count as answers only for the tools
@@ -52,7 +52,7 @@ class UIChat:
     async def post(self, body: object, on_busy: Literal["queue", "interrupt"] = "queue") -> Observable[str]:
         """Take what `useChat` posts, and give the frames of the answer. Data of the wrong shape is a `ParseError`.
 
-        A post is a prompt, an edit, decisions or a request to regenerate. But for the last, one that comes again
+        A post is a prompt, an edit, decisions or a request to regenerate. If one of the first three is posted again, it
         changes nothing, and gets the same answer.
         """
         require(on_busy in ("queue", "interrupt"), "on_busy", '"queue" or "interrupt" (or call steer)', on_busy)
@@ -66,7 +66,7 @@ class UIChat:
         return answer_stream(lambda: self._from_taking(position), self._settings)
 
     async def steer(self, body: object) -> None:
-        """Add the last message of `body` to the answer under way, whose stream shows it. If none is, it starts one."""
+        """Add the last message of `body` to the run under way, whose stream shows it. With no such run, start one."""
         kind, message = read_post(body)
         if kind in ("edit", "regenerate"):
             raise OptionsError(f"steer only adds a message: to {kind} one, call post")

@@ -11,6 +11,7 @@ HEADERS = {
     "x-vercel-ai-ui-message-stream": "v1",
     "x-accel-buffering": "no",
 }
+"""The HTTP headers to send with a stream of frames for `useChat`."""
 DONE = "data: [DONE]\n\n"
 RESET_STEP = 'data: {"type":"reset-step"}\n\n'
 

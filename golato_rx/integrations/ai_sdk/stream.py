@@ -34,7 +34,7 @@ class JoinedTooLate(GolatoError):
 def ui_stream(
     secret: str | bytes | None = None, *, nested: Collection[str] = ()
 ) -> Callable[[Observable[ev.Event]], Observable[str]]:
-    """An operator from a run's events to the SSE frames that `useChat` reads. Send them with `HEADERS`.
+    """Turn a run's events into the server-sent events, or frames, that `useChat` reads. Send them with `HEADERS`.
 
     A failure is logged, the client gets one `error` chunk with only the error's class, and the stream completes.
     Inner runs are sent only if their name is in `nested`. The raw events of overlapping runs are an `OptionsError`.

@@ -17,9 +17,9 @@ from golato_rx.values.waiting import waiting_in
 def to_ui(history: Iterable[Message], secret: str | bytes | None = None) -> list[Json]:
     """Give a history as the `messages` of `useChat`: JSON data, with ids that are the same each time.
 
-    All between two prompts is one assistant message, and calls that end the history unanswered ask for approval.
-    The notes of stages are left out. Of a conversation's `History`, it marks steering and refused prompts.
-    `secret` is as for `ui_stream`, so `from_ui` reads them back.
+    Everything between two prompts becomes one assistant message. Unanswered calls at the history's end ask for
+    approval. A stage's `Feedback` is left out. If `history` is a conversation's `History`, steering messages and
+    refused prompts are marked. Give the same `secret` as to `ui_stream`, so that `from_ui` can read the messages back.
     """
     messages = as_messages(history)
     transcript = Transcript(WriterSettings(StepSigner(secret), is_stored=isinstance(history, History)))

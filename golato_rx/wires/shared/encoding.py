@@ -21,6 +21,7 @@ from golato_rx.wires.shared.service import Service
 from golato_rx.wires.shared.tool_schema import object_schema
 
 NUDGE = "Continue."
+"""The text of a user's turn that is added where a provider requires one."""
 _TOO_LARGE_TO_COPY = 1 << 18
 
 
@@ -39,7 +40,7 @@ class Target:
         return continuity.data if continuity and continuity.provider == self.provider else {}
 
     def reading(self, message: Message) -> Target:
-        """Give the target to encode `message` with. If this model refuses its maker's continuity, that owns none."""
+        """Give the target with which to encode `message`. It ignores continuity that this model cannot take."""
         maker, kin = message.model if isinstance(message, AssistantMessage) else "", self.profile.kin
         is_taken = maker in ("", self.model) or (kin and re.match(kin, maker))
         return self if is_taken else replace(self, provider="")

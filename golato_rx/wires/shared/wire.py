@@ -38,7 +38,7 @@ class Framing:
 
 @dataclass(frozen=True, slots=True)
 class Wire:
-    """One protocol, as pure functions. `gx.wire.model` adds the address, the credentials and the transport.
+    """A provider's protocol, as pure functions. `build_model` adds the address, the credentials and the transport.
 
     - `encode`: gets the request, its options laid over the model's own, and whom it is for.
     - `decoder`, `framing`: make one of each for every response. With no `framing`, it is server-sent events.
