@@ -180,12 +180,11 @@ def test_a_row_that_fails_while_others_succeed_does_not_hold_up_the_job(run, bad
     assert time.monotonic() < 90
 
 
-@pytest.mark.parametrize("concurrency", [1, 16])
-@pytest.mark.parametrize("retries", [0, 2])
-def test_such_a_row_spends_exactly_its_retries(run, concurrency, retries):
+@pytest.mark.parametrize(("concurrency", "retries", "tries"), [(16, 2, 3), (1, 2, 4), (16, 0, 2), (1, 0, 2)])
+def test_such_a_row_has_its_retries_and_one_more_if_no_success_came_between_them(run, concurrency, retries, tries):
     provider = Provider(bad_rows(20), latency=0.05)
     items, _ = run(provider.job(60, concurrency=concurrency, max_retries=retries))
-    assert (failed(items), provider.asked[20], provider.asked.total()) == ([20], 1 + retries, 60 + retries)
+    assert (failed(items), provider.asked[20], provider.asked.total()) == ([20], tries, 59 + tries)
 
 
 def token_bucket(rate, says_when):
@@ -325,3 +324,43 @@ def test_a_model_that_is_patient_already_sets_how_long_the_job_waits(run):
 def test_rows_with_faults_of_their_own_do_not_end_a_job_that_has_had_an_answer(run):
     items, error = run(Provider(bad_rows(*range(5, 65), kind=gx.ContextOverflow)).job(70))
     assert (len(items), len(failed(items)), error) == (70, 60, None)
+
+
+@pytest.mark.parametrize("keywords", [{"concurrency": 1}, {"concurrency": 1, "max_retries": 0}, {"ordered": True}])
+@pytest.mark.parametrize("error_latency", [0.02, 1])
+@pytest.mark.parametrize("tries", range(1, 8))
+@pytest.mark.parametrize("row", [5, 29])
+def test_a_lone_row_is_answered_if_an_outage_ends_just_after_a_try(run, keywords, error_latency, tries, row):
+    def fault(n, now):
+        is_down = row in provider.asked and provider.asked[row] - (n == row) < tries
+        return is_down and gx.ServerError("down")
+
+    provider = Provider(fault, error_latency=error_latency)
+    items, error = run(provider.job(30, **keywords))
+    assert (len(items), failed(items), error) == (30, [], None)
+
+
+@pytest.mark.parametrize("latency", [0.05, 5])
+@pytest.mark.parametrize("bad", [[7], [7, 8], [7, 8, 9, 10]])
+@pytest.mark.parametrize("keywords", [{}, {"concurrency": 1}, {"max_retries": 0}])
+def test_a_row_fails_only_on_a_try_that_follows_a_later_rows_request(run, latency, bad, keywords):
+    order = []
+    provider = Provider(lambda n, now: order.append(n) or bad_rows(*bad)(n, now), latency)
+    items, _ = run(provider.job(60, **keywords))
+    assert failed(items) == bad
+    for row in bad:
+        tries = [at for at, n in enumerate(order) if n == row]
+        assert set(order[tries[0] : tries[-1]]) - set(bad)
+
+
+@pytest.mark.parametrize("every", [1, 5])
+def test_a_cascades_large_model_that_never_answered_is_not_waited_for(run, every):
+    large = Provider(lambda n, now: gx.ConnectionFailed("no such host: larg.example"))
+    small, hard = Provider(down(0, 0)), range(20, 100, every)
+    model = gx.cascade(small.model, large.model, accept=lambda result: result.response not in hard)
+    items, error = run(job := gx.extract(model, ECHO, [{"n": n} for n in range(100)]))
+    assert time.monotonic() < 30 and "larg.example" in job.commonest_error
+    if every == 1:
+        assert isinstance(error, gx.ConnectionFailed) and len(items) < 100
+    else:
+        assert (failed(items), error) == (list(hard), None)

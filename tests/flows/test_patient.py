@@ -197,7 +197,7 @@ MIXED = [(n, f"{'hard' if n % 5 == 0 else 'easy'} {n}") for n in range(150)]
 
 
 @KINDS
-@pytest.mark.parametrize("begins", [0, 20])
+@pytest.mark.parametrize("begins", [4, 20])
 def test_an_outage_of_the_large_model_alone_is_waited_out_while_the_small_one_answers(time, kind, begins):
     large = Provider(time, lambda text, now: begins <= now < 120)
     seen = play(time, gx.patient(escalating(kind, time, large)), *MIXED)
@@ -219,3 +219,11 @@ def test_those_that_need_the_large_model_fail_when_the_patience_has_passed(time)
     seen = play(time, gx.patient(escalating("cascade", time, large), 60), *MIXED)
     assert [is_answered(each) for each in seen] == [at < 20 or "easy" in text for at, text in MIXED]
     assert 80 <= seen[20][-1][0] < 90
+
+
+@KINDS
+def test_a_large_model_that_never_answered_gets_two_retries(time, kind):
+    large = Provider(time, lambda text, now: True)
+    seen = play(time, gx.patient(escalating(kind, time, large)), *MIXED)
+    assert [is_answered(each) for each in seen] == ["easy" in text for _, text in MIXED]
+    assert {large.count(text) for _, text in MIXED if "hard" in text} == {3}

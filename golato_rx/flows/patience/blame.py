@@ -1,7 +1,8 @@
 """Telling a bad request from one that met an outage, by what became of the requests sent after it.
 
 An error cannot tell the two apart. The success of a later request can, but only in part, since an outage may have ended
-between the two. So a request fails for good only after several such successes, and it is sent again after each.
+between the two. So a request is sent again after each such success, and it fails for good only when a try fails
+after enough of them.
 """
 
 import math
@@ -38,9 +39,8 @@ class Failures:
     last_took: float = 0  # The seconds from the sending of its last failed try to the failure.
     count: int = 0
     failed_alone: bool = True  # No other request has been failing at the same time.
-    blame: Fraction = Fraction(0)  # At 1, the request is at fault.
+    blame: Fraction = Fraction(0)  # At 1, the request is at fault if it fails once more.
     overtaken_by: float = math.inf  # The lowest number of a success that was sent after its first failure.
-    deserves_a_try: bool = False  # Its blame may come from the end of an outage, so it must fail once more.
     answered_control: float = math.inf  # The number of a control that was answered after this request had failed.
 
     def add(self, tries_sent: int, sent_at: float, now: float) -> None:
@@ -55,18 +55,9 @@ class Failures:
         """Whether a try that was sent then went out together with the last failure."""
         return sent_at <= self.last_at + SAME_MOMENT
 
-    def add_blame(self, success_sent_at: float, is_in_job: bool) -> None:
-        """Count the success of a request that was sent after this one's last try.
-
-        An outage may have ended between the two, so the first such success earns the request another try. The exception
-        is a quick failure in a job, which sends its next row at once: that leaves an outage next to no time to end in.
-        """
-        self.deserves_a_try = self.blame == 0 and not (is_in_job and self.last_took <= SAME_MOMENT)
+    def add_blame(self, success_sent_at: float) -> None:
+        """Count the success of a request that was sent after this one's last try."""
         self.blame += Fraction(1, _successes_needed(self.is_same_moment(success_sent_at), self.failed_alone))
-
-    def has_lost(self, max_retries: int) -> bool:
-        """Whether the request, having waited, fails with no further try."""
-        return self.blame >= 1 and self.count > max_retries and not self.deserves_a_try
 
     def is_at_fault(self, failed_try: int, max_retries: int) -> bool:
         """Whether the request need not wait to be judged, now that its try of the number `failed_try` has failed."""

@@ -7,7 +7,8 @@ it then waits, until `blame.py` finds it at fault or it succeeds. The provider i
                                ▲──────────────────any success───────────────┘
 
 - UNPROVEN: nothing has been answered, so the address may just be wrong. A request waits only for earlier ones to end.
-- UP: a later request's success puts some blame on each that waits, which fails if it has enough, or is sent again.
+- UP: a later request's success puts some blame on each that waits. Each is then sent again, and if it has enough
+  blame, that is its last try.
 - DOWN: nothing is retried. In rounds up to 8 s apart, a few that wait are sent as trials, beside one new request.
   With no new one, all that wait may be bad. So a trial that fails is followed by a control: a request that was answered
   before. If that succeeds, each that has failed gets one last try.
@@ -87,13 +88,6 @@ class ProviderHealth:
         self._runs_out, self._last_failure = math.inf, -math.inf  # The first is when the patience ends.
         self._rounds = _Rounds(0)
 
-    def take_on_from(self, first: "ProviderHealth") -> None:
-        """Judge the models behind those of `first`. Once they have answered, these too count as having been up."""
-        with self._lock:
-            self.request_sources = first.request_sources
-            if self.phase is Phase.UNPROVEN and first.phase is not Phase.UNPROVEN:
-                self.phase = Phase.UP
-
     # What a request tells and asks.
 
     def first_move(self, ticket: Ticket) -> Move:
@@ -119,7 +113,7 @@ class ProviderHealth:
                 if each.failures is None:
                     self._release(each)
                 elif ticket.number > each.number and not self._will_learn_more(each.failures, sent_at, now):
-                    each.failures.add_blame(sent_at, is_in_job=bool(self.request_sources))
+                    each.failures.add_blame(sent_at)
                     self._release(each)
 
     def failed(self, ticket: Ticket, error: ModelError, was_retried: bool, now: float) -> Move:
@@ -161,15 +155,12 @@ class ProviderHealth:
     def next_move(self, ticket: Ticket, now: float) -> Move:
         """Give the move of a request that has waited. The first to ask after `next_check` begins a round for all."""
         with self._lock:
-            failures = ticket.failures
             if ticket in self._waiting and (self.seconds_left(now) <= 0 or self._is_hopeless(ticket)):
                 del self._waiting[ticket]
-                return Move.SEND if failures is None else Move.FAIL
+                return Move.SEND if ticket.failures is None else Move.FAIL
             if ticket in self._waiting and now >= self._rounds.next_at - _TIMER_PRECISION:
                 self._begin_round(now)
-            if ticket in self._waiting:
-                return Move.WAIT
-            return Move.FAIL if failures is not None and failures.has_lost(self._max_retries) else Move.SEND
+            return Move.WAIT if ticket in self._waiting else Move.SEND
 
     def is_waiting(self, ticket: Ticket) -> bool:
         with self._lock:

@@ -1,7 +1,8 @@
 """The flow that waits for a provider. It makes the moves that `ProviderHealth` decides on.
 
 In a cascade, a success of the small model says nothing of the large one. So each try has a depth, which is how many
-answers the flows inside have passed over, and a failure is judged only by the tries that got at least as deep.
+answers the flows inside have passed over, and a failure is judged only by the tries that got at least as deep. So
+a large model that has never answered is not waited for, just as a lone one is not.
 """
 
 import math
@@ -180,8 +181,7 @@ class _PatientRequest(Link[StepEvent, StepEvent]):
         """Have the failure of the current try judged at its own depth alone."""
         level, self._ticket = self._tickets[self._depth]
         self._health, self._failed_depth = level.health, self._depth
-        if self._depth:
-            self._health.take_on_from(self._shared.health)
+        self._health.request_sources = self._shared.health.request_sources  # A job's next row may reach any depth.
         for other, ticket in self._tickets:
             if other is not level:
                 other.health.ended(ticket)
