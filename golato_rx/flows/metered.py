@@ -20,6 +20,7 @@ from golato_rx.state.run_state import RunState
 from golato_rx.values import events as ev
 from golato_rx.values.checks import check_model, require
 from golato_rx.values.errors import BudgetExceeded, OptionsError
+from golato_rx.values.extras import how_to_install
 from golato_rx.values.model_info import ModelInfo
 from golato_rx.values.request import Request
 from golato_rx.values.usage import Usage
@@ -45,7 +46,8 @@ def metered(model: Model, budget: Budget) -> Model:
         if _dollars(info, Usage(1, 1)) is None:
             raise OptionsError(
                 f"a limit in dollars needs the price of {info.name:.200}: build it with price=gx.Price(...), "
-                "install the extra golato_rx[prices] for a preset's list prices, or limit tokens"
+                "limit tokens, or take a preset's list prices from the extra golato_rx[prices]. "
+                + how_to_install("prices")
             )
     hides_start = any(each.check or each.request_check or each.chooses for each in flows_in(model))
     return Flow(_Metered(model, budget, tuple(infos), hides_start), (model,), TRANSPARENT)

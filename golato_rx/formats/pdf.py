@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from golato_rx.formats.margins import margins_of
 from golato_rx.values.errors import OptionsError
-from golato_rx.values.extras import needs_extra
+from golato_rx.values.extras import how_to_install, needs_extra
 from golato_rx.values.jsontext import well_formed
 
 with needs_extra("documents"):
@@ -45,7 +45,8 @@ def read_pdf(path: Path) -> Pdf:
     except pypdf.errors.LimitReachedError as error:
         raise OptionsError(f"a part of it is past the limit on its unpacked size ({error})") from None
     except pypdf.errors.DependencyError as error:
-        raise OptionsError(f"it needs the extra golato_rx[documents] ({error})") from None
+        advice = how_to_install("documents")
+        raise OptionsError(f"it needs the extra golato_rx[documents] ({error}). {advice}") from None
     except Exception as error:  # pypdf meets a damaged file with errors of every kind.
         raise OptionsError(f"it is a damaged PDF ({type(error).__name__}: {error})") from None
 
