@@ -67,7 +67,7 @@ CORNER_CASES = {
     "Building a model": ["Providers"],
     "Messages and files": ["How a history is repaired", "Thinking in tags", "Commentary"],
     "Tools and calls that wait": ["Tools", "Untidy answers"],
-    "Structured output": ["Untidy answers", "How a quote is matched"],
+    "Structured output": ["Structured output", "How a quote is matched"],
     "Pipelines and operators": ["Where a sentence ends", "What a dump of events holds"],
     "Conversations and stores": ["Conversations and stores"],
     "Flows": ["Flows"],
@@ -78,9 +78,11 @@ CORNER_CASES = {
     "Errors": ["From a provider's response to an error"],
     "golato_rx.integrations.ai_sdk": ["Web front ends"],
     "golato_rx.integrations.mcp": ["The names and results of MCP tools", "Tool schemas"],
-    "golato_rx.integrations.ray": ["Jobs"],
-    "Writing a stage": ["What a stage may do to events"],
+    "golato_rx.integrations.otel": ["Tracing"],
+    "golato_rx.integrations.ray": ["Samples, scores and Ray"],
+    "Writing a stage": ["Stages and models"],
     "Writing a flow": ["What all flows do"],
+    "Writing a model": ["A model that writes its events without a `Reply`"],
     "gx.wire": ["Providers"],
 }
 
