@@ -27,10 +27,11 @@ _SMALLEST_LIMIT = 50
 
 
 def compact(summariser: Model, *, at: int, keep: int | None = None) -> Stage:
-    """When a request would reach `at` tokens, have `summariser` turn the older messages into a summary.
+    """Make a stage that has `summariser` sum up the older messages when a request would reach `at` tokens.
 
-    The run's prompt and about `keep` tokens of the newest messages stay, by default a quarter of `at`. No request to
-    either model exceeds `at`. After a `ContextOverflow` it compacts, and tries once more.
+    The run's prompt and about `keep` tokens of the newest messages stay. `keep` is a quarter of `at` by default. No
+    request to either model exceeds `at`. If the provider still answers `ContextOverflow`, the stage compacts the
+    history and tries once more.
     """
     check_model(summariser)
     check_count("at", at, minimum=_SMALLEST_LIMIT)

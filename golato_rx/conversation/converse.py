@@ -43,11 +43,12 @@ def converse(
 def converse(
     model: Model, *, on_busy: OnBusy = "queue", output: Any = None, **params: Unpack[Params]
 ) -> Callable[[Observable[Given]], Observable[Event | Result[Any]]]:
-    """Turn prompts and decisions into the events of one run after another, each followed by its `Result`.
+    """Turn a stream of prompts and decisions into the events of one run after another, each followed by its `Result`.
 
-    The history is carried. A message that arrives during a run starts the next one (`"queue"`), joins this one before
-    its next step (`"steer"`), or cancels it and starts the next (`"interrupt"`). A failed run or a bad decision is an
-    `Err`, and the stream goes on. With `output`, each answer is parsed as that type.
+    Each run starts from the history that the last one left. `on_busy` says what a message does if it arrives during a
+    run: it starts the next run (`"queue"`), joins this one before its next step (`"steer"`), or cancels it and starts
+    the next (`"interrupt"`). A failed run or a bad decision gives an `Err`, and the stream goes on. With `output`, each
+    answer is parsed as that type.
     """
     check_on_busy(on_busy)
     setup = RunSetup.checked(model, output, params)

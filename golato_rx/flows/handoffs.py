@@ -57,7 +57,7 @@ class Handoffs(Flow):
     agents: tuple[str, ...]
 
     def agent_of(self, messages: Sequence[Message]) -> str:
-        """The name of the agent that is in charge after these messages."""
+        """Give the name of the agent that is in charge after these messages."""
         return _agent_of(messages, self.start, self.agents)
 
 

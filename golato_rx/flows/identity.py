@@ -64,7 +64,7 @@ class Origin:
         return bool(self.checks or self.request_checks or self.response_checks)
 
     def refusal(self, message: AssistantMessage, request: Request | None = None) -> str | Awaitable[str | None] | None:
-        """Why the checks refuse a response or its `request`, or `None`. With an async check it is an awaitable."""
+        """Say why the checks refuse a response or its `request`, or give `None`. Async checks give an awaitable."""
         questions: list[Question] = []
         if request is not None and isinstance(request.messages[-1], UserMessage):
             questions += [(check, request) for check in self.request_checks]

@@ -21,7 +21,10 @@ OnToolBatchComplete: TypeAlias = Callable[[ToolMessage], Decision | Awaitable[De
 
 
 def on_tool_batch_complete(callback: OnToolBatchComplete) -> Stage:
-    """Ask `callback`, sync or async, after each batch. The next step waits for it; `"finish"` ends the run."""
+    """Make a stage that calls `callback`, sync or async, after each batch of tool calls.
+
+    The next step waits for it. If it gives `"finish"`, the run ends.
+    """
     check_callable("on_tool_batch_complete", callback)
     return lambda step: after_step(step, functools.partial(_ask, callback))
 

@@ -29,12 +29,13 @@ Changes: TypeAlias = Change | Sequence[Change] | None
 def prepare(
     function: Callable[[StepRequest], Changes | Awaitable[Changes] | Observable[Change]], *, last: bool = False
 ) -> Stage:
-    """Ask `function`, sync or async, before each step. Nothing is sent until it has answered.
+    """Make a stage that calls `function`, sync or async, before each step. Nothing is sent until it has returned.
 
-    It gives `None`, a list, an observable or one of these: a `Request` to send for this step, `Stopped` to end the
-    run, `Feedback` to add to the history, `Compacted` to replace it, or `Spent` to count.
+    The function gives `None`, or one of these changes, or a list or an observable of them: a `Request` to send for this
+    step, `Stopped` to end the run, `Feedback` to add to the history, `Compacted` to replace the history, or `Spent` to
+    count tokens.
 
-    With `last`, it is asked after every other stage, wherever this one stands, so it sees what the model would get.
+    With `last`, it is called after every other stage, wherever this one stands, so it sees what the model would get.
     The messages that its `Compacted` keeps then go back into the history as they were before those stages' edits.
     """
     check_callable("the argument of prepare", function)

@@ -22,7 +22,7 @@ from golato_rx.values.verdicts import reask_text
 
 
 def reask(output: TypeForm[Any] | dict[str, Any] | Instruct[Any], times: int = 1) -> Stage:
-    """When a finished answer does not parse as `output`, tell the model why, at most `times` in a run."""
+    """Make a stage that tells the model why its answer does not parse as `output`, and asks again, up to `times`."""
     check_count("reasks", times, minimum=0)
     wanted = output_of(output)
 

@@ -15,7 +15,7 @@ from golato_rx.reactive.on_loop import OnLoop
 
 
 class Dispatcher:
-    """Runs actions where a subscription lives: on its event loop, or on its virtual time.
+    """A helper that runs actions on a subscription's event loop, or on its virtual time.
 
     Make one with the scheduler that came with the subscription, or with none for the running loop. Any thread may then
     call it, and actions run in the context in which it was made. `loop` is `None` on virtual time.
@@ -29,11 +29,11 @@ class Dispatcher:
         self._context = contextvars.copy_context()
 
     def now(self) -> float:
-        """The time in seconds, on a clock that never runs backwards."""
+        """Give the time in seconds, on a clock that never runs backwards."""
         return self.date() if self.loop is None else time.monotonic()
 
     def date(self) -> float:
-        """The time in seconds since the epoch."""
+        """Give the time in seconds since the epoch."""
         return self._timers.to_seconds(self._timers.now) if self.loop is None else time.time()
 
     def after(self, seconds: float, action: Callable[[], object]) -> DisposableBase:

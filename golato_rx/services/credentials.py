@@ -60,7 +60,7 @@ class KeyFunctionSigner:
 
 @dataclass(repr=False)
 class Renewable(Generic[T]):
-    """Keeps what a blocking `fetch(previous)` gives, such as a token, for as long as it `is_fresh`.
+    """A value, such as a token, that a blocking `fetch(previous)` gives. It is kept for as long as it `is_fresh`.
 
     One fetch serves all who wait for it, on any event loop, and blocks none. A pickled copy fetches anew.
     """

@@ -87,7 +87,7 @@ class RunState:
         return ev.Failed(error, self.draft.partial(error, usage) if self.draft else None)
 
     def discards(self, error: GolatoError, partial: AssistantMessage | None = None) -> list[ev.AttemptDiscarded]:
-        """The events that give up the attempts in flight. `partial` is the message of the one that failed."""
+        """Give the events that give up the attempts in flight. `partial` is the message of the one that failed."""
         discards = []
         for each in self.ledger.open:
             is_answering = each is self.ledger.answering
@@ -99,11 +99,11 @@ class RunState:
         return discards
 
     def closing_inner_runs(self, error: GolatoError) -> Iterator[ev.Nested]:
-        """The events that end each open inner run as cancelled, the last of them with its `Result`."""
+        """Yield the events that end each open inner run as cancelled. The last of each carries its `Result`."""
         return self.inner_runs.closing(error, RunState)
 
     def closing(self, error: GolatoError) -> Iterator[ev.Event]:
-        """The events that end the stream now with `error`, keeping what was shown and finished."""
+        """Yield the events that end the stream now with `error`, keeping what was shown and finished."""
         yield from self.closing_inner_runs(error)
         if self.batch is not None:
             yield from self.batch.closing(str(error))

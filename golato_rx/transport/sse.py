@@ -20,7 +20,7 @@ _ERROR_NAMES = (b"event: error\n", b"event:error\n")
 
 
 class ServerSentEvents(Framing):
-    """Gives the data of each server-sent event. It works on bytes, since in text U+2028 would end a line."""
+    """The framing of server-sent events. It works on bytes, since in text U+2028 would end a line."""
 
     __slots__ = ("_after_cr", "_data", "_is_error", "_is_json_body", "_lines_left", "_partial", "_size")
 

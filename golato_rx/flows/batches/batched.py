@@ -43,10 +43,11 @@ _APIS: dict[tuple[str | None, str | None], type[BatchApi]] = {
 def batched(
     model: Model, path: str | os.PathLike[str], *, size: int = 10_000, wait: float = 5, poll: float = 30
 ) -> "Batched":
-    """Send requests through the batch API of an `openai`, `anthropic` or `google` model: half the price, within a day.
+    """Make a model that sends its requests through the provider's batch API, which costs half and takes up to a day.
 
-    A batch goes when `size` requests have gathered or none came for `wait` seconds, and is checked every `poll`
-    seconds. `path` remembers submissions and answers, so a rerun picks them up and pays for nothing twice.
+    `model` must be of the preset `openai`, `anthropic` or `google`. A batch is submitted when `size` requests have
+    gathered, or none has come for `wait` seconds. It is checked every `poll` seconds. The file `path` remembers
+    submissions and answers, so a rerun picks them up and pays for nothing twice.
     """
     if not isinstance(model, WireModel) or not (api := _APIS.get((model.info.service, model.info.wire))):
         raise OptionsError(

@@ -37,13 +37,14 @@ _WATCHED = frozenset({AttemptStart, Allowance, AttemptDiscarded})
 
 
 def patient(model: Model, patience: float | None = DEFAULT_PATIENCE, *, midstream: bool = False) -> Model:
-    """Wait out a provider's outages and rate limits, until `patience` seconds pass with no success, or `None` for ever.
+    """Make a model that waits out a provider's outages and rate limits, and then sends its requests again.
 
-    While a provider that had been answering is down or throttling, its requests wait, and a few go on trying. One that
-    fails while others succeed has two retries, and then fails by itself. With no other request to try, an answered one
-    is sent again, at the waiting run's cost. Once content was shown a failure stands, unless `midstream` is set.
+    While a provider that had been answering is down or throttling, requests wait, and a few go on trying. They fail
+    once `patience` seconds pass with no success, or never if it is `None`. A request that fails while others succeed
+    has two retries. If there are no others, an answered request is sent again to test the provider, at the waiting
+    run's cost. Once a response has shown content, its failure is final, unless `midstream` is set.
 
-    Build it once and share it, also between threads and loops: it learns from all its requests.
+    Build it once and share it, also between threads and event loops, since it learns from all its requests.
     """
     return Patient(model, patience, midstream, DEFAULT_MAX_RETRIES).flow()
 

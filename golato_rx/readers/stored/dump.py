@@ -22,7 +22,7 @@ _BAD_DATA = (*WRONG_SHAPE, RecursionError)
 
 
 class EventDumper:
-    """Turns the events of one stream into JSON data, as `dump_events` does, but by plain calls.
+    """A converter from one stream's events to JSON data. It does what `dump_events` does, but by plain calls.
 
     Items refer to earlier ones and to `history`, so they must be loaded in order and with the same history.
     """
@@ -33,11 +33,11 @@ class EventDumper:
         self._header: Json = {"version": FORMAT_VERSION} | ({"known": len(known)} if known else {})
 
     def dump(self, event: Event) -> Json:
-        """The item for the next event. An event that cannot be stored is an `OptionsError`."""
+        """Give the item for the next event. An event that cannot be stored is an `OptionsError`."""
         return self._with_header(self._writer.write(event))
 
     def dump_end(self, error: GolatoError | None) -> Json:
-        """The item that says that the stream completed, or failed with `error`."""
+        """Give the item that says that the stream completed, or failed with `error`."""
         return self._with_header({"type": "end", "error": None if error is None else error_to_data(error)})
 
     def _with_header(self, item: Json) -> Json:
@@ -46,7 +46,7 @@ class EventDumper:
 
 
 class EventLoader:
-    """Turns the items of an `EventDumper` back into events, as `load_events` does. Bad data is a `ParseError`."""
+    """A converter from the items of an `EventDumper` back to events. Bad data is a `ParseError`."""
 
     def __init__(self, history: Sequence[Message] = ()) -> None:
         self._history = as_messages(history)
@@ -54,7 +54,7 @@ class EventLoader:
         self._count = 0
 
     def load(self, item: Json) -> Event:
-        """The event of the next item."""
+        """Give the event of the next item."""
         try:
             reader, fields = self._open(item)
             return reader.read(fields.pop("type"), fields)
@@ -62,7 +62,7 @@ class EventLoader:
             raise self._cannot_load(error) from None
 
     def load_end(self, item: Json) -> GolatoError | None:
-        """The error in an item of the type `end`, or `None` if the stream completed."""
+        """Give the error in an item of the type `end`, or `None` if the stream completed."""
         try:
             data = self._open(item)[1]["error"]
             return None if data is None else error_from_data(data)

@@ -10,10 +10,10 @@ from golato_rx.wires.shared.allowance import allowance_in
 
 
 class Decoder:
-    """Feeds one response's JSON events to `self.reply`. An event of the wrong shape may raise any lookup or type error.
+    """The base class that reads one response's JSON events, and writes what they say to `self.reply`.
 
     Set `self.stop_reason` at the provider's finish signal, and `self.is_over` once nothing can follow, not even usage.
-    An unstreamed body arrives as one event.
+    An unstreamed body arrives as one event. An event of the wrong shape may raise any lookup or type error.
     """
 
     __slots__ = ("is_over", "reply", "stop_reason")

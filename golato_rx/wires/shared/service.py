@@ -6,7 +6,7 @@ from typing import Literal
 
 @dataclass(frozen=True, slots=True)
 class Service:
-    """A preset: its wire, its address, the variables that hold its key, and its habits on the chat wire."""
+    """A preset: a provider's wire, its address, the variables that hold its key, and how its chat wire differs."""
 
     name: str
     wire: str

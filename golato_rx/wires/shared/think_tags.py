@@ -9,7 +9,7 @@ _STARTS = frozenset(tag[:end] for tag in _TAGS for end in range(len(tag)))
 
 
 class ThinkTags:
-    """Writes a response's text to a `Reply`, and a leading `<think>` or `<thought>` block as its thinking.
+    """A writer that gives a `Reply` a response's text, and a leading `<think>` or `<thought>` block as thinking.
 
     Give each delta to `write`, and call `flush` before a call begins and at the end. A block that is never closed is
     all thinking. The part's continuity is `{"tag": name}`.

@@ -16,7 +16,7 @@ ReadError = Callable[[Any, int | None, Mapping[str, str] | None], ProviderError]
 
 
 class Framing:
-    """Cuts one response's bytes, which arrive split anywhere, into the JSON text of each event.
+    """The base class that cuts one response's bytes, however they are split, into the JSON text of each event.
 
     Bytes that belong to no event go to `stray`. At the end they are read as one whole JSON body, or else quoted in the
     error.
