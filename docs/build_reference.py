@@ -65,7 +65,7 @@ FOR_EXTENDERS = {
 CORNER_CASES = {
     "Calling a model": ["Runs", "Thinking levels and refused options"],
     "Building a model": ["Providers"],
-    "Messages and files": ["How a history is repaired", "Thinking in tags", "Commentary"],
+    "Messages and files": ["How a history is repaired", "Thinking in tags", "GPT's commentary"],
     "Tools and calls that wait": ["Tools", "Untidy answers"],
     "Structured output": ["Structured output", "How a quote is matched"],
     "Pipelines and operators": ["Where a sentence ends", "What a dump of events holds"],
