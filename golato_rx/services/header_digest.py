@@ -1,23 +1,32 @@
-"""A digest of the headers that may change a model's answers, such as those by which a gateway routes."""
+"""A digest of the headers that may change a model's answers, such as those by which a gateway routes.
+
+A header counts unless its name shows that it only authenticates, traces or transports. Counting one too many makes a
+user pay again, but leaving one out would give one route the answers of another. Only the digest is ever stored.
+"""
 
 import re
 from collections.abc import Mapping
 
 from golato_rx.values.jsontext import digest
 
-# This is narrower than what is redacted from errors: `x-portkey-provider`, for one, is no secret and picks the model.
-_SECRET = (
-    r"(^|[-_])(auth|key|sig|pass|pwd|jwt)($|[-_])|authoriz|apikey|token(?!s)|secret|cookie|signature|passw|credential"
+# "Key" alone does not make a credential: `x-upstream-key` may well pick the model.
+_CREDENTIAL = (
+    r"\b(api|access|account|admin|app|client|functions|gateway|license|master|private|proxy|subscription)-key\b"
+    r"|^(x-)?key$|\b(auth|sig|pass|pwd|jwt)\b|authoriz|apikey|token(?!s)|secret|cookie|signature|passw|credential"
 )
-_TRACING = r"trace|baggage|(^|-)b3($|-)|datadog|newrelic|(request|correlation|span|session|run)[-_]?id"
+_TRACING = r"trace|baggage|\bb3\b|datadog|newrelic|idempotency|(request|correlation|span|session|run)-?(id|key)"
 _TRANSPORT = r"^(accept|accept-encoding|connection|user-agent)$"
-_LEFT_OUT = re.compile("|".join([_SECRET, _TRACING, _TRANSPORT]))
-# In a name such as `x-routing-key`, "key" means a label that picks the model, and no secret.
-_LABEL_KEY = re.compile(r"(routing|route|model|deployment|partition|shard)[-_]key($|(?=[-_]))")
+_LEFT_OUT = re.compile("|".join([_CREDENTIAL, _TRACING, _TRANSPORT]))
+# A credential with such a name also picks the model, as a gateway's virtual key does.
+_ROUTING = re.compile(r"\b(virtual|route|routing|model|deployment)-(api-?)?(key|token|secret)\b")
 
 
 def header_digest(*layers: Mapping[str, str] | None) -> str | None:
-    """The digest of all but secrets and tracing ids, or `None` if none is left. A later layer wins."""
+    """Give the digest of the headers that count, or `None` if there are none. A later layer wins."""
     headers = {name.lower(): value.strip() for layer in layers for name, value in (layer or {}).items()}
-    kept = sorted(item for item in headers.items() if not _LEFT_OUT.search(_LABEL_KEY.sub(r"\1", item[0])))
+    kept = sorted((name, value) for name, value in headers.items() if _may_change_answers(name.replace("_", "-")))
     return digest(kept) if kept else None
+
+
+def _may_change_answers(name: str) -> bool:
+    return bool(_ROUTING.search(name)) or not _LEFT_OUT.search(name)

@@ -124,19 +124,22 @@ async def test_a_cache_keeps_no_blank_response_but_does_keep_a_call():
     ("name", "requests"),
     [
         *[("X-Route", 2), ("x-portkey-provider", 2), ("x-routing-key", 2), ("X-Model-Key", 2)],
-        *[("Authorization", 1), ("x-api-key", 1), ("x-routing-key-secret", 1), ("traceparent", 1)],
+        *[("x-portkey-virtual-key", 2), ("x-virtual-api-key", 2), ("x-route-token", 2), ("x-upstream-key", 2)],
+        *[("Authorization", 1), ("x-api-key", 1), ("x-portkey-api-key", 1), ("x-openrouter-api-key", 1)],
+        *[("Ocp-Apim-Subscription-Key", 1), ("cf-access-client-secret", 1), ("Idempotency-Key", 1), ("traceparent", 1)],
     ],
 )
-async def test_a_header_is_part_of_the_caches_key_unless_it_is_a_secret_or_a_trace(
+async def test_a_header_is_part_of_the_caches_key_unless_it_only_authenticates_or_traces(
     server, tmp_path, on_client, name, requests
 ):
     provider = server(answer("Hi"))
-    for value in "aba":
+    for value in ["hunter-a", "hunter-b", "hunter-a"]:
         async with httpx.AsyncClient(headers={name: value}) as client:
             how = {"client": client} if on_client else {"headers": {name: value}}
             model = gx.cache(gx.chat("m", base_url=provider.url, **how), tmp_path / "c.db")
             assert (await gx.generate(model, "Hi")).ok
     assert len(provider.requests) == requests
+    assert not any(b"hunter" in each.read_bytes() for each in tmp_path.glob("c.db*"))
 
 
 FORKING = """
