@@ -45,7 +45,7 @@ FOR_USERS = {
     "Conversations and stores": "conversation/",
     "Flows": "flows/",
     "Teams": "flows/handoffs.py guardrail delegate as_tool nested",
-    "Costs and budgets": "values/usage.py values/price.py flows/budget.py metered",
+    "Costs and budgets": "values/usage.py values/price.py flows/budget.py flows/metered.py",
     "Jobs, tables and documents": "extraction/ formats/ flows/batches/",
     "Events": "values/events.py",
     "Errors": "values/errors.py BufferFull",

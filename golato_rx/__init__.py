@@ -32,7 +32,6 @@ from golato_rx.readers.nested import nested
 from golato_rx.readers.only import only
 from golato_rx.readers.parse import parse, parser
 from golato_rx.readers.text import text
-from golato_rx.runs.as_tool import as_tool
 from golato_rx.runs.observe import observe
 from golato_rx.runs.params import Params
 from golato_rx.runs.run import Run
@@ -174,7 +173,7 @@ if TYPE_CHECKING:
     from golato_rx.flows.handoffs import Agent, Handoffs, handoffs
     from golato_rx.flows.identity import Origin, origins_of, request_identity
     from golato_rx.flows.map_text import map_text
-    from golato_rx.flows.metered import metered
+    from golato_rx.flows.metered import metered, within_budgets
     from golato_rx.flows.patience.patient import patient
     from golato_rx.flows.pool import pool
     from golato_rx.flows.rate_limit import rate_limit
@@ -189,6 +188,7 @@ if TYPE_CHECKING:
     from golato_rx.readers.show import show
     from golato_rx.readers.stored.dump import EventDumper, EventLoader
     from golato_rx.readers.stored.operators import dump_events, load_events
+    from golato_rx.runs.as_tool import as_tool
     from golato_rx.runs.delegate import delegate
 else:
     # These features are imported on first use: together they take nearly as long to import as the core.
@@ -235,6 +235,7 @@ else:
         "request_identity": "flows.identity",
         "map_text": "flows.map_text",
         "metered": "flows.metered",
+        "within_budgets": "flows.metered",
         "patient": "flows.patience.patient",
         "pool": "flows.pool",
         "rate_limit": "flows.rate_limit",
@@ -251,6 +252,7 @@ else:
         "EventLoader": "readers.stored.dump",
         "dump_events": "readers.stored.operators",
         "load_events": "readers.stored.operators",
+        "as_tool": "runs.as_tool",
         "delegate": "runs.delegate",
         "Feed": "feeds.consume",
         "consume": "feeds.consume",
@@ -518,4 +520,5 @@ __all__ = [
     "waiting_in",
     "wire",
     "with_result",
+    "within_budgets",
 ]

@@ -35,13 +35,15 @@ def metered(model: Model, budget: Budget) -> Model:
     Each request first reserves its estimated input and its `max_output_tokens`, or 4,096 tokens if that is unset. It
     waits if that does not fit beside the requests in flight, and fails with `BudgetExceeded` if it can never fit. An
     attempt that fails or is cancelled is charged too, by an estimate if the provider reported no usage.
+
+    The inner runs of a flow inside it are charged too, and reserve in the same way.
     """
     check_model(model)
     require(isinstance(budget, Budget), "budget", "a gx.Budget", budget)
     (account := account_of(budget)).check_process()
     if any(account_of(each).identity == account.identity for each in _budgets_on_the_way(model)):
         raise OptionsError("this model already charges that budget, and would charge it twice")
-    infos = [each.info if isinstance(each, NamedModel) else ModelInfo(repr(each)) for each in models_in(model)]
+    infos = _infos_of(model)
     for info in infos if budget.dollars is not None else ():
         if _dollars(info, Usage(1, 1)) is None:
             raise OptionsError(
@@ -50,7 +52,36 @@ def metered(model: Model, budget: Budget) -> Model:
                 + how_to_install("prices")
             )
     hides_start = any(each.check or each.request_check or each.chooses for each in flows_in(model))
-    return Flow(_Metered(model, budget, tuple(infos), hides_start), (model,), TRANSPARENT)
+    return Flow(_Metered(model, budget, infos, hides_start), (model,), TRANSPARENT)
+
+
+def within_budgets(model: Model) -> Model:
+    """Have an inner run's model reserve from the budget of each metered request on whose behalf the caller runs.
+
+    It charges nothing, since those requests are charged for the run's `Spent`. `delegate` and `as_tool` do this by
+    themselves. Use it for a run that a flow's function passes through `nested`.
+    """
+    check_model(model)
+    bills = [each for each in enclosing_claims() if type(each) is _Bill and each.limits_inner_runs]
+    if not bills:
+        return model
+    own = [each.function.budget for each in flows_in(model) if isinstance(each.function, _Metered)]
+    seen, infos = {account_of(each).identity for each in own}, _infos_of(model)
+    for bill in reversed(bills):
+        if bill._account.identity not in seen:
+            seen.add(bill._account.identity)
+            model = Flow(functools.partial(_send_inner, model, infos, bill), (model,), TRANSPARENT)
+    return model
+
+
+def _send_inner(
+    model: Model, infos: tuple[ModelInfo, ...], outer: "_Bill", request: Request
+) -> Observable[ev.StepEvent]:
+    return outer._account.queue.send(model, request, lambda: _InnerReservation(infos, outer, request), outer)
+
+
+def _infos_of(model: Model) -> tuple[ModelInfo, ...]:
+    return tuple([each.info if isinstance(each, NamedModel) else ModelInfo(repr(each)) for each in models_in(model)])
 
 
 def _budgets_on_the_way(model: Model) -> Iterator[Budget]:
@@ -81,16 +112,16 @@ class _Metered:
     def __call__(self, request: Request) -> Observable[ev.StepEvent]:
         account = account_of(self.budget)
         account.check_process()
-        response = account.queue.send(self.model, request, lambda: _Bill(self, account, request))
-        return account.ending_when_charged(response)
+        new_bill = functools.partial(_Bill, self.infos, account, request, self.hides_start)
+        return account.ending_when_charged(account.queue.send(self.model, request, new_bill))
 
 
 class _Bill(Reserver):
     """What one request reserves and is charged. A flow inside may make several attempts of it, and inner runs."""
 
-    def __init__(self, flow: _Metered, account: Account, request: Request) -> None:
+    def __init__(self, infos: tuple[ModelInfo, ...], account: Account, request: Request, hides_start: bool) -> None:
         self._account = account
-        self._infos, self._hides_start = flow.infos, flow.hides_start
+        self._infos, self._hides_start = infos, hides_start
         self._request = request
         self._state = RunState()
         self._attempts: dict[str | None, ModelInfo] = {}  # Those that are not charged yet.
@@ -109,6 +140,11 @@ class _Bill(Reserver):
             needs = self._most(info)
             self._needs = self._needs.at_least(needs)
             self.holds += needs if self._output_limit(info) else self._most(info, OUTPUT_ALLOWANCE)
+
+    @property
+    def limits_inner_runs(self) -> bool:
+        """Whether the request is still in flight, and its budget has a limit."""
+        return self._account.has_limit and self in self._account.queue.in_flight
 
     def wait(self, now: float) -> float:
         try:
@@ -130,11 +166,19 @@ class _Bill(Reserver):
                 raise BudgetExceeded(f"the request does not fit in the budget around it: {outer.lacks(beside)}")
         if not account.queue.in_flight or account.has_room(self, account.reserved):
             return True
-        if not account.queue.is_stuck:
+        if self._can_wait():
             return False
-        if not account.covers(beside := account.reserved + self._needs):
+        if not account.covers(beside := self._kept_for_others() + self._needs):
             raise BudgetExceeded(f"the request does not fit beside those that wait for it: {account.lacks(beside)}")
         return True
+
+    def _can_wait(self) -> bool:
+        """Say whether some request in flight will end, and so make room, without this one."""
+        return not self._account.queue.is_stuck
+
+    def _kept_for_others(self) -> Amount:
+        """Give what a request that cannot wait must leave to those in flight."""
+        return self._account.reserved
 
     def begin(self, now: float) -> None:
         self._account.reserve(self.holds)
@@ -200,7 +244,10 @@ class _Bill(Reserver):
         return None
 
     def _admit_inner(self, nested: ev.Nested) -> BudgetExceeded | None:
-        """Refuse a request of an inner run once the side calls of all requests in flight have spent the budget."""
+        """Refuse a request of an inner run once the side calls of all requests in flight have spent the budget.
+
+        This is for the runs that a flow passes through `nested` itself, which have no `_InnerReservation`.
+        """
         event = nested.event
         while isinstance(event, ev.Nested):
             event = event.event
@@ -270,3 +317,39 @@ class _Bill(Reserver):
         if not self._account.counts_dollars:
             return Decimal(0)
         return max(_dollars(info, usage) or Decimal(0) for info in infos for usage in usages)
+
+
+class _InnerReservation(_Bill):
+    """What one request of an inner run reserves while it is in flight. The `outer` request is charged for it."""
+
+    def __init__(self, infos: tuple[ModelInfo, ...], outer: _Bill, request: Request) -> None:
+        self._outer = outer
+        super().__init__(infos, outer._account, request, hides_start=False)
+
+    def _can_wait(self) -> bool:
+        """Wait only for the outer request's other inner ones. Any other request may be waiting for the outer one."""
+        queue = self._account.queue
+        running = queue.in_flight - queue.blocked - set(self._enclosing)
+        return any(isinstance(each, _InnerReservation) and each._outer is self._outer for each in running)
+
+    def _kept_for_others(self) -> Amount:
+        """Leave out the allowances of requests with no output limit, which fill a budget long before it is spent."""
+        bills = [each for each in self._account.queue.in_flight if isinstance(each, _Bill)]
+        needs = [each._needs.at_least(sum(map(each._most, each._attempts.values()), Amount())) for each in bills]
+        return sum(needs, self._account.side_calls)
+
+    def _dearest(self, infos: Iterable[ModelInfo], *usages: Usage) -> Decimal:
+        """Count a model with no price as the outer request's dearest, which is how it will be charged."""
+        if not self._account.counts_dollars:
+            return Decimal(0)
+        priced = [each for each in infos if _dollars(each, Usage(1, 1)) is not None]
+        return super()._dearest(priced or self._outer._infos, *usages)
+
+    def show(self, event: ev.StepEvent) -> None:
+        pass
+
+    def note(self, event: ev.StepEvent, now: float) -> None:
+        pass
+
+    def end(self, error: Exception | None, now: float) -> None:
+        self._hold(Amount())

@@ -66,17 +66,25 @@ class RequestQueue:
         self.waiting: OrderedDict[_QueuedRequest, None] = OrderedDict()
         self._timer = SerialDisposable()
 
-    def send(self, model: Model, request: Request, claim: Callable[[], Claim]) -> Observable[StepEvent]:
-        """The model's response, once its turn has come. Each subscription makes a claim of its own."""
+    def send(self, model: Model, request: Request, claim: Callable[[], Claim], *inside: Claim) -> Observable[StepEvent]:
+        """The model's response, once its turn has come. Each subscription makes a claim of its own.
+
+        The request is made on behalf of `inside`, as well as of the subscriber's `enclosing_claims`.
+        """
         return rx.create(
-            lambda observer, scheduler: _QueuedRequest(self, model, request, claim(), observer, scheduler).join()
+            lambda observer, scheduler: _QueuedRequest(self, model, request, claim(), observer, scheduler).join(inside)
         )
 
     @property
-    def is_stuck(self) -> bool:
-        """Whether no request in flight can end, since each has made a request of its own that waits here."""
+    def blocked(self) -> set[Claim]:
+        """The requests in flight that cannot end, since each has made a request of its own that waits here."""
         inner = itertools.takewhile(lambda queued: queued.enclosing, self.waiting)
-        return self.in_flight <= {claim for queued in inner for claim in queued.enclosing}
+        return {claim for queued in inner for claim in queued.enclosing}
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether all requests in flight are `blocked`."""
+        return self.in_flight <= self.blocked
 
     def advance(self, now: float, newcomer: "_QueuedRequest | None" = None) -> None:
         """Send the requests whose turn has come, each on its own loop. `newcomer` is left to its caller."""
@@ -121,8 +129,10 @@ class _QueuedRequest:
         self._work = CompositeDisposable()
         self._outside = tuple([each for each in _enclosing.get() if each()])
 
-    def join(self) -> DisposableBase:
+    def join(self, inside: tuple[Claim, ...]) -> DisposableBase:
         queue = self._queue
+        if inside:
+            self._outside += tuple(map(weakref.ref, inside))
         with queue.lock:
             self.enclosing = [claim for each in self._outside if (claim := each()) and claim in queue.in_flight]
             queue.waiting[self] = None

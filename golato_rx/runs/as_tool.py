@@ -6,6 +6,7 @@ from typing import Any, Unpack
 from reactivex import Observable, Subject
 
 from golato_rx.flows.flow import TRANSPARENT, Flow
+from golato_rx.flows.metered import within_budgets
 from golato_rx.loop.interrupt import interrupt_on
 from golato_rx.models.model import Model
 from golato_rx.reactive.link import Link, linked
@@ -45,7 +46,8 @@ def as_tool(
         settings, unfinished = inherited | params, context.unfinished_run
         if unfinished is not None:
             settings.update({"messages": (), "resume": unfinished.events})
-        inner = model if (wait := context.before_inner_request) is None else _after(wait, model)
+        inner = within_budgets(model)
+        inner = inner if (wait := context.before_inner_request) is None else _after(wait, inner)
         stops = Subject[GolatoError]()
         events = interrupt_on(stops)(observe(inner, None if unfinished else prompt, output=output, **settings))
         id = (unfinished and unfinished.id) or inner_run_id(context.call_id)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, Unpack, overload
 from reactivex import Observable, Subject
 from typing_extensions import TypeForm
 
+from golato_rx.flows.metered import within_budgets
 from golato_rx.loop.interrupt import interrupt_on
 from golato_rx.models.model import Model
 from golato_rx.reactive.dispatcher import Dispatcher
@@ -65,7 +66,7 @@ def delegate(
     # This is no coroutine function itself, so that a wrong parameter is raised at the call.
     stops = Subject[GolatoError]()
     params.setdefault("is_conversation", False)  # A judge reads a chat, but no later request repeats its question.
-    run = interrupt_on(stops)(observe(model, prompt, output=output, **params))
+    run = interrupt_on(stops)(observe(within_budgets(model), prompt, output=output, **params))
     return result_of_inner_run(nested(name, output=prompt if isinstance(prompt, Instruct) else output)(run), stops)
 
 

@@ -251,4 +251,21 @@ async def test_the_inner_runs_of_several_requests_share_what_is_left(stores):
     for budget in (gx.Budget(dollars=1), stores().budget("ada", dollars=1)):
         results = await asyncio.gather(*[ask(delegating(answering(), 50), budget) for _ in range(5)])
         assert [type(each.error) for each in results] == [gx.BudgetExceeded] * 5
-        assert 1 <= (await budget.spent()).cost <= Decimal("1.2")  # Each of the five may have one in flight.
+        assert Decimal("0.6") < (await budget.spent()).cost <= 1  # Each of the five keeps room for its own answer.
+
+
+async def test_parallel_inner_runs_reserve_from_a_stored_budget(store):
+    @gx.custom_model("worker")
+    async def worker(request, reply):
+        await asyncio.sleep(0.01)
+        reply.text("Note")
+        reply.finish(usage=gx.Usage(10, 290))
+
+    async def research(request):
+        options = gx.Options(max_output_tokens=290)
+        await asyncio.gather(*[gx.delegate(worker, "Go", name="worker", options=options) for _ in range(9)])
+        return scripted(reply("Done.", usage=gx.Usage(1, 1)))(request)
+
+    budget = store.budget("team", tokens=1_000)
+    assert (await gx.generate(gx.metered(gx.flow(research), budget), "Hi", deadline=30)).ok
+    assert (await budget.spent()).usage.total_tokens == 902

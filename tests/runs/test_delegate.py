@@ -4,6 +4,7 @@ import asyncio
 import io
 
 import pytest
+import reactivex as rx
 
 import golato_rx as gx
 from golato_rx.testing import call, hang, reply, scripted
@@ -147,3 +148,82 @@ async def test_show_prints_whole_lines_under_each_inner_runs_name():
         "[worker 2] [failed] BadRequest: no",
         "Done.",
     ]
+
+
+def in_parallel(worker, count, how="delegate", **params):
+    """A flow that starts that many runs of `worker` at once, and then answers for nothing."""
+    helper = gx.as_tool(worker, name="helper", description="Help.", **params)
+    lead = scripted(reply(*[call("helper", prompt="Go")] * count, usage=gx.Usage()), reply("Done.", usage=gx.Usage()))
+
+    async def function(request):
+        if how == "as_tool":
+            await gx.delegate(lead, "Go", name="lead", tools=[helper])
+        elif how == "nested":
+            runs = [gx.observe(gx.within_budgets(worker), "Go", **params).pipe(gx.nested("worker"))] * count
+            return rx.concat(rx.merge(*runs), final(request))
+        else:
+            await asyncio.gather(*[gx.delegate(worker, "Go", name="worker", **params) for _ in range(count)])
+        return final(request)
+
+    final = scripted(reply("Done.", usage=gx.Usage()), price=gx.Price(1_000, 1_000))
+    return gx.flow(function, final)
+
+
+@pytest.mark.parametrize("how", ["delegate", "as_tool", "nested"])
+@pytest.mark.parametrize("limit", [{"tokens": 1_000}, {"dollars": 1}])
+@pytest.mark.parametrize(("output_limit", "spent"), [(290, 900), (None, 1_200)])
+async def test_parallel_inner_runs_reserve_from_the_budget_around_them(how, limit, output_limit, spent):
+    @gx.custom_model("worker")
+    async def worker(request, reply):
+        await asyncio.sleep(0.01)
+        reply.text("Note")
+        reply.usage(gx.Usage(10, 290))
+        reply.finish()
+
+    budget = gx.Budget(**limit)
+    flow = in_parallel(worker, 9, how, options=gx.Options(max_output_tokens=output_limit))
+    result = await gx.generate(gx.metered(flow, budget), "Hi")
+    assert budget.usage.total_tokens == result.usage.total_tokens == spent
+    assert result.ok if output_limit else isinstance(result.error, gx.BudgetExceeded)
+
+
+async def test_inner_runs_that_fit_in_the_budget_run_at_once():
+    together, budget = asyncio.Barrier(4), gx.Budget(tokens=100_000)
+
+    @gx.custom_model("worker")
+    async def worker(request, reply):
+        await together.wait()
+        reply.text("Note")
+        reply.finish()
+
+    assert (await gx.generate(gx.metered(in_parallel(worker, 4), budget), "Hi", deadline=30)).ok
+
+
+@pytest.mark.parametrize("one_at_a_time", [False, True])
+async def test_requests_that_fill_a_budget_with_their_allowances_can_still_delegate(one_at_a_time):
+    budget, worker = gx.Budget(tokens=12_400), scripted(*[reply("Note", usage=gx.Usage(200, 1))] * 12)
+    flow = gx.flow(lambda request: in_parallel(worker, 2)(request))
+    model = gx.metered(gx.rate_limit(flow, concurrency=1) if one_at_a_time else flow, budget)
+    results = await asyncio.gather(*[gx.generate(model, "Hi", deadline=30) for _ in range(6)])
+    assert (all(each.ok for each in results), budget.usage) == (True, gx.Usage(2_400, 12))
+
+
+@pytest.mark.parametrize("start", [[], [gx.StepStart("same", "by hand")], [gx.Spent("router", gx.Usage(7, 0))]])
+async def test_a_hand_written_inner_model_is_charged_once(start):
+    def by_hand(request):
+        return rx.of(*start, gx.StepComplete(gx.AssistantMessage([gx.Text("Hi")], id="same", usage=USED)))
+
+    async def function(request):
+        await asyncio.gather(*[gx.delegate(by_hand, "Go", name="worker") for _ in range(2)])
+        return by_hand(request)
+
+    budget = gx.Budget(tokens=10_000)
+    result = await gx.generate(gx.metered(gx.flow(function), budget), "Hi")
+    assert budget.usage == result.usage
+
+
+async def test_a_budget_is_not_charged_for_the_tools_that_its_model_calls():
+    helper = gx.as_tool(scripted(reply("Note", usage=gx.Usage(5_000, 0))), name="helper", description="Help.")
+    model = scripted(reply(call("helper", prompt="Go"), usage=USED), reply("Done.", usage=USED))
+    result = await gx.generate(gx.metered(model, budget := gx.Budget(tokens=1_000)), "Hi", tools=[helper])
+    assert (result.usage, budget.usage) == (gx.Usage(5_020, 2), gx.Usage(20, 2))
