@@ -12,6 +12,7 @@ from golato_rx.conversation.pages import PageReader, PageWriter, Written
 from golato_rx.conversation.rewinds import end_of_run, require_point, reset_in_place
 from golato_rx.conversation.stores.database import Append, Head
 from golato_rx.values.messages import Message, user
+from golato_rx.values.waiting import give_up_waiting
 
 
 async def fork_pages(source: Log, target: Log, seed: tuple[Message, ...], before: int | None) -> list[Append]:
@@ -19,7 +20,7 @@ async def fork_pages(source: Log, target: Log, seed: tuple[Message, ...], before
     head, reader = await source.latest()
     end = await _last_position(source, head, reader.state, before)
     if not head.number:
-        return _as_pages(target, [PageWriter(reader.state).write([first_state(seed)])])
+        return _as_pages(target, [PageWriter(reader.state).write([first_state(give_up_waiting(seed))])])
     copy, reader = await _copy_until(source, head, end)
     writer = PageWriter(reader.state)
     last = writer.write(end_of_run(reader, "the conversation was forked"))

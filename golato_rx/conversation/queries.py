@@ -16,6 +16,7 @@ from golato_rx.values.errors import Aborted
 from golato_rx.values.events import Feedback
 from golato_rx.values.messages import AssistantMessage, Message, ToolMessage
 from golato_rx.values.results import Err, Result
+from golato_rx.values.waiting import give_up_waiting
 
 _A_POSITION = "a position that send gave"
 
@@ -66,7 +67,7 @@ async def history_until(log: Log, until: int) -> History | None:
     except Deleted:
         return None
     builder.add(reader.run, None)
-    return builder.history if first[0].number else None
+    return builder.finish() if first[0].number else None
 
 
 class _HistoryBuilder:
@@ -76,6 +77,7 @@ class _HistoryBuilder:
         self.history = History()
         # By a message's position: the history's length before it was taken, and what its last message was then.
         self._before: dict[int, tuple[int, list[Message]]] = {}
+        self._ends_on_reset = False
 
     def add(self, run: RunSoFar, ended: Ended | None) -> None:
         history, outcome = self.history, run.state if ended is None else ended.result
@@ -96,6 +98,7 @@ class _HistoryBuilder:
             self._before[sent.position] = (at, []) if at in history.steering else before
         history.refused |= {start + at for at in (ended.refused if ended else ())}
         history += outcome.messages
+        self._ends_on_reset &= not run.events
 
     def rewind(self, reset: Reset) -> None:
         history = self.history
@@ -103,3 +106,10 @@ class _HistoryBuilder:
         history[length - len(last) :] = last
         for marks in (history.steering, history.refused):
             marks -= {at for at in marks if at >= len(history)}
+        self._ends_on_reset = True
+
+    def finish(self) -> History:
+        """Give the history. After a rewind or a fork, calls that waited get the results that the next run will give."""
+        if self._ends_on_reset:
+            self.history[:] = give_up_waiting(self.history)
+        return self.history

@@ -209,3 +209,33 @@ def test_processes_that_race_leave_a_log_that_all_read_alike(address):
     command = [sys.executable, "-m", "benchmarks.races", address, "--actions", "20"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("needs_approval", [True, False])
+async def test_the_history_of_a_fork_or_after_a_rewind_has_no_call_that_waits(chats, needs_approval):
+    @gx.tool(approval=needs_approval)
+    def ask() -> str:
+        raise gx.Pending
+
+    chat = chats(tools=[ask])
+    await turns(chat, "call ask")
+    paused, paused_at = await chat.history(), (await chat.status()).position
+    copy = await chat.fork("copy")
+    await chat.rewind((await turns(chat, "never mind"))[0])
+    assert gx.waiting_in(await chat.history(until=paused_at)) == gx.waiting_in(paused) != ()
+    for each in (chat, copy):
+        history = await each.history()
+        assert (gx.waiting_in(history), tuple(history)) == ((), gx.give_up_waiting(paused))
+        await turns(each, "next")
+        assert (await each.history())[:-2] == history
+        await turns(each, "call ask")
+        assert len(gx.waiting_in(await each.history())) == 1
+
+
+async def test_no_call_of_a_seed_waits_in_a_fork(chats):
+    def ask() -> str:
+        raise gx.Pending
+
+    paused = await gx.generate(parrot, "call ask", tools=[ask])
+    copy = await chats(messages=paused.history, tools=[ask]).fork("copy")
+    assert (await copy.status()).pending == gx.waiting_in(await copy.history()) == ()
