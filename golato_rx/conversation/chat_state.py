@@ -131,7 +131,8 @@ class ChatState(NamedTuple):
                 return self._replace(run=None)
             case Ended():
                 state = self._between_runs(self.carried.after(control), self.inputs, control.result)
-                return state._replace(must_give_up=True) if state.carried.pending and Stop() in self.arrivals else state
+                was_stopped = any(isinstance(each, Stop) for each in self.arrivals)
+                return state._replace(must_give_up=True) if state.carried.pending and was_stopped else state
             case Reset():
                 return self._after_reset(control)
 

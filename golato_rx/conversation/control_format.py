@@ -34,8 +34,8 @@ def dump_control(control: Control, state: ChatState) -> list[Any]:
             if isinstance(content, UserMessage):
                 return ["message", dump_messages([content]), on_busy, page, position, id, sender]
             return ["decisions", {id: _dump_decision(each) for id, each in content.items()}, page, position, id, sender]
-        case Stop():
-            return ["stop"]
+        case Stop(cause):
+            return ["stop"] if cause is None else ["stop", cause]
         case Takeover(count, progress):
             return ["takeover", count, progress]
         case HandBack():
@@ -71,6 +71,8 @@ def load_control(data: list[Any], state: ChatState, run: RunState) -> Any:
             return Input({id: _load_decision(each) for id, each in decisions.items()}, "queue", *rest)
         case ["stop"]:
             return Stop()
+        case ["stop", cause]:
+            return Stop(cause)
         case ["takeover", count, progress]:
             return Takeover(count, progress)
         case ["hand back"]:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from golato_rx.values.checks import require
 from golato_rx.values.decisions import Approval
+from golato_rx.values.errors import Aborted
 from golato_rx.values.messages import UserMessage
 
 OnBusy: TypeAlias = Literal["queue", "steer", "interrupt"]
@@ -40,6 +41,13 @@ class Input:
 @dataclass(frozen=True, slots=True)
 class Stop:
     """A request to cancel the run under way, or to give up the calls that wait."""
+
+    cause: str | None = None  # Why the library stopped the run, if no caller did.
+
+    @property
+    def error(self) -> Aborted:
+        """The error with which it ends a run."""
+        return Aborted("stopped" if self.cause is None else f"stopped, since {self.cause}")
 
 
 def check_on_busy(value: object) -> None:

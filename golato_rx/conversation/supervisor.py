@@ -86,7 +86,7 @@ class Supervisor:
             self._log.forget()
             self._report(error)
             # An event that cannot be stored would come again at each takeover, and hold up all that is queued.
-            await self._hand_back([Stop()] if isinstance(error, OptionsError) else [])
+            await self._hand_back([Stop(str(error))] if isinstance(error, OptionsError) else [])
         finally:
             self._is_ending = True
             for waiter in self.waiters:

@@ -51,7 +51,7 @@ class _Run:
 
     inputs: list[Input] | None  # Those that it takes, its message first, until its `RunStart` has passed.
     replaying: deque[Event] = field(default_factory=deque)  # The stored events that have yet to pass.
-    must_stop: bool = False
+    stop: Stop | None = None  # The request to cancel it, if one has come.
     record: RunRecord = field(default_factory=RunRecord)
     interrupts: AsyncSubject[GolatoError] = field(default_factory=AsyncSubject)
     subscription: SingleAssignmentDisposable = field(default_factory=SingleAssignmentDisposable)
@@ -115,7 +115,7 @@ class Turns:
         elif self._run is None:
             self._must_give_up = True
         else:
-            self._run.must_stop = True
+            self._run.stop = self._run.stop or input
         self._advance()
 
     def take_late(self, input: Input | Stop) -> None:
@@ -162,8 +162,8 @@ class Turns:
     def _act(self) -> None:
         """Cancel the run under way if that was asked for. With none, check decisions, and begin the next run."""
         if (run := self._run) is not None:
-            if run.has_begun and not run.record.is_ending and (run.must_stop or self._queue.has_interruption):
-                run.interrupts.on_next(Aborted("stopped" if run.must_stop else "interrupted by a new message"))
+            if run.has_begun and not run.record.is_ending and (run.stop or self._queue.has_interruption):
+                run.interrupts.on_next(run.stop.error if run.stop else Aborted("interrupted by a new message"))
                 run.interrupts.on_completed()
             return
         must_give_up, self._must_give_up = self._must_give_up, False
@@ -286,7 +286,7 @@ class Turns:
     def _end(self, run: _Run) -> None:
         ended = run.record.ended(was_recovering=needs_recovery(self._setup.model, self._carried))
         self._run, self._carried, self._must_act = None, self._carried.after(ended), True
-        self._must_give_up = run.must_stop
+        self._must_give_up = run.stop is not None
         self._emit(ended)
 
 

@@ -275,6 +275,15 @@ async def test_an_event_that_cannot_be_stored_stops_its_run_and_not_the_conversa
     assert texts((await chat.result(await chat.send("good"))).history) == ["bad", "good", "re: good"]
 
 
+async def test_the_result_of_a_run_that_could_not_be_stored_says_so_ever_after(store):
+    chat = gx.Conversation(unstorable_if_bad, "chat", store=store)
+    position = await chat.send("bad")
+    with pytest.raises(gx.OptionsError, match="cannot be stored") as raised:
+        await chat.result(position)
+    for result in (await chat.result(), await chat.result(position)):
+        assert (type(result.error), str(result.error)) == (gx.Aborted, f"stopped, since {raised.value}")
+
+
 @pytest.mark.parametrize("id", [None, "second"])
 async def test_a_message_sent_straight_after_another_is_queued_however_quick_the_model(store, id):
     gate = Gate("pay", is_open=True, approval=True)
