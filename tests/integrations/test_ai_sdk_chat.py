@@ -684,3 +684,18 @@ async def test_a_stages_note_stays_private_in_a_plain_history_and_in_a_chat_seed
         assert [each["parts"][-1]["text"] for each in messages] == ["a", "One"]
     for messages in ((await ui.load())["messages"], to_ui(await ui.chat.history())):
         assert [each["parts"][-1]["text"] for each in messages] == ["a", "One", "Private", "Two"]
+
+
+@pytest.mark.parametrize("approved", [True, False])
+async def test_each_decision_is_sent_once(open_chat, approved):
+    pay, look = Pay(), Gate("look", is_open=True)
+    ui = open_chat(scripted([call("pay", amount=1), call("look")], "Done."), tools=[*pay.tools, look.tool])
+    await read(await ui.post(said("a")))
+    look.open.clear()
+    continued = await ui.post(deciding((await ui.load())["messages"], approved))
+    await look.begun.wait()
+    resumed = await open_chat(scripted()).resume()
+    look.open.set()
+    streams = [await read(continued), await read(resumed)]
+    sent = [[each["approved"] for each in chunks if each["type"] == "tool-approval-response"] for chunks in streams]
+    assert (len(sent[0]) <= 1, sent[1]) == (True, [True, approved])

@@ -33,6 +33,7 @@ class CallsWriter:
         self._parents: dict[str, str] = {}  # It gives the response's own call for each inner call that is shown.
         self._asked: dict[str, ToolCall] = {}  # The client has yet to decide or answer these.
         self._decided: set[str] = set()
+        self._responses: dict[str, str] = {}  # The last `tool-approval-response` frame that the client got.
 
     @property
     def has_waited(self) -> bool:
@@ -149,6 +150,7 @@ class CallsWriter:
             if self._open[call.id] != call:  # An `Edit` has changed its arguments.
                 ResponseWriter(self._send, self._settings, "").add(ev.ToolCallEnd(call))
                 self._open[call.id] = call
+                self._responses.pop(call.id, None)  # The new input has reset the part's state.
             if call.id in start.approved and call.id in self._approval_ids and call.id not in self._begun:
                 self._respond(call.id, True)
         self.answer([result for result in start.results if result.denied])
@@ -166,12 +168,16 @@ class CallsWriter:
     def _request(self, call: ToolCall, batch: str, automatic: bool = False, id: str | None = None) -> None:
         id = id or self._settings.signer.approval_id(self._response_id or "", batch, call.id, automatic)
         self._approval_ids[call.id], self._asked[call.id] = id, call
+        self._responses.pop(call.id, None)
         self._send(frame("tool-approval-request", approvalId=id, toolCallId=call.id, isAutomatic=automatic or None))
 
     def _respond(self, call_id: str, approved: bool, reason: str | None = None) -> None:
         self._asked.pop(call_id, None)
         id = self._approval_ids[call_id]
-        self._send(frame("tool-approval-response", approvalId=id, approved=approved, reason=reason))
+        response = frame("tool-approval-response", approvalId=id, approved=approved, reason=reason)
+        if self._responses.get(call_id) != response:
+            self._responses[call_id] = response
+            self._send(response)
 
     def _show_result(self, call: ToolCall, result: ToolResult) -> None:
         if result.denied:
