@@ -11,13 +11,15 @@ from typing_extensions import TypedDict
 from golato_rx.values.errors import GolatoError, OptionsError, ParseError
 from golato_rx.values.events import Event, Nested
 from golato_rx.values.jsontext import Json, dumps, loads
-from golato_rx.values.messages import Message, as_messages
+from golato_rx.values.messages import Message, UserMessage, as_messages
 from golato_rx.values.results import Err, Ok
+from golato_rx.values.verdicts import is_reask_text
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 FORMAT_VERSION = 3
+_FIRST_WITH_NOTES = 3
 _ERROR_FIELDS = ("retryable", "status", "code", "request_id", "retry_after", "fatal")
 
 
@@ -49,10 +51,20 @@ def load_messages(text: str | bytes) -> list[Message]:
     """Read the messages that `dump_messages` wrote. Any other text is a `ParseError`."""
     try:
         text = text.removeprefix("\ufeff") if isinstance(text, str) else text.decode("utf-8-sig")
-        messages: list[Message] = _stored().validate_json(text, strict=True)["messages"]
+        stored = _stored().validate_json(text, strict=True)
     except (ValueError, AttributeError) as error:
         raise ParseError(f"cannot load messages: {_why_unreadable(text, error)}") from None
+    messages: list[Message] = stored["messages"]
+    if stored["version"] < _FIRST_WITH_NOTES:
+        _mark_reasks(messages)
     return messages
+
+
+def _mark_reasks(messages: list[Message]) -> None:
+    """Set `is_note` where a dump that lacks it shows a re-ask. Other `Feedback` looks like a user's message."""
+    for at, message in enumerate(messages[1:], 1):
+        if isinstance(message, UserMessage) and messages[at - 1].role == "assistant" and is_reask_text(message.text):
+            messages[at] = UserMessage(message.parts, is_note=True)
 
 
 def _why_unreadable(text: str | bytes, error: Exception) -> str:

@@ -12,6 +12,8 @@ from golato_rx.values.results import Err, Ok
 T = TypeVar("T")
 Question: TypeAlias = tuple[Callable[[Any], object], object]  # A check, and the value to ask it about.
 
+_REASK_START, _REASK_END = "Your answer could not be used: ", "\nSend the whole answer again."
+
 
 def refusal_in(verdict: object, check: Callable[..., Any]) -> str | None:
     """Why the value that `check` returned is a refusal, or `None` if it passes.
@@ -86,4 +88,8 @@ def _only_raises(check: Callable[..., Any]) -> bool:
 
 def reask_text(error: Exception) -> str:
     """Tell a model why its answer did not parse. The keys of stored re-asks depend on these words."""
-    return f"Your answer could not be used: {error}\nSend the whole answer again."
+    return f"{_REASK_START}{error}{_REASK_END}"
+
+
+def is_reask_text(text: str) -> bool:
+    return text.startswith(_REASK_START) and text.endswith(_REASK_END)

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import golato_rx as gx
+from golato_rx.integrations.ai_sdk import to_ui
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "messages-v1.json"
 OWN = gx.Continuity("anthropic:anthropic:00000000", {"signature": "c2ln", "nested": [1, None]})
@@ -121,3 +122,19 @@ def test_a_reference_that_is_no_json_is_refused():
 def test_the_complaint_is_about_the_part_as_it_is_tagged():
     with pytest.raises(gx.ParseError, match=r"provider-tool-call\.output"):
         gx.load_messages(gx.dump_messages(MESSAGES).replace('"output":"out"', '"output":0'))
+
+
+def test_a_reask_in_a_dump_of_version_2_loads_as_a_note():
+    reask = "Your answer could not be used: it is no JSON\nSend the whole answer again."
+    answer = gx.AssistantMessage([gx.Text("Three")])
+    stored = json.loads(gx.dump_messages([gx.user(reask), answer, gx.user(reask), answer, gx.user("Thanks")]))
+
+    def notes():
+        return [at for at, each in enumerate(gx.load_messages(json.dumps(stored))) if getattr(each, "is_note", False)]
+
+    assert notes() == []
+    stored["version"] = 2
+    for message in stored["messages"]:
+        message.pop("is_note", None)
+    assert notes() == [2]
+    assert [each["role"] for each in to_ui(gx.load_messages(json.dumps(stored)))] == ["user", "assistant", "user"]
