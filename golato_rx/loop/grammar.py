@@ -56,7 +56,7 @@ def check_from_stages(event: ev.Event, state: RunState) -> None:
     if kind in ev.PART_EVENTS or kind is ev.StepComplete:
         fits = _may_be_answered(state)
     elif kind is ev.StepStart:
-        fits = state.draft is None and _may_be_answered(state)
+        fits = state.response is None and _may_be_answered(state)
     elif kind is ev.ToolResultsStart:
         fits = state.batch is None and open_batch(state.history) is not None
     elif kind is ev.ToolResultsComplete:

@@ -125,7 +125,7 @@ def on_event(phase: Phase, event: ev.Event, state: RunState, requests: Requests)
             raise OptionsError(_SENT_TWICE)
         return Sent(phase.number, len(state.messages)), "emit and send", _as_sent(event, phase, requests)
     if kind is ev.Stopped:
-        return phase, "emit and end run" if state.draft or state.batch else "emit and end step", event
+        return phase, "emit and end run" if state.response or state.batch else "emit and end step", event
     if type(event) is ev.Compacted and not _replaces_the_history(event, state, requests):
         raise OptionsError(_UNDONE)
     if type(phase) is Proposed and (kind is ev.Feedback or kind is ev.Compacted):
@@ -138,7 +138,7 @@ def on_completed(phase: Phase, state: RunState) -> Due | GolatoError | None:
     """The stages have ended a step. Give the next step, the error that fails the run, or `None` if the run is over."""
     if state.failed or state.stopped is not None:
         return None
-    if state.draft or state.batch or isinstance(phase, Resuming):
+    if state.response or state.batch or isinstance(phase, Resuming):
         return StreamClosedBeforeTerminal(_UNFINISHED)
     has_added = len(state.messages) > phase.message_count
     if isinstance(phase, Due | Proposed) and not has_added:

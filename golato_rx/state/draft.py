@@ -39,7 +39,7 @@ class Draft:
         return bool(self.parts or self._sources)
 
     def add(self, event: ev.Event) -> list[str] | None:
-        """Take a part event. For a delta of text or thinking, give the list to which the caller may add the next."""
+        """Take a part event. For a delta, give the list to which the caller may add the texts that continue it."""
         if type(event) is ev.TextDelta:
             return self._extend(self._prose(_NO_TEXT), "text", event.delta)
         if type(event) is ev.TextStart:
@@ -48,7 +48,7 @@ class Draft:
             citations = self._pieces.pop(at := self._prose(_NO_TEXT), {}).get("citations", ())
             self.parts[at], self._open = Text(event.final, tuple(citations), event.continuity), None
         elif type(event) is ev.ToolArgsDelta and event.id in self._calls:
-            self._extend(self._calls[event.id], "raw_arguments", event.delta)
+            return self._extend(self._calls[event.id], "raw_arguments", event.delta)
         elif type(event) is ev.ToolRequest:
             self._calls[event.id] = self._append(ToolCall(event.id, event.name, None))
         elif type(event) is ev.ToolCallEnd:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from golato_rx.state.batch import Batch
-from golato_rx.state.draft import Draft
 from golato_rx.state.inner_runs import InnerRuns
 from golato_rx.state.ledger import UsageLedger
+from golato_rx.state.open_response import OpenResponse
 from golato_rx.values import events as ev
 from golato_rx.values.errors import Aborted, GolatoError
 from golato_rx.values.events import PART_EVENTS, REPORT_EVENTS
@@ -17,6 +17,7 @@ from golato_rx.values.usage import Usage
 from golato_rx.values.waiting import given_up, open_batch, put_results
 
 _PAUSES = ("approval", "pending")
+_MAX_UNREAD = 64  # Some providers report usage with each delta.
 
 
 class RunState:
@@ -42,10 +43,11 @@ class RunState:
         self.pending: tuple[Waiting, ...] = ()
         self.failed: ev.Failed | None = None
         self.awaits_response = True
-        self.draft: Draft | None = None
+        self.response: OpenResponse | None = None
         self.batch: Batch | None = None
-        self.ledger = UsageLedger()
         self.inner_runs = InnerRuns()
+        self._ledger: UsageLedger | None = None
+        self._unread: list[ev.Event] = []  # The events that the ledger has yet to get.
         self._is_asking = False  # A request is out, so feedback must wait for its response.
         self._early_feedback: tuple[Message, ...] = ()
         for event in events:
@@ -61,10 +63,12 @@ class RunState:
             return
         self.delta_type = None
         if kind in PART_EVENTS:
-            if self.draft is not None and (deltas := self.draft.add(event)) is not None:
+            if self.response is not None and (deltas := self.response.add(event)) is not None:
                 self.delta_type, self.deltas = kind, deltas
         elif kind in REPORT_EVENTS:
-            self.ledger.add(event)
+            self._unread.append(event)
+            if len(self._unread) > _MAX_UNREAD:
+                self._read_reports()
             if self.batch is not None:
                 self.batch.add(event)
         else:
@@ -72,9 +76,14 @@ class RunState:
             self._advance(event)
 
     @property
+    def ledger(self) -> UsageLedger:
+        """The count of attempts and tokens. It is brought up to date when it is read, since most folds never do so."""
+        return self._read_reports()
+
+    @property
     def usage(self) -> Usage | None:
         """The tokens reported so far, those of attempts in flight included."""
-        return self.ledger.usage
+        return self.ledger.usage if self._ledger or self._unread else None
 
     @property
     def spent(self) -> tuple[ev.Spent, ...]:
@@ -84,7 +93,7 @@ class RunState:
     def failure(self, error: GolatoError) -> ev.Failed:
         """Make a `Failed` with the partial message that the events have shown."""
         usage = self.ledger.answering.usage if self.ledger.answering else None
-        return ev.Failed(error, self.draft.partial(error, usage) if self.draft else None)
+        return ev.Failed(error, self.response.draft().partial(error, usage) if self.response else None)
 
     def discards(self, error: GolatoError, partial: AssistantMessage | None = None) -> list[ev.AttemptDiscarded]:
         """Give the events that give up the attempts in flight. `partial` is the message of the one that failed."""
@@ -92,7 +101,7 @@ class RunState:
         for each in self.ledger.open:
             is_answering = each is self.ledger.answering
             usage = partial.usage if is_answering and partial and partial.usage else each.usage
-            is_shown = is_answering and self.draft is not None and self.draft.has_content
+            is_shown = is_answering and self.response is not None and self.response.draft().has_content
             discards.append(ev.AttemptDiscarded(each.model, error, usage, is_shown, each.id))
         if partial and not discards:  # A hand-written model may fail with a message and no other event.
             discards.append(ev.AttemptDiscarded(partial.model, error, partial.usage))
@@ -107,7 +116,7 @@ class RunState:
         yield from self.closing_inner_runs(error)
         if self.batch is not None:
             yield from self.batch.closing(str(error))
-        elif self.draft is None:
+        elif self.response is None:
             yield from self.discards(error)[:-1]
         yield self.failure(error)
 
@@ -125,26 +134,34 @@ class RunState:
             results = given_up(batch, {})
             put_results(results, messages)
             put_results(results, history)
+        ledger = self.ledger
         outcome: dict[str, Any] = {
             "final": final,
             "messages": tuple(messages),
             "history": tuple(history),
-            "usage": self.usage,
-            "usage_by_model": self.ledger.usage_by_model,
+            "usage": ledger.usage,
+            "usage_by_model": ledger.usage_by_model,
             "stopped": stopped,
             "pending": () if will_not_run else self.pending,
-            "spent": self.spent,
+            "spent": ledger.spent,
         }
         if failed is None and final is not None:
             return Ok(final, **outcome)
         why = "the run ended before any response" if stopped is None else f"stopped before any response: {stopped}"
         return Err(failed.error if failed else Aborted(why), **outcome)
 
+    def _read_reports(self) -> UsageLedger:
+        ledger = self._ledger = self._ledger or UsageLedger()
+        for event in (events := self._unread.copy()):
+            ledger.add(event)
+        del self._unread[: len(events)]
+        return ledger
+
     def _advance(self, event: ev.Event) -> None:
         # The folds test `type(event)`, since `match` on classes takes several times as long.
         if type(event) is ev.StepStart:
-            self.ledger.add(event)
-            self.draft, self.awaits_response = Draft(event), True
+            self._unread.append(event)
+            self.response, self.awaits_response = OpenResponse(event), True
         elif type(event) is ev.StepComplete:
             self._end_response(event)
             self._keep(event.message)
@@ -165,38 +182,34 @@ class RunState:
             self.batch.add(event)
         elif (type(event) is ev.ToolExecComplete or type(event) is ev.ToolExecError) and self.batch is not None:
             if event.usage and event.id not in self.batch.usage:
-                self.ledger.add(ev.Spent(event.name, event.usage))
+                self._unread.append(ev.Spent(event.name, event.usage))
             self.batch.add(event)
         elif type(event) is ev.AttemptDiscarded:
-            self.ledger.add(event)
-            self.draft, self.awaits_response, self._is_asking = None, True, False
+            self._unread.append(event)
+            self.response, self.awaits_response, self._is_asking = None, True, False
         elif type(event) is ev.Failed:
             self.failed = event if event.message else replace(event, message=self.failure(event.error).message)
             self._end_response(self.failed)
-        elif isinstance(event, ev.Feedback) and (self._is_asking or self.draft is not None):
+        elif isinstance(event, ev.Feedback) and (self._is_asking or self.response is not None):
             self._early_feedback += (event.message,)
         elif isinstance(event, ev.Feedback):
-            self._append(event.message)
+            self.messages.append(event.message)
+            self.history.append(event.message)
         elif isinstance(event, ev.Compacted):
             self.history = list(event.messages)
         elif isinstance(event, ev.Stopped):
             self._stop(event)
 
-    def _append(self, message: Message) -> None:
-        self.messages.append(message)
-        self.history.append(message)
-
     def _keep(self, message: AssistantMessage) -> None:
         self.final = message
-        if _is_worth_keeping(message):
-            self._append(message)
-        for feedback in self._early_feedback:
-            self._append(feedback)
+        added = (message, *self._early_feedback) if _is_worth_keeping(message) else self._early_feedback
+        self.messages += added
+        self.history += added
         self._early_feedback = ()
 
     def _end_response(self, event: ev.StepComplete | ev.Failed) -> None:
-        self.ledger.add(event)
-        self.draft, self.batch, self.awaits_response, self._is_asking = None, None, False, False
+        self._unread.append(event)
+        self.response, self.batch, self.awaits_response, self._is_asking = None, None, False, False
 
     def _begin_batch(self, start: ev.ToolResultsStart) -> None:
         batch = open_batch(self.history)
@@ -218,7 +231,7 @@ class RunState:
 
     def _stop(self, stopped: ev.Stopped) -> None:
         reason = stopped.reason
-        if self.draft or self.batch:
+        if self.response or self.batch:
             for event in self.closing(Aborted(f"stopped: {reason}")):
                 self.add(event)
             if self.failed and self.failed.message:
