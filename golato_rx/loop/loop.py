@@ -76,10 +76,12 @@ class Loop(Guard[ev.Event]):
         self._step, self._are_stages_built_in = apply_stages(source, stages, self._context, self._requests)
 
     def begin(self) -> None:
-        if inside_stock_subscribe() and self.scheduler is not None:
-            self.waker(self._open)()  # Behind `publish`, a stock `merge` subscribes only on the scheduler's next turn.
-        else:
+        if not inside_stock_subscribe():
+            self._open()
+        elif self.scheduler is None:
             self.when_subscribed(self._open)
+        else:
+            self.waker(self._open)()  # Behind `publish`, a stock `merge` subscribes only on the scheduler's next turn.
 
     def _open(self) -> None:
         """Emit `RunStart` and any stored events or decisions, and begin the first step."""
@@ -88,10 +90,11 @@ class Loop(Guard[ev.Event]):
             super().accept(event)
         if state.failed or state.stopped is not None:
             return self.end(state.failed.error if state.failed else None)
-        if len(events) > 1:  # With only its `RunStart`, a run has nothing under way.
-            runs = self._context.unfinished_runs = opening.unfinished_runs(state, events)
-            for event in opening.giving_up(state, self._requests.first.tools, runs):
-                super().accept(event)
+        if len(events) == 1:  # With only its `RunStart`, a run has nothing under way.
+            return self._begin_step(machine.on_opened(state, None))
+        runs = self._context.unfinished_runs = opening.unfinished_runs(state, events)
+        for event in opening.giving_up(state, self._requests.first.tools, runs):
+            super().accept(event)
         return self._begin_step(machine.on_opened(state, opening.unfinished_step(state, events)))
 
     def _begin_step(self, phase: Phase) -> None:
@@ -130,11 +133,12 @@ class Loop(Guard[ev.Event]):
         check, are_stages_built_in = ResponseCheck(request, self._requests), self._are_stages_built_in
 
         def from_model(event: Any) -> None:
-            if type(event) in ev.DELTA_EVENTS:
-                check.deltas[type(event)].append(event.delta)
+            kind = type(event)
+            if kind in ev.DELTA_EVENTS:
+                check.deltas[kind].append(event.delta)
                 if are_stages_built_in:  # The one shortcut: the built-in stages have no use for deltas.
                     return self.on_next(event)
-            elif type(event) is ev.Nested and are_stages_built_in:  # Nor have they for inner runs.
+            elif kind is ev.Nested and are_stages_built_in:  # Nor have they for inner runs.
                 return self.accept_inner(event)
             try:
                 event = check.checked(event)
