@@ -14,7 +14,7 @@ FEATURES = {
     "tables and documents": ["extraction/tables", "extraction/documents"],
     "batches": ["flows/batches"],
     "money and load": [
-        *["flows/budget.py", "flows/metered.py", "flows/pool.py", "flows/cache.py", "flows/caching"],
+        *["flows/budget.py", "flows/metered.py", "flows/metering", "flows/pool.py", "flows/cache.py", "flows/caching"],
         *["flows/rate_limit.py", "flows/pace.py", "flows/request_queue.py", "testing/recorded.py"],
     ],
     "delegate": ["runs/delegate.py"],

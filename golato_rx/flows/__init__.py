@@ -5,6 +5,7 @@ whose events a flow may hold back. `retry`, `fallback` and `race` are a `Contest
 `fallback` that chooses its models late. `rate_limit` and `metered` make requests wait in a `RequestQueue`: the first by
 a `Pace` that it learns, the second by a `Budget`. `vote` and `cascade` read whole answers and choose one, with
 the parts in `choosing`. `validate` checks a response and `guardrail` a prompt. `handoffs` picks an agent by the
-history. `timeout`, `map_text` and `resolve_files` each wrap one model. `cache`, `batched` and `patient` have their
-parts in `caching`, `batches` and `patience`. `members` and `versions` are checks that several flows share.
+history. `timeout`, `map_text` and `resolve_files` each wrap one model. `cache`, `batched`, `patient` and `metered`
+have their parts in `caching`, `batches`, `patience` and `metering`. `members` and `versions` are checks that several
+flows share.
 """

@@ -7,7 +7,7 @@ from typing import Any
 
 from reactivex import Observable
 
-from golato_rx.flows.request_queue import RequestQueue
+from golato_rx.flows.request_queue import Claim, RequestQueue
 from golato_rx.values.checks import check_count
 from golato_rx.values.errors import OptionsError
 from golato_rx.values.events import Spent, StepEvent
@@ -47,12 +47,13 @@ class Amount:
         return Amount(self.input - other.input, self.output - other.output, self.dollars - other.dollars)
 
     def at_least(self, other: "Amount") -> "Amount":
+        """Give the tokens of the one that has more, and the dollars of the one that costs more."""
         larger = self if self.tokens >= other.tokens else other
         return Amount(larger.input, larger.output, max(self.dollars, other.dollars))
 
 
-class Reserver:
-    """A claim in an account's queue. `holds` is what its request has reserved, or will when it goes."""
+class Reserver(Claim):
+    """What an account knows of a claim in its queue. `holds` is what its request has reserved, or will when it goes."""
 
     holds: Amount
     has_output_limit: bool

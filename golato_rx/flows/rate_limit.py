@@ -9,7 +9,7 @@ from reactivex import Observable
 
 from golato_rx.flows.flow import TRANSPARENT, Flow, models_in
 from golato_rx.flows.pace import Pace
-from golato_rx.flows.request_queue import RequestQueue
+from golato_rx.flows.request_queue import Claim, RequestQueue
 from golato_rx.models.model import Model, NamedModel
 from golato_rx.state.estimate import estimate_tokens
 from golato_rx.state.run_state import RunState
@@ -109,7 +109,7 @@ class _Limiter:
         return max(self.pace.paused_until, self.last_sent + max(self.gap, 1 / self.pace.rate))
 
 
-class _RateClaim:
+class _RateClaim(Claim):
     """One request's part of the limits, and what its response teaches about them."""
 
     def __init__(self, limiter: _Limiter, request: Request) -> None:
@@ -135,10 +135,7 @@ class _RateClaim:
         self._round = limiter.pace.sent(now)
         self._charge = limiter.minute.charge(self._tokens, now) if limiter.minute else None
 
-    def show(self, event: StepEvent) -> None:
-        pass
-
-    def note(self, event: StepEvent, now: float) -> None:
+    def on_event(self, event: StepEvent, now: float) -> None:
         limiter = self._limiter
         if self._state and not isinstance(event, Nested):
             self._state.add(event)

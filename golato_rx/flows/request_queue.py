@@ -4,10 +4,10 @@ import itertools
 import math
 import threading
 import weakref
+from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Protocol
 
 import reactivex as rx
 from reactivex import Observable, Observer
@@ -26,31 +26,36 @@ _CLOCK_TICK = 1e-6  # Virtual time is kept in whole microseconds.
 _NO_TIMER = Disposable()
 _NOBODY = Observer[StepEvent](on_error=lambda _: None)
 # The claims of the requests on whose behalf the code runs, as when the check of a `validate` asks a judge.
-_enclosing: "ContextVar[tuple[weakref.ref[Claim], ...]]" = ContextVar("enclosing", default=())
+_enclosing_claims: "ContextVar[tuple[weakref.ref[Claim], ...]]" = ContextVar("enclosing", default=())
 
 
-class Claim(Protocol):
-    """One request's claim on what a queue rations. All methods but `show` are called under the queue's lock."""
+class Claim(ABC):
+    """One request's claim on what a queue rations. All methods but `on_content` are called under the queue's lock."""
 
+    @abstractmethod
     def wait(self, now: float) -> float:
         """Give the seconds until the request may go, or infinity to wait for another's end. Raise to refuse it."""
 
+    @abstractmethod
     def begin(self, now: float) -> None:
-        """The request is sent."""
+        """Note that the request is sent."""
 
-    def show(self, event: StepEvent) -> None:
-        """The response has given content."""
+    def on_content(self, event: StepEvent) -> None:
+        """Take a part event of the response, such as a delta."""
+        return
 
-    def note(self, event: StepEvent, now: float) -> GolatoError | None:
-        """The response has given any other event. Returning an error ends the response there."""
+    def on_event(self, event: StepEvent, now: float) -> GolatoError | None:
+        """Take any other event of the response. Returning an error ends the response there."""
+        return None
 
+    @abstractmethod
     def end(self, error: Exception | None, now: float) -> None:
-        """The request has completed, failed or been cancelled."""
+        """Note that the request has completed, failed or been cancelled."""
 
 
 def enclosing_claims() -> list[Claim]:
     """Give the claims, in any queue, of the requests on whose behalf the calling code runs."""
-    return [claim for each in _enclosing.get() if (claim := each())]
+    return [claim for each in _enclosing_claims.get() if (claim := each())]
 
 
 class RequestQueue:
@@ -61,25 +66,30 @@ class RequestQueue:
         watch_forks(self)
 
     def after_fork(self) -> None:
+        """Begin empty. A forked child has none of its parent's requests, and must not inherit a held lock."""
         self.lock = threading.RLock()
         self.in_flight: set[Claim] = set()
-        self.waiting: OrderedDict[_QueuedRequest, None] = OrderedDict()
+        self.waiting: OrderedDict[_QueuedRequest, None] = OrderedDict()  # An ordered set, with inner requests first.
         self._timer = SerialDisposable()
 
-    def send(self, model: Model, request: Request, claim: Callable[[], Claim], *inside: Claim) -> Observable[StepEvent]:
-        """The model's response, once its turn has come. Each subscription makes a claim of its own.
+    def send(
+        self, model: Model, request: Request, new_claim: Callable[[], Claim], on_behalf_of: Claim | None = None
+    ) -> Observable[StepEvent]:
+        """Give the model's response, once the request's turn has come. Each subscription makes a claim of its own.
 
-        The request is made on behalf of `inside`, as well as of the subscriber's `enclosing_claims`.
+        The request is made on behalf of the subscriber's `enclosing_claims`, and also `on_behalf_of` that one.
         """
-        return rx.create(
-            lambda observer, scheduler: _QueuedRequest(self, model, request, claim(), observer, scheduler).join(inside)
-        )
+
+        def subscribe(observer: ObserverBase[StepEvent], scheduler: SchedulerBase | None) -> DisposableBase:
+            return _QueuedRequest(self, model, request, new_claim(), observer, scheduler).join(on_behalf_of)
+
+        return rx.create(subscribe)
 
     @property
     def blocked(self) -> set[Claim]:
         """The requests in flight that cannot end, since each has made a request of its own that waits here."""
-        inner = itertools.takewhile(lambda queued: queued.enclosing, self.waiting)
-        return {claim for queued in inner for claim in queued.enclosing}
+        inner = itertools.takewhile(lambda queued: queued.blocks, self.waiting)
+        return {claim for queued in inner for claim in queued.blocks}
 
     @property
     def is_stuck(self) -> bool:
@@ -89,27 +99,25 @@ class RequestQueue:
     def advance(self, now: float, newcomer: "_QueuedRequest | None" = None) -> None:
         """Send the requests whose turn has come, each on its own loop. `newcomer` is left to its caller."""
         while first := next(iter(self.waiting), None):
-            is_abandoned = first.home.is_closed
+            is_abandoned = first.dispatcher.is_closed
             try:
                 wait = 0 if is_abandoned else first.claim.wait(now)
             except GolatoError as error:
                 wait, first.refusal = 0, error
             if wait > _CLOCK_TICK:
-                self._timer.disposable = first.home.after(wait, first.ask_again) if wait < math.inf else _NO_TIMER
+                self._timer.disposable = first.dispatcher.after(wait, first.ask_again) if wait < math.inf else _NO_TIMER
                 return
             self.waiting.pop(first, None)
             if first.refusal is None and not is_abandoned:
                 first.claim.begin(now)
                 self.in_flight.add(first.claim)
             if first is not newcomer:
-                first.home.after(0, first.go)
+                first.dispatcher.after(0, first.go)
         self._timer.disposable = _NO_TIMER
 
 
 class _QueuedRequest:
     """One subscription, from its wait in the queue to the end of its response."""
-
-    refusal: GolatoError | None = None
 
     def __init__(
         self,
@@ -120,64 +128,69 @@ class _QueuedRequest:
         observer: ObserverBase[StepEvent],
         scheduler: SchedulerBase | None,
     ) -> None:
-        self.home = Dispatcher(scheduler)
+        self.dispatcher = Dispatcher(scheduler)
         self.claim = claim
+        self.refusal: GolatoError | None = None
+        self.blocks: list[Claim] = []  # The enclosing requests that are in flight in this queue, and wait for this one.
         self._queue = queue
         self._model = model
         self._request = request
         self._observer = observer
         self._work = CompositeDisposable()
-        self._outside = tuple([each for each in _enclosing.get() if each()])
+        self._enclosing = tuple([each for each in _enclosing_claims.get() if each()])
 
-    def join(self, inside: tuple[Claim, ...]) -> DisposableBase:
+    def join(self, on_behalf_of: Claim | None) -> DisposableBase:
+        """Enter the queue, and go at once if the claim allows that."""
         queue = self._queue
-        if inside:
-            self._outside += tuple(map(weakref.ref, inside))
+        if on_behalf_of is not None:
+            self._enclosing += (weakref.ref(on_behalf_of),)
         with queue.lock:
-            self.enclosing = [claim for each in self._outside if (claim := each()) and claim in queue.in_flight]
+            self.blocks = [claim for each in self._enclosing if (claim := each()) and claim in queue.in_flight]
             queue.waiting[self] = None
-            if self.enclosing:  # Those ahead of it may be waiting for the request that it serves.
+            if self.blocks:  # Those ahead of it may be waiting for the request that it serves.
                 queue.waiting.move_to_end(self, last=False)
-            queue.advance(self.home.now(), self)
+            queue.advance(self.dispatcher.now(), self)
             must_wait = self in queue.waiting
         if must_wait:
-            self._work.add(self.home.watch_loop(self._fail))
+            self._work.add(self.dispatcher.watch_loop(self._fail))
         else:
             self.go()
         return Disposable(self._dispose)
 
     def ask_again(self) -> None:
         with self._queue.lock:
-            self._queue.advance(self.home.now())
+            self._queue.advance(self.dispatcher.now())
 
     def go(self) -> None:
+        """Send the request, or emit its refusal. Requests that the model makes meanwhile are enclosed by this one."""
         if self._work.is_disposed:
             return
-        token = _enclosing.set((*self._outside, weakref.ref(self.claim)))
+        token = _enclosing_claims.set((*self._enclosing, weakref.ref(self.claim)))
         try:
             if self.refusal is not None:
                 self._refuse(self.refusal)
             else:
-                response, scheduler = self._model(self._request), self.home.scheduler
+                response, scheduler = self._model(self._request), self.dispatcher.scheduler
                 self._work.add(response.subscribe(self._pass, self._fail, self._complete, scheduler=scheduler))
         except Exception as error:
             self._fail(error)
         finally:
-            _enclosing.reset(token)
+            _enclosing_claims.reset(token)
 
     def _pass(self, event: StepEvent) -> None:
         if type(event) in PART_EVENTS:
-            self.claim.show(event)
+            self.claim.on_content(event)
         else:
             with self._queue.lock:
-                refusal = self.claim.note(event, self.home.now()) if self.claim in self._queue.in_flight else None
+                is_in_flight = self.claim in self._queue.in_flight
+                refusal = self.claim.on_event(event, self.dispatcher.now()) if is_in_flight else None
             if refusal is not None:
                 return self._refuse(refusal)
-        token = _enclosing.set(self._outside)  # The response does not wait for requests that its readers make.
+        token = _enclosing_claims.set(self._enclosing)  # The response does not wait for requests that its readers make.
         try:
             return self._observer.on_next(event)
         finally:
-            _enclosing.reset(token)
+            _enclosing_claims.reset(token)
 
     def _refuse(self, error: GolatoError) -> None:
         note_response_error(error)
@@ -193,20 +206,21 @@ class _QueuedRequest:
         self._observer.on_completed()
 
     def _dispose(self) -> None:
-        self._observer = _NOBODY  # It refers to this, and the request must not wait for the garbage collector.
+        self._observer = _NOBODY  # This breaks a reference cycle, so the request is freed at once.
         try:
             self._work.dispose()
         finally:
             self._leave()
 
     def _leave(self, error: Exception | None = None) -> None:
+        """Give up the place in flight or in the queue, and let the next requests go."""
         queue = self._queue
         with queue.lock:
             if self.claim in queue.in_flight:
                 queue.in_flight.remove(self.claim)
-                self.claim.end(error, self.home.now())
+                self.claim.end(error, self.dispatcher.now())
             elif self in queue.waiting:
                 del queue.waiting[self]
             else:
                 return
-            queue.advance(self.home.now())
+            queue.advance(self.dispatcher.now())
