@@ -68,3 +68,29 @@ def test_the_time_in_an_event_follows_virtual_time(time):
 
 async def test_a_pause_also_waits_on_an_event_loop():
     assert (await gx.generate(scripted(["Hel", pause(0.001), "lo."]), "Hi")).unwrap().text == "Hello."
+
+
+def test_the_attempts_of_inner_runs_count_at_any_depth(time):
+    def priced(name, *script):
+        return scripted(*script, name=name, price=gx.Price(1, 1))
+
+    used = gx.Usage(100, 10)
+    deep = priced("deep", gx.ServerError("down", retry_after=0), reply(pause(2), "Deep.", usage=used))
+
+    def worker(request):
+        own = priced("worker", reply(pause(1), "Note.", usage=used))
+        return rx.concat(gx.observe(deep, "Go").pipe(gx.nested("deep")), own(request))
+
+    workers = [gx.observe(each, "Go").pipe(gx.nested("in")) for each in (worker, priced("beside", [pause(9), "Hi"]))]
+    team = gx.flow(lambda request: rx.concat(rx.merge(*workers), priced("lead", reply("End.", usage=used))(request)))
+    seen = [each for _, each in time.run(gx.observe(team, "Hi").pipe(gx.attempts()))]
+    assert [(each.model, each.error is None, each.first_token) for each in seen] == [
+        *[("deep", False, None), ("deep", True, 2), ("worker", True, 1)],
+        *[("beside", True, 9), ("lead", True, 0)],
+    ]
+
+
+def test_an_inner_attempt_ends_with_the_run_around_it(time):
+    inner = gx.observe(scripted(["Hel", hang()], name="inner"), "Go").pipe(gx.nested("in"))
+    [(at, cut)] = time.run(gx.observe(gx.flow(lambda request: inner), "Hi").pipe(gx.deadline(7), gx.attempts()))
+    assert (at, cut.model, type(cut.error)) == (7, "inner", gx.Aborted)
