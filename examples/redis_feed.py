@@ -14,7 +14,7 @@ from redis.asyncio import Redis
 import golato_rx as gx
 
 redis = Redis.from_url(os.environ["REDIS_URL"], decode_responses=True, protocol=2)
-model = gx.patient(gx.model())  # During an outage the tickets wait, and do not fail.
+model = gx.patient(gx.model(), midstream=True)  # During an outage the tickets wait, and do not fail.
 triage = gx.Instruct("How urgent is this ticket? {{text}}", Literal["low", "high"])
 
 

@@ -33,8 +33,8 @@ def consume(
     `ordered`, results come in the source's order.
 
     If `f` or the source raises, the feed takes no more items, yields those under way, and then raises that error. It
-    does the same for an `Err` that means a bad API key or a spent quota or budget, and after `give_up_after` `Err`s in
-    a row.
+    does the same after `give_up_after` `Err`s in a row, and for an `Err` that every item would get: a bad API key, a
+    spent quota or budget, a store that is down, or an outage that `patient` has stopped waiting for.
     """
     check_callable("f", f)
     check_count("concurrency", concurrency)

@@ -146,7 +146,7 @@ class Consumer(Mailbox[Any]):
 
     def _finish(self, item: FeedItem, result: object) -> None:
         error = result.error if isinstance(result, Err) else None
-        if error is not None and GiveUpRule.ends_at_once(error):
+        if error is not None and self._give_up.ends_a_feed(error):
             self._fail(item, error)
             return
         self._give_up.note(item.position, error)

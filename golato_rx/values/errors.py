@@ -18,9 +18,13 @@ class GolatoError(Exception):
 
 
 class ModelError(GolatoError):
-    """A request to a model failed. `retryable` says whether sending it again may help."""
+    """A request to a model failed. `retryable` says whether sending it again may help.
+
+    `is_outage` says that `patient` has stopped waiting for a provider that answers no request.
+    """
 
     retryable: bool = False
+    is_outage: bool = False
 
     def __init__(self, message: str = "", *, retryable: bool | None = None) -> None:
         super().__init__(message)

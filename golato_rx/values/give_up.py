@@ -5,6 +5,7 @@ from golato_rx.values.checks import check_count
 
 DEFAULT_GIVE_UP_AFTER = 25
 _MOST_OWN_FAILURES = 1_000
+_FAILING_EVERY_ITEM = (errors.AuthenticationFailed, errors.QuotaExceeded, errors.BudgetExceeded, errors.StoreError)
 
 
 class GiveUpRule:
@@ -27,8 +28,13 @@ class GiveUpRule:
 
     @staticmethod
     def ends_at_once(error: Exception) -> bool:
-        """Whether every other item would fail with this error too: a bad key, or a spent quota or budget."""
-        return isinstance(error, errors.AuthenticationFailed | errors.QuotaExceeded | errors.BudgetExceeded)
+        """Whether every other item would fail with this error too: a bad key, a spent quota or budget, or its store."""
+        return isinstance(error, _FAILING_EVERY_ITEM)
+
+    def ends_a_feed(self, error: Exception) -> bool:
+        """Whether a feed must raise this error and not give it, so that its sound item is not acknowledged."""
+        is_outage = isinstance(error, errors.ModelError) and error.is_outage
+        return self.ends_at_once(error) or (is_outage and self._limit is not None)
 
     def note(self, position: int, error: Exception | None) -> None:
         """Count the end of the item at `position` in the input, from 0. `error` is `None` for a success.

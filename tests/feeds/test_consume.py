@@ -229,11 +229,54 @@ async def test_a_bad_key_drains_the_feed_and_leaves_the_source_open_until_then(k
     assert (given, type(error), broker.pulled) == ([], raised, [1, 0])
 
 
-@pytest.mark.parametrize("error", [gx.AuthenticationFailed("key"), gx.QuotaExceeded("quota"), gx.BudgetExceeded("$")])
-async def test_an_err_that_every_item_would_get_is_raised_and_never_given(error):
+@pytest.mark.parametrize("kind", [gx.AuthenticationFailed, gx.QuotaExceeded, gx.BudgetExceeded, gx.StoreError])
+async def test_an_err_that_every_item_would_get_is_raised_and_never_given(kind):
+    error = kind("no")
     model = scripted("Fine.", error)
     feed = gx.consume(["a", "b", "c"], lambda text: gx.generate(model, text), concurrency=1)
     assert await read(feed) == (["a"], error)
+
+
+def failing(items, make_error, patience=600):
+    """The work of a feed on a patient model, which fails each request for one of `items`."""
+
+    @gx.custom_model("m")
+    async def model(request, reply):
+        if int(request.messages[0].text) in items:
+            raise make_error()
+        reply.text("Fine.")
+        reply.finish()
+
+    patient = gx.patient(gx.retry(model, 0), patience)
+    return lambda item: gx.generate(patient, str(item))
+
+
+@pytest.mark.parametrize(
+    ("concurrency", "make_error"),
+    [(8, gx.ServerError), (1, gx.ConnectionFailed), (1, lambda: gx.ServerError("busy", status=503))],
+)
+async def test_a_feed_that_starts_during_an_outage_gives_no_item(concurrency, make_error):
+    given, error = await read(gx.consume(range(99), failing(range(99), make_error), concurrency=concurrency))
+    assert (given, error.is_outage) == ([], True)
+
+
+@pytest.mark.parametrize("concurrency", [1, 4])
+async def test_an_outage_that_outlasts_the_patience_fails_no_item(concurrency):
+    given, error = await read(
+        gx.consume(range(99), failing(range(4, 99), gx.ServerError, 0.7), concurrency=concurrency)
+    )
+    assert (sorted(given), error.is_outage) == ([0, 1, 2, 3], True)
+
+
+@pytest.mark.parametrize(("concurrency", "bad"), [(1, [0]), (4, [0, 1])])
+async def test_bad_first_items_are_no_outage(concurrency, bad):
+    given, error = await read(gx.consume(range(9), failing(bad, gx.ServerError), concurrency=concurrency))
+    assert (sorted(given), error) == (list(range(9)), None)
+
+
+async def test_a_feed_that_never_gives_up_gives_the_failures_of_an_outage():
+    feed = gx.consume(range(9), failing(range(9), gx.ConnectionFailed), ordered=True, give_up_after=None)
+    assert await read(feed) == (list(range(9)), None)
 
 
 async def test_it_gives_up_after_failures_in_a_row():

@@ -9,8 +9,11 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 
+from golato_rx.values.errors import ConnectionFailed, ModelError, ProviderError, RateLimited
+
 # A request that is sent this many seconds after a failure, or fewer, has probably met the provider in the same state.
 SAME_MOMENT = 0.25
+_UNAVAILABLE_STATUSES = (502, 503, 529)
 
 
 def _successes_needed(was_at_same_moment: bool, failed_alone: bool) -> int:
@@ -26,6 +29,12 @@ def _successes_needed(was_at_same_moment: bool, failed_alone: bool) -> int:
     return 3 if failed_alone else 12
 
 
+def is_unavailable(error: ModelError) -> bool:
+    """Whether an error says that the provider takes no request just now, whatever the request holds."""
+    status = error.status if isinstance(error, ProviderError) else None
+    return isinstance(error, ConnectionFailed | RateLimited) or status in _UNAVAILABLE_STATUSES
+
+
 @dataclass(slots=True, eq=False)
 class Failures:
     """The failures of one request, and the evidence that they are its own fault.
@@ -34,7 +43,8 @@ class Failures:
     """
 
     sent_before_first: int  # How many tries had been sent, of any request, when this one first failed.
-    sent_before_last: int = 0  # The same, when it last failed.
+    successes_before: int  # How many requests had succeeded by then.
+    sent_before_last: int = 0  # How many tries had been sent when it last failed.
     last_at: float = 0
     last_took: float = 0  # The seconds from the sending of its last failed try to the failure.
     count: int = 0

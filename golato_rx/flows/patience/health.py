@@ -25,7 +25,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import islice
 
-from golato_rx.flows.patience.blame import Failures
+from golato_rx.flows.patience.blame import Failures, is_unavailable
 from golato_rx.flows.retry import MAX_RETRY_AFTER, backoff_seconds
 from golato_rx.values.errors import LeakedToolCall, ModelError, ProviderError, RateLimited
 from golato_rx.values.forks import watch_forks
@@ -85,6 +85,7 @@ class ProviderHealth:
         self._failing: set[Failures] = set()  # Those of the requests that have not ended, whatever these now do.
         self._waiting: dict[Ticket, None] = {}  # An ordered set, with the longest wait first.
         self._sent = self._successes = 0
+        self._newly_failing = 0  # How many requests have begun to fail since the last success.
         self._runs_out, self._last_failure = math.inf, -math.inf  # The first is when the patience ends.
         self._rounds = _Rounds(0)
 
@@ -162,6 +163,14 @@ class ProviderHealth:
                 self._begin_round(now)
             return Move.WAIT if ticket in self._waiting else Move.SEND
 
+    def is_outage(self, ticket: Ticket, error: ModelError, now: float) -> bool:
+        """Say whether a request that must now fail does so because the provider is down, and not by its own fault."""
+        with self._lock:
+            if self.phase is Phase.DOWN and self.seconds_left(now) <= 0:
+                return True
+            none_succeeded = ticket.failures is not None and ticket.failures.successes_before == self._successes
+            return none_succeeded and (self._newly_failing > 1 or is_unavailable(error))
+
     def is_waiting(self, ticket: Ticket) -> bool:
         with self._lock:
             return ticket in self._waiting
@@ -188,7 +197,10 @@ class ProviderHealth:
     # How it decides.
 
     def _add_failure(self, ticket: Ticket, was_retried: bool, sent_at: float, now: float) -> Failures:
-        failures = ticket.failures = ticket.failures or Failures(self._sent)
+        if ticket.failures is None:
+            ticket.failures = Failures(self._sent, self._successes)
+            self._newly_failing += 1
+        failures = ticket.failures
         if was_retried:
             failures.count = max(failures.count, self._max_retries)
         failures.add(self._sent, sent_at, now)
@@ -220,7 +232,7 @@ class ProviderHealth:
     def _come_up(self, answered: Ticket, now: float) -> float:
         """Note a success, and give the time at which its try was sent."""
         sent_at = self.in_flight.pop(answered.number, now)
-        self._successes += 1
+        self._successes, self._newly_failing = self._successes + 1, 0
         if len(self._failing) == 1:  # Only a request that fails alone is judged by this.
             next(iter(self._failing)).note_success(answered.number)
         self._runs_out = math.inf

@@ -42,7 +42,8 @@ def patient(model: Model, patience: float | None = DEFAULT_PATIENCE, *, midstrea
     While a provider that had been answering is down or throttling, requests wait, and a few go on trying. They fail
     once `patience` seconds pass with no success, or never if it is `None`. A request that fails while others succeed
     has two retries. If there are no others, an answered request is sent again to test the provider, at the waiting
-    run's cost. Once a response has shown content, its failure is final, unless `midstream` is set.
+    run's cost. Once a response has shown content, its failure is final, unless `midstream` is set. A provider that has
+    never answered is not waited for, since its address may be wrong.
 
     Build it once and share it, also between threads and event loops, since it learns from all its requests.
     """
@@ -117,7 +118,7 @@ class _PatientRequest(Link[StepEvent, StepEvent]):
         elif move is Move.CONTROL:
             self._send_control()
         elif self._failure is not None:
-            self._fail_with(Failed(self._failure.error, retried=True))
+            self._give_up(Failed(self._failure.error))
 
     def _wait(self) -> None:
         ticket = self._ticket
@@ -218,12 +219,18 @@ class _PatientRequest(Link[StepEvent, StepEvent]):
         move = self._health.failed(self._ticket, error, failed.retried, self._now())
         if move is Move.FAIL:
             self._show(attempt)
-            return self._fail_with(replace(failed, retried=True))
+            return self._give_up(failed)
         self._attempt, self._failure = None, failed
         for discard in attempt.give_up(error, failed):
             self.emit(discard)
         # On a timer, so that a model that fails at once does not deepen the stack.
         return self.after(0, self._send) if move is Move.SEND else self.run_safely(self._make, move)
+
+    def _give_up(self, failed: Failed) -> None:
+        """Fail with a retryable error, marked so that no `retry` sends it again and no feed blames its item."""
+        if isinstance(error := failed.error, ModelError) and not is_bad_sample(error):
+            error.is_outage = self._health.is_outage(self._ticket, error, self._now())
+        self._fail_with(replace(failed, retried=True))
 
     def _fail_with(self, failed: Failed) -> None:
         self.emit(failed)
