@@ -153,7 +153,7 @@ async def test_a_rewind_of_the_message_that_gave_calls_up_leaves_none_waiting(ch
     await turns(chat, "call ask")
     before = await chat.history()
     await chat.rewind((await turns(chat, "never mind"))[0])
-    assert (await chat.history(), await pending_ids(chat)) == (before, [])
+    assert (await chat.history(), await pending_ids(chat)) == (list(gx.give_up_waiting(before)), [])
     await turns(chat, "next")
     assert await chat.history() == list((await chat.result()).history)
 
