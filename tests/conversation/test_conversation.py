@@ -5,6 +5,7 @@ import itertools
 
 import pydantic
 import pytest
+import reactivex as rx
 from reactivex import operators as ops
 
 import golato_rx as gx
@@ -155,6 +156,37 @@ async def test_a_bad_decision_leaves_the_approval_waiting_and_an_edit_shows(chat
     await chats(tools=[pay]).decide({id: gx.Edit({"amount": 5})})
     assert (await chat.result()).response.text == "got paid 5"
     assert (await chat.history())[1].tool_calls[0].arguments == {"amount": 5}
+
+
+async def test_an_edit_shows_in_the_history_when_the_same_run_compacts_it_away(chats):
+    @gx.tool(approval=True)
+    def pay(amount: int = 1) -> str:
+        """Pays."""
+        return f"paid {amount}"
+
+    def summarise(step):
+        return rx.of(gx.Compacted([gx.user("summary")])) if len(step.request.messages) > 1 else None
+
+    chat = chats(tools=[pay], stages=[gx.prepare(summarise)])
+    await chat.send("call pay")
+    await chat.decide({await waiting_call(chat): gx.Edit({"amount": 5})})
+    assert texts((await chat.result()).history) == ["summary", "re: summary"]
+    history = await chat.history()
+    assert texts(history) == ["call pay", "pay()", "paid 5", "re: summary"]
+    assert history[1].tool_calls[0].arguments == {"amount": 5}
+
+
+async def test_the_history_keeps_a_response_whose_id_the_model_uses_again(chats):
+    def model(request):
+        is_first = len(request.messages) == 1
+        part = gx.ToolCall("call", "pay", {}) if is_first else gx.Text("done")
+        message = gx.AssistantMessage((part,), "same", "mine")
+        return rx.of(gx.StepStart("same", "mine"), gx.StepComplete(message))
+
+    chat = chats(model, tools=[Gate("pay", is_open=True, approval=True).tool])
+    await chat.send("go")
+    await chat.decide({await waiting_call(chat): True})
+    assert texts((await chat.result()).history) == texts(await chat.history()) == ["go", "pay()", "pay done", "done"]
 
 
 @pytest.mark.parametrize(("answer", "told"), [(gx.Deny("too dear"), "too dear"), ("never mind", "not run")])
