@@ -47,6 +47,25 @@ class LogCursor(NamedTuple):
         return self.after(page, page.last_position, functools.reduce(ChatState.after, controls, self.state))
 
 
+class CachedCursors(NamedTuple):
+    """The places in a log that a process remembers. Both are between two runs."""
+
+    latest: LogCursor = LogCursor()
+    before_last_turn: LogCursor = LogCursor()  # An edit or `regenerate` reads from here, and not from a snapshot.
+
+    def moved_to(self, cursor: LogCursor) -> "CachedCursors":
+        if cursor.birth != self.latest.birth:
+            return CachedCursors(cursor)
+        state = self.latest.state
+        was_idle = not (state.queue or state.arrivals or state.carried.pending)
+        begins_turn = was_idle and cursor.number > self.latest.number
+        return CachedCursors(cursor, self.latest if begins_turn else self.before_last_turn)
+
+    def last_until(self, birth: str, position: int) -> LogCursor:
+        """Give the later cursor that is of that log and not after `position`, or else the log's start."""
+        return next((each for each in self if each.birth == birth and each.position <= position), LogCursor(birth))
+
+
 def _file_bytes(message: Message) -> int:
     if isinstance(message, AssistantMessage):
         return 0

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from typing import TypeVar
 
 from golato_rx.conversation.chat_state import ChatState, Control, Reset
-from golato_rx.conversation.cursor import LogCursor
+from golato_rx.conversation.cursor import CachedCursors, LogCursor
 from golato_rx.conversation.inputs import Input, Stop
 from golato_rx.conversation.outcomes import Ended
 from golato_rx.conversation.pages import PageReader, Written, has_position
@@ -43,7 +43,7 @@ class Log:
     """
 
     def __init__(
-        self, client: Client, cursors: LruCache[str, LogCursor], id: str, lease: float, lock: asyncio.Lock
+        self, client: Client, cursors: LruCache[str, CachedCursors], id: str, lease: float, lock: asyncio.Lock
     ) -> None:
         self.id, self.key, self.lease = id, key_of(id), lease
         self.client = client
@@ -57,12 +57,16 @@ class Log:
     @property
     def cached(self) -> LogCursor:
         """The last cursor between two runs that this process has had. Its log may have been deleted since."""
-        return self._cursors.get(self.key) or LogCursor()
+        return self._all_cached.latest
+
+    @property
+    def _all_cached(self) -> CachedCursors:
+        return self._cursors.get(self.key) or CachedCursors()
 
     def cache(self, cursor: LogCursor) -> None:
         if cursor.state.run is None:
             # A conversation of any size is kept, since reading it again costs the more, the larger it is.
-            self._cursors.put(self.key, cursor, min(1000 + cursor.size, CACHED_BYTES // 4))
+            self._cursors.put(self.key, self._all_cached.moved_to(cursor), min(1000 + cursor.size, CACHED_BYTES // 4))
 
     def cache_after(self, head: Head, page: Append, controls: Sequence[Control]) -> None:
         """Move the cached cursor past a `page` that this process has stored after `head`."""
@@ -89,10 +93,8 @@ class Log:
         return pages[0] if pages else None
 
     async def reader(self, head: Head, until: int = END) -> PageReader:
-        """Give a reader at the cached cursor or at a snapshot, as late as it can be and not after position `until`."""
-        cursor = self.cached
-        if cursor.birth != head.birth or cursor.position > until:
-            cursor = LogCursor(head.birth)
+        """Give a reader at a cached cursor or at a snapshot, as late as it can be and not after position `until`."""
+        cursor = self._all_cached.last_until(head.birth, until)
         if head.number - cursor.number > _PAGES_AT_ONCE or (head.number > 1 and not cursor.number):
             found = await self._ask(Client.find, Find(self.key, _SNAPSHOT, until))
             number, position = found or (0, 0)

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from golato_rx.conversation.cursor import LogCursor
+from golato_rx.conversation.cursor import CachedCursors
 from golato_rx.conversation.log import CACHED_BYTES, END, Log
 from golato_rx.conversation.logged import History
 from golato_rx.conversation.queries import history_until
@@ -35,7 +35,7 @@ class OpenStore:
         self.is_closing = False  # Once it is, it takes no new lease.
         self._lease = lease
         self._name = secrets.token_hex(6)
-        self._cursors = LruCache[str, LogCursor](max_size=CACHED_BYTES)
+        self._cursors = LruCache[str, CachedCursors](max_size=CACHED_BYTES)
         self._supervisors: dict[_LoopAndId, Supervisor] = {}
         self._locks: weakref.WeakValueDictionary[_LoopAndId, asyncio.Lock] = weakref.WeakValueDictionary()
         self._tasks: set[asyncio.Task[Any]] = set()

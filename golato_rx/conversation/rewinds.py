@@ -83,10 +83,19 @@ def write_rewind(reader: PageReader, point: RewindPoint, writer: PageWriter) -> 
     state, target, position = writer.state, point.message.position, reader.position + len(ending) + 1
     dropped = tuple([each.page for each in state.inputs if not each.is_message or each.position >= target])
     if point.history is None:  # No run has taken the message, so the history stays.
-        reset = reset_in_place(state, target, dropped, (position, position))
+        reset = reset_in_place(state, target, dropped, _joined(state, target, position, position))
     else:
-        reset = Reset(target, point.history, dropped, (point.position + 1, position), point.last_prompt, point.left_out)
+        undone = _joined(state, target, point.position + 1, position)
+        reset = Reset(target, point.history, dropped, undone, point.last_prompt, point.left_out)
     return [*ending, *writer.write([reset])]
+
+
+def _joined(state: ChatState, message: int, first: int, last: int) -> tuple[int, int]:
+    """Give a rewind's range of positions, joined to an earlier range if only its `message` lies between the two.
+
+    Otherwise each new answer to one prompt would add a range to the state, and so to memory and to every snapshot.
+    """
+    return next((start for start, end in state.undone if end + 1 == message == first - 1), first), last
 
 
 def reset_in_place(state: ChatState, target: int | None, dropped: tuple[int, ...], undone: tuple[int, int]) -> Reset:

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 import golato_rx as gx
+from golato_rx.conversation.store import opened
+from golato_rx.conversation.stores.client import Client
 from golato_rx.testing import scripted
 from tests.conversation.models import Gate, after, of_type, parrot, results, texts, turns, until, whole_log
 from tests.grammar import assert_run
@@ -239,3 +241,37 @@ async def test_no_call_of_a_seed_waits_in_a_fork(chats):
     paused = await gx.generate(parrot, "call ask", tools=[ask])
     copy = await chats(messages=paused.history, tools=[ask]).fork("copy")
     assert (await copy.status()).pending == gx.waiting_in(await copy.history()) == ()
+
+
+async def test_the_last_turn_is_rewound_without_reading_the_earlier_ones(chats, monkeypatch):
+    chat = chats()
+    *_, last = await turns(chat, *"abcde")
+    read, read_pages = [], Client.read
+
+    async def noting(client, query):
+        head, pages = await read_pages(client, query)
+        read.extend(page.position for page in pages)
+        return head, pages
+
+    monkeypatch.setattr(Client, "read", noting)
+    for _ in range(3):
+        await chat.result(position := await chat.regenerate())
+    await chat.rewind(position)
+    assert min(read) == last - 1
+
+
+async def test_answering_one_prompt_again_and_again_adds_nothing_to_what_is_remembered(store):
+    chat = gx.Conversation(parrot, "chat", store=store)
+    first, second = await turns(chat, "one", "two")
+    again = []
+    for _ in range(4):
+        again.append(await chat.regenerate())
+        await chat.result()
+    assert len(opened(store).log(chat.id).cached.state.undone) == 1
+    for position in (second, *again[:-1]):
+        with pytest.raises(gx.OptionsError):
+            await chat.rewind(position)
+    await chat.rewind(again[-1])
+    assert texts(await chat.history()) == ["one", "re: one"]
+    await chat.rewind(first)
+    assert await chat.history() == []
