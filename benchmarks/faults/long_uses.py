@@ -140,6 +140,13 @@ LONG_USES = [
 ]
 
 
+async def warm_up(use: Callable[[gx.Model], Turns], model: gx.Model) -> None:
+    """Run a few turns, which import and start whatever the use needs."""
+    async with contextlib.aclosing(use(model)) as going_on:
+        for _ in range(5):
+            await anext(going_on)
+
+
 async def growth(use: Callable[[gx.Model], Turns], model: gx.Model, turns: int) -> int:
     """The bytes that `turns` turns add, after half as many have filled whatever is bounded."""
     sizes = []

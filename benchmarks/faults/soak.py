@@ -17,10 +17,12 @@ import time
 from typing import Any
 
 import golato_rx as gx
-from benchmarks.faults.long_uses import LONG_USES, growth
+from benchmarks.faults.faulted_uses import FAULTED_USES
+from benchmarks.faults.long_uses import LONG_USES, growth, warm_up
 from benchmarks.faults.server import FAULTS, faulty_server
 from tests.grammar import assert_run, assert_sendable
 
+USES = [*LONG_USES, *FAULTED_USES]
 AT_ONCE = 50
 FLAT_BYTES = 200_000
 
@@ -130,12 +132,12 @@ def main(streams: int = 2_000, runs: int = 20_000) -> None:
         model = gx.chat("m", base_url=url)
         asyncio.run(load(model, 10, 100))
         gx.generate_sync(model, "fine", tools=[work, block])
-        for use in LONG_USES:
-            asyncio.run(growth(use, model, 10))
+        for use in USES:
+            asyncio.run(warm_up(use, model))
         before = census()
         endings = asyncio.run(load(model, streams, runs))
         interrupt_blocking_calls(model, runs // 50)
-        grown = {use.__name__: asyncio.run(growth(use, model, turns)) for use in LONG_USES}
+        grown = {use.__name__: asyncio.run(growth(use, model, turns)) for use in USES}
         after = census()
     print(f"{streams:,} open streams, {runs:,} runs, {runs // 50} interrupts: {dict(endings)}")
     print(f"bytes gained over {turns:,} turns: {grown}")
