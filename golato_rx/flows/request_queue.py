@@ -1,11 +1,10 @@
 """Requests that wait their turn, in order, across threads and loops. `rate_limit` and `metered` say when it comes."""
 
-import itertools
 import math
 import threading
 import weakref
 from abc import ABC, abstractmethod
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable
 from contextvars import ContextVar
 
@@ -70,6 +69,8 @@ class RequestQueue:
         self.lock = threading.RLock()
         self.in_flight: set[Claim] = set()
         self.waiting: OrderedDict[_QueuedRequest, None] = OrderedDict()  # An ordered set, with inner requests first.
+        # The requests in flight that cannot end, each with the number of its own requests that wait here.
+        self.blocked = Counter[Claim]()
         self._timer = SerialDisposable()
 
     def send(
@@ -86,15 +87,25 @@ class RequestQueue:
         return rx.create(subscribe)
 
     @property
-    def blocked(self) -> set[Claim]:
-        """The requests in flight that cannot end, since each has made a request of its own that waits here."""
-        inner = itertools.takewhile(lambda queued: queued.blocks, self.waiting)
-        return {claim for queued in inner for claim in queued.blocks}
-
-    @property
     def is_stuck(self) -> bool:
         """Whether all requests in flight are `blocked`."""
-        return self.in_flight <= self.blocked
+        return all(each in self.blocked for each in self.in_flight)
+
+    def add_waiting(self, queued: "_QueuedRequest") -> None:
+        """Put a request at the end of the queue, or at its front if a request in flight waits for it."""
+        self.waiting[queued] = None
+        if queued.blocks:  # Those ahead of it may be waiting for the request that it serves.
+            self.waiting.move_to_end(queued, last=False)
+            self.blocked.update(queued.blocks)
+
+    def remove_waiting(self, queued: "_QueuedRequest") -> None:
+        """Take a request out of the queue, if it is still there."""
+        if queued in self.waiting:
+            del self.waiting[queued]
+            for claim in queued.blocks:
+                self.blocked[claim] -= 1
+                if not self.blocked[claim]:
+                    del self.blocked[claim]
 
     def advance(self, now: float, newcomer: "_QueuedRequest | None" = None) -> None:
         """Send the requests whose turn has come, each on its own loop. `newcomer` is left to its caller."""
@@ -107,7 +118,7 @@ class RequestQueue:
             if wait > _CLOCK_TICK:
                 self._timer.disposable = first.dispatcher.after(wait, first.ask_again) if wait < math.inf else _NO_TIMER
                 return
-            self.waiting.pop(first, None)
+            self.remove_waiting(first)
             if first.refusal is None and not is_abandoned:
                 first.claim.begin(now)
                 self.in_flight.add(first.claim)
@@ -146,9 +157,7 @@ class _QueuedRequest:
             self._enclosing += (weakref.ref(on_behalf_of),)
         with queue.lock:
             self.blocks = [claim for each in self._enclosing if (claim := each()) and claim in queue.in_flight]
-            queue.waiting[self] = None
-            if self.blocks:  # Those ahead of it may be waiting for the request that it serves.
-                queue.waiting.move_to_end(self, last=False)
+            queue.add_waiting(self)
             queue.advance(self.dispatcher.now(), self)
             must_wait = self in queue.waiting
         if must_wait:
@@ -220,7 +229,7 @@ class _QueuedRequest:
                 queue.in_flight.remove(self.claim)
                 self.claim.end(error, self.dispatcher.now())
             elif self in queue.waiting:
-                del queue.waiting[self]
+                queue.remove_waiting(self)
             else:
                 return
             queue.advance(self.dispatcher.now())

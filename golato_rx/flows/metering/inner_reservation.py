@@ -19,7 +19,7 @@ class InnerReservation(Reservation):
     def _can_wait(self) -> bool:
         """Wait only for the outer request's other inner ones. Any other request may be waiting for the outer one."""
         queue = self.account.queue
-        running = queue.in_flight - queue.blocked - set(self.enclosing)
+        running = (each for each in queue.in_flight if each not in queue.blocked and each not in self.enclosing)
         return any(isinstance(each, InnerReservation) and each.outer is self.outer for each in running)
 
     def _kept_for_others(self) -> Amount:
