@@ -17,7 +17,7 @@ from golato_rx.values.usage import Usage
 from golato_rx.values.waiting import given_up, open_batch, put_results
 
 _PAUSES = ("approval", "pending")
-_MAX_UNREAD = 64  # Some providers report usage with each delta.
+_MAX_UNCOUNTED = 64  # This bounds memory, since some providers report usage with each delta.
 
 
 class RunState:
@@ -29,7 +29,8 @@ class RunState:
     `pending` lists the calls that a paused run waits on.
     """
 
-    # A delta of the class `delta_type` needs only to be appended to `deltas`. They are slots, as each delta reads them.
+    # If the last event was a delta of text or thinking, `delta_type` is its class, and the next of that class needs
+    # only its text appended to `deltas`. `Guard` does that itself, to save a call. They are slots for speed.
     __slots__ = ("__dict__", "delta_type", "deltas")
     deltas: list[str]
 
@@ -47,9 +48,9 @@ class RunState:
         self.batch: Batch | None = None
         self.inner_runs = InnerRuns()
         self._ledger: UsageLedger | None = None
-        self._unread: list[ev.Event] = []  # The events that the ledger has yet to get.
-        self._is_asking = False  # A request is out, so feedback must wait for its response.
-        self._early_feedback: tuple[Message, ...] = ()
+        self._uncounted: list[ev.Event] = []  # The events that the ledger has yet to get.
+        self._is_request_out = False  # Unlike `awaits_response`, this is false before a request and between attempts.
+        self._held_feedback: tuple[Message, ...] = ()  # It came during a request, and goes after the response.
         for event in events:
             self.add(event)
 
@@ -66,9 +67,9 @@ class RunState:
             if self.response is not None and (deltas := self.response.add(event)) is not None:
                 self.delta_type, self.deltas = kind, deltas
         elif kind in REPORT_EVENTS:
-            self._unread.append(event)
-            if len(self._unread) > _MAX_UNREAD:
-                self._read_reports()
+            self._uncounted.append(event)
+            if len(self._uncounted) > _MAX_UNCOUNTED:
+                self._update_ledger()
             if self.batch is not None:
                 self.batch.add(event)
         else:
@@ -78,12 +79,12 @@ class RunState:
     @property
     def ledger(self) -> UsageLedger:
         """The count of attempts and tokens. It is brought up to date when it is read, since most folds never do so."""
-        return self._read_reports()
+        return self._update_ledger()
 
     @property
     def usage(self) -> Usage | None:
         """The tokens reported so far, those of attempts in flight included."""
-        return self.ledger.usage if self._ledger or self._unread else None
+        return self.ledger.usage if self._ledger or self._uncounted else None
 
     @property
     def spent(self) -> tuple[ev.Spent, ...]:
@@ -117,7 +118,7 @@ class RunState:
         if self.batch is not None:
             yield from self.batch.closing(str(error))
         elif self.response is None:
-            yield from self.discards(error)[:-1]
+            yield from self.discards(error)[:-1]  # The `Failed` ends the last attempt in flight.
         yield self.failure(error)
 
     def result(self) -> Result[AssistantMessage]:
@@ -130,6 +131,7 @@ class RunState:
         messages, history = self.messages + last, self.history + last
         # Calls stay open only where the caller can still answer them: after a pause, or with no `run_tools`.
         will_not_run = failed or stopped not in (None, *_PAUSES) or (final and not final.is_whole)
+        # Calls that came with the given history and never began are not this run's to give up.
         if will_not_run and (batch := open_batch(history)) and (batch.results or open_batch(messages)):
             results = given_up(batch, {})
             put_results(results, messages)
@@ -150,28 +152,30 @@ class RunState:
         why = "the run ended before any response" if stopped is None else f"stopped before any response: {stopped}"
         return Err(failed.error if failed else Aborted(why), **outcome)
 
-    def _read_reports(self) -> UsageLedger:
+    def _update_ledger(self) -> UsageLedger:
+        """Give the ledger, once it has counted the events that were kept for it."""
         ledger = self._ledger = self._ledger or UsageLedger()
-        for event in (events := self._unread.copy()):
+        for event in (events := self._uncounted.copy()):
             ledger.add(event)
-        del self._unread[: len(events)]
+        del self._uncounted[: len(events)]
         return ledger
 
     def _advance(self, event: ev.Event) -> None:
+        """Take an event that is not a part, a report or `Nested`."""
         # The folds test `type(event)`, since `match` on classes takes several times as long.
         if type(event) is ev.StepStart:
-            self._unread.append(event)
+            self._uncounted.append(event)
             self.response, self.awaits_response = OpenResponse(event), True
         elif type(event) is ev.StepComplete:
             self._end_response(event)
-            self._keep(event.message)
+            self._add_response(event.message)
         elif type(event) is ev.StepRequest:
             self.history = self.history or list(event.request.messages)  # These are the events of one step.
-            self.step, self.awaits_response, self._is_asking = event.number, True, True
+            self.step, self.awaits_response, self._is_request_out = event.number, True, True
         elif type(event) is ev.RunStart:  # After a stock `catch` it replaces the failed run, whose usage still counts.
             self.history, self.messages = [*event.history, *event.messages], list(event.messages)
             self.final = self.stopped = self.batch = None
-            self.step, self.awaits_response, self._early_feedback, self.pending = 0, True, (), ()
+            self.step, self.awaits_response, self._held_feedback, self.pending = 0, True, (), ()
         elif type(event) is ev.ToolResultsStart:
             self._begin_batch(event)
         elif type(event) is ev.ToolResultsComplete:
@@ -181,17 +185,17 @@ class RunState:
         elif type(event) is ev.ToolExecStart and self.batch is not None:
             self.batch.add(event)
         elif (type(event) is ev.ToolExecComplete or type(event) is ev.ToolExecError) and self.batch is not None:
-            if event.usage and event.id not in self.batch.usage:
-                self._unread.append(ev.Spent(event.name, event.usage))
+            if event.usage and event.id not in self.batch.usage:  # No `Spent` has reported this call's tokens.
+                self._uncounted.append(ev.Spent(event.name, event.usage))
             self.batch.add(event)
         elif type(event) is ev.AttemptDiscarded:
-            self._unread.append(event)
-            self.response, self.awaits_response, self._is_asking = None, True, False
+            self._uncounted.append(event)
+            self.response, self.awaits_response, self._is_request_out = None, True, False
         elif type(event) is ev.Failed:
             self.failed = event if event.message else replace(event, message=self.failure(event.error).message)
             self._end_response(self.failed)
-        elif isinstance(event, ev.Feedback) and (self._is_asking or self.response is not None):
-            self._early_feedback += (event.message,)
+        elif isinstance(event, ev.Feedback) and (self._is_request_out or self.response is not None):
+            self._held_feedback += (event.message,)
         elif isinstance(event, ev.Feedback):
             self.messages.append(event.message)
             self.history.append(event.message)
@@ -200,18 +204,20 @@ class RunState:
         elif isinstance(event, ev.Stopped):
             self._stop(event)
 
-    def _keep(self, message: AssistantMessage) -> None:
+    def _add_response(self, message: AssistantMessage) -> None:
+        """Add a response that has ended to the history, and after it the feedback that was held."""
         self.final = message
-        added = (message, *self._early_feedback) if _is_worth_keeping(message) else self._early_feedback
+        added = (message, *self._held_feedback) if _is_worth_keeping(message) else self._held_feedback
         self.messages += added
         self.history += added
-        self._early_feedback = ()
+        self._held_feedback = ()
 
     def _end_response(self, event: ev.StepComplete | ev.Failed) -> None:
-        self._unread.append(event)
-        self.response, self.batch, self.awaits_response, self._is_asking = None, None, False, False
+        self._uncounted.append(event)
+        self.response, self.batch, self.awaits_response, self._is_request_out = None, None, False, False
 
     def _begin_batch(self, start: ev.ToolResultsStart) -> None:
+        """Open a batch for the response that the history ends on. A `start` with no calls means all of its calls."""
         batch = open_batch(self.history)
         response = batch.response if batch else None
         if response is not None and not start.calls:
@@ -230,12 +236,13 @@ class RunState:
         return edited
 
     def _stop(self, stopped: ev.Stopped) -> None:
+        """Close what was under way, keeping a partial response, and list the calls that a pause waits for."""
         reason = stopped.reason
         if self.response or self.batch:
             for event in self.closing(Aborted(f"stopped: {reason}")):
                 self.add(event)
             if self.failed and self.failed.message:
-                self._keep(self.failed.message)
+                self._add_response(self.failed.message)
         self.stopped, self.failed, self.awaits_response = reason, None, False
         if reason in _PAUSES and (batch := open_batch(self.history)) is not None:
             unapproved = tuple([Waiting(call, "approval") for call in stopped.pending])
@@ -243,4 +250,5 @@ class RunState:
 
 
 def _is_worth_keeping(message: AssistantMessage) -> bool:
+    """Say whether a response belongs in the history. One that failed before any content does not."""
     return bool(message.parts) or message.error is None
