@@ -26,11 +26,12 @@ from golato_rx.loop.interrupt import interrupt_on
 from golato_rx.runs.params import Params
 from golato_rx.values.errors import Aborted, GolatoError, OptionsError
 from golato_rx.values.events import Event, RunStart, ToolResultsComplete
-from golato_rx.values.messages import ToolResult, UserMessage
+from golato_rx.values.messages import ToolMessage, ToolResult, UserMessage
 from golato_rx.values.results import Err
 from golato_rx.values.waiting import waiting_in
 
 Emitted: TypeAlias = Event | Taken | Ended
+_NO_PAGE = 0  # This is the page in the `Taken` of a run that takes no input.
 
 
 class Callbacks(NamedTuple):
@@ -49,7 +50,7 @@ class Callbacks(NamedTuple):
 class _Run:
     """The run under way."""
 
-    inputs: list[Input] | None  # Those that it takes, its message first, until its `RunStart` has passed.
+    inputs: list[Input] | None  # Those that it takes, its message first. `None` once they are emitted as `Taken`.
     replaying: deque[Event] = field(default_factory=deque)  # The stored events that have yet to pass.
     stop: Stop | None = None  # The request to cancel it, if one has come.
     record: RunRecord = field(default_factory=RunRecord)
@@ -66,6 +67,10 @@ class Turns:
     """Runs a conversation's inputs, one run at a time. Call it only on the scheduler's thread.
 
     For each run it emits `Taken`, the run's events, and `Ended` with a result that is not parsed.
+
+    The public methods only note what has come and call `_advance`, and `_act` makes every decision. A callback may call
+    those methods at any time. What it sets off then waits until it has returned, so that events stay in order and the
+    stack stays flat.
     """
 
     def __init__(self, setup: RunSetup, carried: Carried, scheduler: SchedulerBase, callbacks: Callbacks) -> None:
@@ -79,8 +84,8 @@ class Turns:
         self._must_give_up = False  # A stop came for a run that has paused, or is about to.
         self._when_done: Callable[[], None] | None = None
         self._is_disposed = False
-        # A callback may call back at any time. What it sets off is then only noted in `_must_act`, and done afterwards.
-        self._is_acting = self._must_act = False
+        self._is_acting = False  # A caller further up the stack will call `_act` when it is safe to.
+        self._must_act = False  # Something has changed since `_act` last began.
 
     @property
     def next_input(self) -> Input | None:
@@ -102,7 +107,7 @@ class Turns:
         self._next_fails_with, self._must_give_up = error, state.must_give_up
         if events:
             run, began = _Run(None, replaying=deque(events)), state.run.began if state.run else None
-            self._before_acting(lambda: self._start(run, lambda setup: setup.resumed(events, began)))
+            self._advance_after(lambda: self._subscribe(run, lambda setup: setup.resumed(events, began)))
         self._advance()
         for arrival in state.arrivals:
             self.take(arrival)
@@ -140,8 +145,8 @@ class Turns:
         if self._run is not None:
             self._run.subscription.dispose()
 
-    def _before_acting(self, action: Callable[[], None]) -> None:
-        """Run `action`, and only then what it sets off, so that events stay in order and the stack stays flat."""
+    def _advance_after(self, action: Callable[[], None]) -> None:
+        """Run `action` to its end, and only then act on what it has set off."""
         was_acting, self._is_acting = self._is_acting, True
         try:
             action()
@@ -170,13 +175,15 @@ class Turns:
         for input in self._queue.unchecked_decisions if self._carried.pending else ():
             self._accept_decisions(input)
         if must_give_up and self._carried.pending:
-            self._run, self._queue.accepted = (run := _Run(self._queue.accepted)), []
+            run = self._run = _Run(self._queue.accepted)  # This run only gives the waiting calls their results.
+            self._queue.accepted = []
             self._fail(run, Aborted("stopped"))
         elif (next_input := self.next_input) is None:
             if self._when_done is not None:
                 self._when_done()
         elif self._may_start(next_input):
-            (next_input.origin.context if next_input.origin else self._context).copy().run(self._begin, next_input)
+            context = next_input.origin.context if next_input.origin else self._context
+            context.copy().run(self._begin, next_input)
 
     def _accept_decisions(self, input: Input) -> bool:
         """Add decisions to those that fit the calls that wait, or else reject them."""
@@ -197,6 +204,7 @@ class Turns:
         return True
 
     def _begin(self, input: Input) -> None:
+        """Begin a new run, from a message or from the decisions that are now complete."""
         prompt = input.content if isinstance(input.content, UserMessage) else None
         # With nothing pending, only a seeded history can take decisions.
         if prompt is None and not self._carried.pending and not self._accept_decisions(input):
@@ -204,10 +212,11 @@ class Turns:
         decisions = decisions_in(self._queue.accepted)
         params: Params = {} if input.origin is None else {"span": input.origin.span}
         run = _Run([*([] if prompt is None else [input]), *self._queue.accepted])
-        self._start(run, lambda setup: setup.with_params(params).run(self._carried, prompt, decisions))
+        self._subscribe(run, lambda setup: setup.with_params(params).run(self._carried, prompt, decisions))
 
-    def _start(self, run: _Run, build: Callable[[RunSetup], Observable[Event]]) -> None:
-        steering = Steering(self._queue.urgent, self._take_out, self._after_step)
+    def _subscribe(self, run: _Run, build: Callable[[RunSetup], Observable[Event]]) -> None:
+        """Make `run`, new or resumed, the one under way, and subscribe to the events that `build` gives."""
+        steering = Steering(self._queue.urgent, self._take_from_queue, self._after_step)
         failure, self._next_fails_with = self._next_fails_with, None
         self._run, self._has_message_since_pause = run, False
         for input in run.inputs or ():
@@ -220,33 +229,34 @@ class Turns:
             return self._fail(run, failure)
         run.subscription.disposable = interrupt_on(run.interrupts)(events).subscribe(
             functools.partial(steering.confirm, functools.partial(self._on_event, run)),
-            lambda error: self._before_acting(lambda: self._on_error(run, error)),
-            lambda: self._before_acting(lambda: self._end(run)),
+            lambda error: self._advance_after(lambda: self._on_error(run, error)),
+            lambda: self._advance_after(lambda: self._end(run)),
             scheduler=self._scheduler,
         )
         return None
 
-    def _take_out(self, input: Input) -> None:
+    def _take_from_queue(self, input: Input) -> None:
+        """Take an input that begins no run, since it joins the one under way."""
         self._queue.remove(input)
         self._emit(Taken(input.page))
 
     def _on_event(self, run: _Run, event: Event) -> None:
-        kind = type(event)
-        if kind is ToolResultsComplete and not run.replaying:
-            event = self._with_early_answers(event, run.record.waiting)
-        run.record.add(event)
+        """Record an event of the run, and emit it unless it is a stored one, which readers have had."""
         if run.replaying:
+            run.record.add(event)
             run.replaying.popleft()
             self._advance()
             return
-        if kind is RunStart and run.inputs is not None:
-            for page in [each.page for each in run.inputs] or [0]:
+        if type(event) is ToolResultsComplete and run.record.waiting and not event.message.waiting:
+            # Some calls were waiting and now none is, so the batch was cancelled before the run could pause.
+            event = ToolResultsComplete(self._with_queued_answers(event.message, run.record.waiting))
+        run.record.add(event)
+        if type(event) is RunStart and run.inputs is not None:
+            for page in [each.page for each in run.inputs] or [_NO_PAGE]:
                 self._emit(Taken(page, time.time()))
             run.inputs, self._must_act = None, True
-        was_acting, self._is_acting = (
-            self._is_acting,
-            True,
-        )  # As `_before_acting`, without its cost for a delta.
+        # The rest is `_advance_after`, written out since each delta comes this way.
+        was_acting, self._is_acting = self._is_acting, True
         try:
             self._emit(event)
         finally:
@@ -254,17 +264,20 @@ class Turns:
         if self._must_act:
             self._advance()
 
-    def _with_early_answers(self, event: Event, placeholders: Mapping[str, ToolResult]) -> Event:
-        """If a batch was cancelled while some of its calls waited, give it the answers that have come for those."""
-        if not (isinstance(event, ToolResultsComplete) and placeholders) or event.message.waiting:
-            return event
+    def _with_queued_answers(self, given_up: ToolMessage, placeholders: Mapping[str, ToolResult]) -> ToolMessage:
+        """Put the queued answers to a cancelled batch's waiting calls into its results.
+
+        A call can be answered while others of its batch still run. That answer stays queued until the run pauses, so a
+        cancel would lose it. `placeholders` are the results that stood in for the waiting calls, by call id.
+        """
         waiting = {each.call.id: each for result in placeholders.values() for each in result.waiting}
-        fitting = [each for each in self._queue.unchecked_decisions if fits(each.content, waiting)]
-        for input in fitting:
-            self._take_out(input)
-        return ToolResultsComplete(with_answers(event.message, placeholders, decisions_in(fitting)))
+        answers = [each for each in self._queue.unchecked_decisions if fits(each.content, waiting)]
+        for input in answers:
+            self._take_from_queue(input)
+        return with_answers(given_up, placeholders, decisions_in(answers))
 
     def _on_error(self, run: _Run, error: Exception) -> None:
+        """End a run that raised. Unless it has emitted a `Failed`, that is a bug."""
         if run.record.state.failed is not None:
             return self._end(run)
         self._on_bug(error)
