@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import reactivex as rx
 from reactivex import Observable
@@ -54,6 +55,17 @@ class Compact:
         return _Compaction(self).stage(step)
 
 
+class _Plan(NamedTuple):
+    """How one request is compacted. Its sizes are in tokens as `estimate_tokens` counts them."""
+
+    older: list[Message]  # The summary replaces these.
+    kept: list[Message]
+    limit: int  # No request may reach this.
+    settings_size: int  # This is the system prompt, the tools and the schema.
+    fixed_size: int  # This is the settings, and the messages that stay however old they are.
+    summary_size: int  # This is what the summariser is asked for.
+
+
 class _Compaction:
     """The state of `compact` in one run."""
 
@@ -68,7 +80,7 @@ class _Compaction:
 
     def stage(self, step: Observable[Event]) -> Observable[Event]:
         # It is asked last, so that the summariser reads only what the other stages would let the model read.
-        prepared = prepare(self._changes, last=True)(step.pipe(ops.do_action(self._note)))
+        prepared = prepare(self._compact_if_needed, last=True)(step.pipe(ops.do_action(self._note)))
 
         def once_more(error: Exception, _: object) -> Observable[Event]:
             if not (isinstance(error, ContextOverflow) and self._may_retry):
@@ -79,6 +91,7 @@ class _Compaction:
         return prepared.pipe(ops.catch(once_more))
 
     def _note(self, event: Event) -> None:
+        """Find the run's prompt before any stage edits it: the last user's message that is no `Feedback`."""
         if self._prompt is not None:
             return
         if type(event) is Feedback:
@@ -95,38 +108,53 @@ class _Compaction:
         edited = (each for each in (*messages[at : at + 1], *reversed(messages)) if isinstance(each, UserMessage))
         return prompt if prompt in reversed(messages) else next(edited, None)
 
-    def _changes(self, step: StepRequest) -> Observable[Nested | Spent | Compacted] | None:
-        request, overflow, self._overflow, self._may_retry = step.request, self._overflow, None, True
+    def _compact_if_needed(self, step: StepRequest) -> Observable[Nested | Spent | Compacted] | None:
+        """Give the events that compact a request which is too long, or which the model has just refused as such."""
+        request = step.request
+        overflow, self._overflow = self._overflow, None
+        self._may_retry = True
         self._prompt = self._prompt or self._prompt_in(request.messages)
         estimate = estimate_tokens(request)
         scale = _tokens_per_estimate(request, estimate)
         if overflow is None and estimate * scale < self._at:
             return None
 
-        limit = int(self._at / scale)
-        frame = estimate - estimate_tokens(request.messages)  # This is the system prompt, the tools and the schema.
-        transfer_at, transfer = last_transfer(request.messages, limit // 8)
-        fixed = frame + estimate_tokens([*filter(None, [self._prompt]), *transfer])
-        room = limit - 1 - fixed - estimate_tokens(user(_HEADING))
-        wanted = min(limit // 4, room // 2)  # The summary's share.
-        most = room - wanted if overflow is None else min(room - wanted, (estimate - fixed) // 2)
-        keep = int(self._keep / scale) if overflow is None else min(self._keep, most // 2)
-        prompt_at = max((at for at, each in enumerate(request.messages) if each == self._prompt), default=-1)
-        pinned = {prompt_at: request.messages[prompt_at]} | dict(enumerate(transfer, transfer_at))
-        older, kept = _split(request.messages, prompt_at, pinned, min(keep, most), most)
-        if wanted < 1 or not older:
-            if overflow is None and estimate < self._at:
-                return None
-            self._may_retry = False
-            why = f"the prompt, system prompt and tools take {fixed} tokens, and compact(at={self._at}) needs more room"
-            return rx.throw(overflow or ContextOverflow(why))
+        plan = self._plan(request, estimate, scale, was_refused=overflow is not None)
+        is_possible = plan.summary_size > 0 and bool(plan.older)
+        if not is_possible and overflow is None and estimate < self._at:
+            return None  # Only the scale, which is a guess, says that it is too long.
+        self._may_retry = False
+        if is_possible:
+            return self._summarise(plan)
+        taken = f"the prompt, system prompt and tools take {plan.fixed_size} tokens"
+        return rx.throw(overflow or ContextOverflow(f"{taken}, and compact(at={self._at}) needs more room"))
 
-        self._may_retry, summary = False, Summary(self._summariser, older, limit, wanted, self._skips_refused)
-        room = limit - 1 - frame - estimate_tokens([user(_HEADING), *kept])
+    def _plan(self, request: Request, estimate: int, scale: float, was_refused: bool) -> _Plan:
+        """Share out the limit among what must stay, the summary and the newest messages."""
+        messages, limit = request.messages, int(self._at / scale)
+        settings_size = estimate - estimate_tokens(messages)
+        transfer_at, transfer = last_transfer(messages, limit // 8)
+        fixed_size = settings_size + estimate_tokens([*filter(None, [self._prompt]), *transfer])
+        room = limit - 1 - fixed_size - estimate_tokens(user(_HEADING))
+        summary_size = min(limit // 4, room // 2)
+        most_kept, keep = room - summary_size, int(self._keep / scale)
+        if was_refused:  # The model's true limit is unknown, so at least half of what can go must go.
+            most_kept = min(most_kept, (estimate - fixed_size) // 2)
+            keep = min(self._keep, most_kept // 2)
+        prompt_at = max((at for at, each in enumerate(messages) if each == self._prompt), default=-1)
+        pinned = {prompt_at: messages[prompt_at]} if prompt_at >= 0 else {}
+        pinned |= dict(enumerate(transfer, transfer_at))
+        older, kept = _split(messages, prompt_at, pinned, min(keep, most_kept), most_kept)
+        return _Plan(older, kept, limit, settings_size, fixed_size, summary_size)
+
+    def _summarise(self, plan: _Plan) -> Observable[Nested | Spent | Compacted]:
+        """Give the summariser's events, and then the `Compacted`. A summary that would not fit is cut short."""
+        summary = Summary(self._summariser, plan.older, plan.limit, plan.summary_size, self._skips_refused)
+        room = plan.limit - 1 - plan.settings_size - estimate_tokens([user(_HEADING), *plan.kept])
 
         def compacted(_: object) -> Observable[Compacted]:
             self._may_retry = True
-            return rx.return_value(Compacted([user(_HEADING + clipped(summary.text, room)), *kept]))
+            return rx.return_value(Compacted([user(_HEADING + clipped(summary.text, room)), *plan.kept]))
 
         return rx.concat(summary.write(), rx.defer(compacted))
 
@@ -179,7 +207,7 @@ def _split(
     if not kept and isinstance(results := messages[-1], ToolMessage):
         kept = _cut_short(messages[-2], results, keep)
         end -= len(kept)
-    stays = {at: each for at, each in sorted(pinned.items()) if 0 <= at < end}
+    stays = {at: each for at, each in sorted(pinned.items()) if at < end}
     older = [each for at, each in enumerate(messages[:start]) if stays.get(at) is not each]
     return older, [*stays.values(), *kept]
 
