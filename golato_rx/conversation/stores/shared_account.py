@@ -24,6 +24,7 @@ from golato_rx.values.usage import Usage
 
 _RETRY_SECONDS, _GIVE_UP_SECONDS = 0.5, 60.0
 _MOST_PER_ROUND = 500
+_UNLIMITED_OUTPUT_MARGIN = 4
 
 _log = logging.getLogger("golato_rx")
 
@@ -39,23 +40,30 @@ class _Write(NamedTuple):
 class SharedAccount(Account):
     """An `Account` whose totals are a row that other processes also change. `metered` decides as for any other.
 
-    To this process, all that the others have reserved counts as used. A decision on the row as it was last seen does
-    not stand at once. A thread first does a round: it stores what has changed here, with the reservation that the
-    decision calls for, unless another process has changed the row. Either way it learns the true row, and has the queue
-    decide again. A request goes only if its reservation was stored in that round.
+    To this process, all that the others have reserved counts as used. The row may have changed since it was last seen,
+    so a request goes in these steps:
+
+    1. The queue decides on the old row. `confirm` notes the reservation that is wanted, and says no.
+    2. A thread does a *round*. It stores what has changed here and *prepays* that reservation, unless another process
+       has changed the row. Either way it learns the true row.
+    3. The thread has the queue decide again. Now `confirm` says yes to a refusal, and to what was prepaid.
+    4. The next round gives back whatever was prepaid and not reserved.
     """
 
     def __init__(self, client: Client, key: str, dollars: Decimal | None, tokens: int | None) -> None:
         super().__init__(dollars, tokens)
         self.makes_reservations = self.counts_dollars = True  # Another process may have limits that this one lacks.
         self._client, self._key = self.identity = client, key
-        self._stamps = map(f"{secrets.token_hex(8)}/{{:x}}".format, itertools.count())
+        writer_id = secrets.token_hex(8)
+        self._stamps = (f"{writer_id}/{count:x}" for count in itertools.count())
         self._row: BudgetRow | None = None  # The row as it was last seen.
-        self._unstored = Totals()
+        self._unstored = Totals()  # What this process has yet to add to the row.
         self._wanted = Amount()  # What the first request in the queue needs the next round to reserve.
         self._write: _Write | None = None  # The write under way, or one whose outcome is unknown.
         self._waiters: list[Future[Totals]] = []
-        self._outcome: Amount | StoreError | None = None  # While the queue decides after a round: what is prepaid.
+        # One of these is set only while the queue decides just after a round.
+        self._prepaid: Amount | None = None  # What the round has prepaid, and no request has reserved yet.
+        self._round_error: StoreError | None = None
         self._is_round_due = False
         self._thread: threading.Thread | None = None
 
@@ -65,19 +73,20 @@ class SharedAccount(Account):
         They reserve far more than they will cost, and other processes would be refused if that filled the budget.
         """
         wanted = reserved + claim.holds
-        return self.covers(wanted if claim.has_output_limit else sum([wanted] * 4, Amount()))
+        return self.covers(wanted if claim.has_output_limit else sum([wanted] * _UNLIMITED_OUTPUT_MARGIN, Amount()))
 
     def lacks(self, amount: Amount) -> str:
         return f"{super().lacks(amount)}, counting what any other process has reserved"
 
     def confirm(self, reservation: Amount | None) -> bool:
-        if isinstance(self._outcome, StoreError):
-            raise StoreError(str(self._outcome))
-        if self._outcome is not None and reservation is None:
-            return True
-        if self._outcome is not None and reservation is not None and _is_within(reservation, self._outcome):
-            self._outcome -= reservation
-            return True
+        if self._round_error is not None:
+            raise StoreError(str(self._round_error))
+        if self._prepaid is not None:
+            if reservation is None:
+                return True
+            if _is_within(reservation, self._prepaid):
+                self._prepaid -= reservation
+                return True
         self._wanted = reservation or Amount()
         self._ask_for_round()
         return False
@@ -134,6 +143,7 @@ class SharedAccount(Account):
             self._thread = thread
 
     def _do_rounds(self) -> None:
+        """Do rounds until none is due. The lock is not held while the database is asked."""
         last_success = time.monotonic()
         while True:
             with self.queue.lock:
@@ -143,7 +153,7 @@ class SharedAccount(Account):
                 self._is_round_due, waiters = False, self._waiters.copy()
                 self._write = self._write or self._next_write()
             try:
-                row = self._exchange()
+                row = self._write_or_read()
             except Exception as error:
                 may_retry = threading.main_thread().is_alive() and time.monotonic() < last_success + _GIVE_UP_SECONDS
                 self._fail_round(error if isinstance(error, StoreError) else StoreError(repr(error)), may_retry)
@@ -169,7 +179,8 @@ class SharedAccount(Account):
             total += queued.claim.holds
         return total
 
-    def _exchange(self) -> BudgetRow:
+    def _write_or_read(self) -> BudgetRow:
+        """Try the write, if there is one, and give the row as it then is."""
         if (write := self._write) is None:
             return self._client.run_blocking(lambda database: read_row(database, self._key))
         return self._client.run_blocking(lambda database: replace_row(database, self._key, write.old, write.new))
@@ -178,16 +189,17 @@ class SharedAccount(Account):
         """Take in the true row. `waiters` are those who were waiting when the round began."""
         with self.queue.lock:
             write, self._write, self._row = self._write, None, row
-            is_stored = write is not None and write.new.stamp in row.stamps
-            if write is not None and is_stored:
+            is_overtaken = write is not None and write.new.stamp not in row.stamps  # Another process wrote first.
+            prepaid = Amount()
+            if write is not None and not is_overtaken:
                 # The prepaid amount now stands to be refunded, unless a request reserves it.
                 self._unstored -= write.new.totals - write.old.totals
+                prepaid = write.prepaid
             totals = row.totals + self._unstored
             self.used = Amount.of(totals.usage, totals.dollars) - self.reserved
-            self._decide(write.prepaid if write is not None and is_stored else Amount())
-            self._is_round_due |= self._unstored != Totals()
-            if write is not None and not is_stored:
-                self._is_round_due = True
+            self._decide(prepaid=prepaid)
+            self._is_round_due |= is_overtaken or self._unstored != Totals()
+            if is_overtaken:
                 return
             del self._waiters[: len(waiters)]
         for waiter in waiters:
@@ -196,7 +208,7 @@ class SharedAccount(Account):
     def _fail_round(self, error: StoreError, may_retry: bool) -> None:
         """Refuse the requests that wait. The write is kept, to be repeated as it is, since it may have been stored."""
         with self.queue.lock:
-            self._decide(error)
+            self._decide(error=error)
             waiters, self._waiters = self._waiters, []
             is_owing = self._write is not None or self._unstored != Totals()
             self._is_round_due = will_retry = is_owing and may_retry
@@ -207,13 +219,13 @@ class SharedAccount(Account):
         elif is_owing:
             _log.warning("A budget's charges could not be corrected, so their reservations stand: %s", error)
 
-    def _decide(self, outcome: Amount | StoreError) -> None:
+    def _decide(self, prepaid: Amount | None = None, error: StoreError | None = None) -> None:
         """Have the queue decide now, when the row is known to be true, or the store to be down."""
-        self._outcome, self._wanted = outcome, Amount()
+        self._prepaid, self._round_error, self._wanted = prepaid, error, Amount()
         try:
             self.queue.advance(time.monotonic())
         finally:
-            self._outcome = None
+            self._prepaid = self._round_error = None
 
 
 def _is_within(amount: Amount, prepaid: Amount) -> bool:
