@@ -9,7 +9,8 @@ from collections.abc import Mapping
 
 from golato_rx.values.jsontext import digest
 
-# "Key" alone does not make a credential: `x-upstream-key` may well pick the model.
+# The patterns are searched for in a name in lower case, with "-" for "_".
+# "Key" alone does not make a credential: `x-upstream-key` may well pick the model. Nor does "tokens", which is a count.
 _CREDENTIAL = (
     r"\b(api|access|account|admin|app|client|functions|gateway|license|master|private|proxy|subscription)-key\b"
     r"|^(x-)?key$|\b(auth|sig|pass|pwd|jwt)\b|authoriz|apikey|token(?!s)|secret|cookie|signature|passw|credential"
