@@ -23,6 +23,7 @@ from golato_rx.runs.params import Params
 from golato_rx.structured.instruct import Instruct
 from golato_rx.values.checks import check_count, require
 from golato_rx.values.errors import OptionsError
+from golato_rx.values.events import Spent
 from golato_rx.values.give_up import DEFAULT_GIVE_UP_AFTER
 from golato_rx.values.usage import Usage
 
@@ -155,3 +156,8 @@ class Extraction(Iteration[Extracted[R, T]], Generic[R, T]):
 
     def _used_up(self) -> Exception:
         return OptionsError("this job has already been iterated: call extract again")
+
+
+def keep_spending(job: Extraction[Any, Any], spent: list[Spent]) -> None:
+    """Have a job add each of its requests to `spent`, also those of rows that it cancels or never yields."""
+    job._tally.kept = spent

@@ -15,12 +15,15 @@ class JobTally(Tally):
     def __init__(self) -> None:
         super().__init__()
         self.failures = FailureCounts()
+        self.kept: list[Spent] | None = None  # Each request is added to this list too, if there is one.
         self._lock = threading.Lock()
 
     def add_all(self, spent: Iterable[Spent]) -> None:
         with self._lock:
             for each in spent:
                 self.add(each)
+                if self.kept is not None:
+                    self.kept.append(each)
 
     @property
     def cost(self) -> Decimal | None:

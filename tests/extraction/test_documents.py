@@ -183,7 +183,7 @@ def test_the_notebook_view_highlights_and_escapes():
         (gx.Instruct("Find.", Mention), "a", {}),
         (gx.Instruct("Find {{what}}.", list[Mention]), "a", {}),
         (FIND, b"a", {}),
-        (FIND, "a", {"size": 400}),
+        (FIND, "a", {"size": 400, "overlap": 400}),
         (FIND, "a", {"key": "id"}),
         (FIND, "a", {"temperature": 0}),
     ],
@@ -240,3 +240,11 @@ def test_giving_up_names_the_keyword_that_lifts_it():
 def test_pack_is_refused_with_what_to_do_instead():
     with pytest.raises(gx.OptionsError, match="larger size"):
         gx.find_all(finder(), FIND, "code 1.", pack=5)
+
+
+@pytest.mark.parametrize(("size", "overlap"), [(1, 0), (300, 75), (400, 100), (450, 400), (2000, 400)])
+def test_the_default_overlap_fits_any_size_and_is_400_wherever_that_fits(size, overlap):
+    text, by_default, as_given = planted(1)[: 4 * size], [], []
+    list(gx.find_all(finder(seen=by_default), FIND, text, size=size, concurrency=1))
+    list(gx.find_all(finder(seen=as_given), FIND, text, size=size, overlap=overlap, concurrency=1))
+    assert by_default == as_given and len(by_default) > 1

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 
@@ -110,3 +111,27 @@ async def test_a_question_that_overflows_with_no_passage_is_an_err():
     model = gx.testing.scripted("[]", "[]", gx.ContextOverflow("too long"))
     result = await gx.find_one(model, ASK, "a b", size=2, overlap=0)
     assert (type(result.error), len(model.requests)) == (gx.ContextOverflow, 3)
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+async def test_an_error_that_ends_the_job_leaves_no_request_uncounted(ordered):
+    begun, all_begun = [], asyncio.Event()
+
+    @gx.custom_model("spent", price=gx.Price(1, 1))
+    async def model(request, reply):
+        begun.append(place := len(begun))
+        reply.usage(gx.Usage(3, 1))
+        reply.text("[]")
+        if place == 2:
+            all_begun.set()
+            return reply.finish()
+        await all_begun.wait()
+        await (asyncio.sleep(0.01) if place else asyncio.Event().wait())  # The first is cancelled.
+        raise gx.QuotaExceeded("spent")
+
+    result = await gx.find_one(model, ASK, "a b c", size=2, overlap=0, ordered=ordered)
+    assert (type(result.error), result.usage, result.cost * 10**6) == (gx.QuotaExceeded, gx.Usage(9, 3), 12)
+
+
+async def test_a_small_size_needs_no_overlap_of_its_own():
+    assert (await gx.find_one(reader([]), ASK, TEXT, size=300)).ok

@@ -15,6 +15,7 @@ _BREAKS = [
     re.compile(rf"(?s:.*)(?:{each})")
     for each in (r"\n[ \t\r]*\n", r"""[.!?]["'”)]?\s|[。\uff01\uff1f।]""", r"\n", r"\s")
 ]
+_OVERLAP = 400
 _FILE_NAME = re.compile(r".{1,1000}\.(pdf|docx|txt|md)", re.IGNORECASE)
 
 
@@ -25,9 +26,7 @@ class Chunk(NamedTuple):
     end: int
 
 
-def checked_document(
-    instruct: Instruct[Any], document: str | Document, size: int, overlap: int, keywords: JobKeywords
-) -> Document:
+def checked_document(instruct: Instruct[Any], document: str | Document, keywords: JobKeywords) -> Document:
     """Check the parameters that `find_all` and `find_one` share, and give their text as a `Document`."""
     require(isinstance(instruct, Instruct), "instruct", "a gx.Instruct", instruct)
     instruct.with_source("").check()  # An unfilled slot is refused now, and not once for each chunk.
@@ -37,13 +36,20 @@ def checked_document(
         raise OptionsError(
             f"document is the name of a file, and not its text: give gx.Document.from_path({document!r})"
         )
-    check_count("size", size)
-    check_count("overlap", overlap, minimum=0)
-    require(overlap < size, "overlap", f"less than size, which is {size}", overlap)
     require("key" not in keywords, "key", "left out, since a chunk is known by its place", keywords.get("key"))
     pack = keywords.get("pack")
     require(pack in (None, 1), "pack", "left out: for fewer requests, give a larger size", pack)
     return Document(document) if isinstance(document, str) else document
+
+
+def checked_overlap(size: int, overlap: int | None) -> int:
+    """Check the measures of a chunk, and give the overlap to use."""
+    check_count("size", size)
+    if overlap is None:  # Another default would move the chunks, and so the keys, of answers that are stored.
+        return _OVERLAP if size > _OVERLAP else size // 4
+    check_count("overlap", overlap, minimum=0)
+    require(overlap < size, "overlap", f"less than size, which is {size}", overlap)
+    return overlap
 
 
 def chunks_of(document: Document, size: int, overlap: int) -> list[Chunk]:

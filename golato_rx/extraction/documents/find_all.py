@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Annotated, Any, Generic, Self, TypeVar, Unpack
 
 from golato_rx.extraction.documents.answers import findings_in
-from golato_rx.extraction.documents.chunks import Chunk, checked_document, chunks_of
+from golato_rx.extraction.documents.chunks import Chunk, checked_document, checked_overlap, chunks_of
 from golato_rx.extraction.documents.merge import Item, Merger
 from golato_rx.extraction.documents.view import as_html
 from golato_rx.extraction.extract import extract
@@ -31,16 +31,16 @@ def find_all(
     document: str | Document,
     *,
     size: int = 8000,
-    overlap: int = 400,
+    overlap: int | None = None,
     **keywords: Unpack[JobKeywords],
 ) -> "Findings[T]":
     """Ask `instruct` about each chunk of `document`, and yield the findings as `Record`s, in the document's order.
 
-    A chunk has at most `size` characters, and shares at least `overlap` with the next. Quotes are placed in the whole
-    document, and findings with equal spans from two chunks are one. A bad finding or a failed chunk is a `Rejected`.
-    The other keywords are those of `extract`.
+    A chunk has at most `size` characters, and shares at least `overlap` with the next: by default 400, or a quarter of
+    a `size` of 400 or less. Quotes are placed in the whole document, and findings with equal spans from two chunks are
+    one. A bad finding or a failed chunk is a `Rejected`. The other keywords are those of `extract`.
     """
-    document = checked_document(instruct, document, size, overlap, keywords)
+    document, overlap = checked_document(instruct, document, keywords), checked_overlap(size, overlap)
     return Findings(model, instruct, document, chunks_of(document, size, overlap), keywords)
 
 

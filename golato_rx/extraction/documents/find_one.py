@@ -9,8 +9,8 @@ from typing import Annotated, Any, TypeVar, Unpack
 
 from pydantic import WithJsonSchema
 
-from golato_rx.extraction.documents.chunks import Chunk, checked_document, chunks_of
-from golato_rx.extraction.extract import extract
+from golato_rx.extraction.documents.chunks import Chunk, checked_document, checked_overlap, chunks_of
+from golato_rx.extraction.extract import extract, keep_spending
 from golato_rx.extraction.keywords import JobKeywords
 from golato_rx.formats.document import Document
 from golato_rx.models.model import Model
@@ -51,7 +51,7 @@ async def find_one(
     document: str | Document,
     *,
     size: int = 8000,
-    overlap: int = 400,
+    overlap: int | None = None,
     **keywords: Unpack[JobKeywords],
 ) -> Result[T]:
     """Give one answer about `document`, however long it is. The keywords are those of `find_all`.
@@ -60,7 +60,7 @@ async def find_one(
     A text of at most `size` characters is one request. Quotes are placed in the whole text, and a failed chunk makes
     the result an `Err`. Its `usage` and `cost` are those of every request that was sent.
     """
-    document = checked_document(instruct, document, size, overlap, keywords)
+    document, overlap = checked_document(instruct, document, keywords), checked_overlap(size, overlap)
     search = _PassageSearch(model, instruct, document, keywords)
     spans = [Chunk(0, len(document.text))]
     result: Result[T] | None = None
@@ -132,10 +132,10 @@ class _PassageSearch:
         rows = itertools.takewhile(lambda _: not failures, parts)
         keywords: JobKeywords = {**self._keywords, "give_up_after": None}  # One failure ends it, and a cut is none.
         job = extract(self._model, ask, rows, key=lambda part: part[0].start if part else 0, **keywords)
+        keep_spending(job, self._spent)
         try:
             async for done in job:
                 results.append((done.row, done.result))
-                self._spent += () if done.replayed else done.result.spent
                 failures += [done.result] if isinstance(done.result, Err) and not _was_cut(done.result) else []
         except OptionsError:
             raise
