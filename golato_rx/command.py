@@ -54,7 +54,7 @@ def _parser() -> _Parser:
         .add_parser("enrich", help="add answers to a table", description=_ABOUT, epilog=_EXAMPLE, formatter_class=form)
         .add_argument
     )
-    add("source", metavar="SOURCE", help="a .csv, .tsv, .jsonl, .parquet or .xlsx file, or a folder or a glob")
+    add("source", metavar="SOURCE", help="a .csv, .tsv, .jsonl, .parquet or .xlsx file, a document, a folder or a glob")
     add("target", metavar="TARGET", help="the file to write, in any of those formats")
     add("--model", metavar="NAME", help="such as openai:gpt-5-nano or ollama:qwen3 (default: $GOLATO_MODEL)")
     add("--prompt", metavar="TEXT", required=True, help="it names columns in double braces, as in {{review}}")

@@ -59,11 +59,12 @@ def _as_text(cell: Any) -> str:
 def read_labelled(rows: Any, wanted: Wanted, encoding: str | None, sheet: str | int | None) -> LabelledRows:
     if isinstance(rows, str | os.PathLike):
         from golato_rx.extraction.tables.files.by_suffix import read_table
+        from golato_rx.extraction.tables.workbook.reader import WorkbookUse
 
         if not (path := Path(rows).expanduser()).is_file():
             raise OptionsError(f"there is no file {path}")
         is_json = path.suffix.lower() in (".jsonl", ".ndjson")
-        return _from_table(read_table(path, wanted, encoding, sheet, keeps_workbook=False), wanted, is_json)
+        return _from_table(read_table(path, wanted, encoding, sheet, WorkbookUse.VALUES), wanted, is_json)
     for name, value in ("encoding", encoding), ("sheet", sheet):
         require(value is None, name, "left out unless rows is a file's path", value)
     if hasattr(rows, "columns"):

@@ -1,6 +1,7 @@
 """From a JSON Schema to the Arrow type that holds its values. What Arrow has no one type for is held as text."""
 
 import decimal
+import functools
 from collections.abc import Callable
 from datetime import UTC, date, datetime
 from typing import Any, NamedTuple
@@ -9,7 +10,8 @@ from golato_rx.extraction.tables.arrow import pyarrow
 from golato_rx.tools.shape import referred
 from golato_rx.values.jsontext import Json, dumps
 
-_DECIMAL_DIGITS, _DECIMAL_PLACES = 38, 18
+DECLARED_PLACES = "x-decimal-places"  # The keyword under which a schema has a field's `decimal_places`.
+_DECIMAL_DIGITS, _MOST_UNDECLARED_PLACES = 38, 18
 _JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 
 
@@ -39,12 +41,17 @@ def _integer(data: float) -> int:
     return int(data)
 
 
-def _decimal(text: str) -> decimal.Decimal:
+def _decimal(arrow: Any, text: str) -> decimal.Decimal:
     value = decimal.Decimal(text)
     if not value.is_finite():
         raise ValueError("it is not finite")
-    pyarrow.scalar(value, _DECIMAL.arrow)  # Raises if a digit would be lost.
+    pyarrow.scalar(value, arrow)  # Raises if a digit would be lost.
     return decimal.Decimal(format(value, "f")) if value else decimal.Decimal(0)  # 1e3 is saved as 1000.
+
+
+def _decimal_type(places: int) -> ColumnType:
+    arrow = pyarrow.decimal128(_DECIMAL_DIGITS, places)
+    return ColumnType(arrow, functools.partial(_decimal, arrow))
 
 
 def _instant(text: str) -> datetime:
@@ -54,7 +61,7 @@ def _instant(text: str) -> datetime:
 
 TEXT = ColumnType(pyarrow.string(), lambda data: data if isinstance(data, str) else _json_text(data))
 _JSON_TEXT = ColumnType(pyarrow.string(), _json_text)
-_DECIMAL = ColumnType(pyarrow.decimal128(_DECIMAL_DIGITS, _DECIMAL_PLACES), _decimal)
+ANY_DECIMAL = _decimal_type(_MOST_UNDECLARED_PLACES)  # `decimal_places.py` narrows it once the answers are known.
 _SCALARS = {
     "string": TEXT,
     "boolean": ColumnType(pyarrow.bool_(), bool),
@@ -64,7 +71,7 @@ _SCALARS = {
 _STRING_FORMATS = {
     "date": ColumnType(pyarrow.date32(), date.fromisoformat),
     "date-time": ColumnType(pyarrow.timestamp("us", "UTC"), _instant),
-    "decimal": _DECIMAL,
+    "decimal": ANY_DECIMAL,
 }
 
 
@@ -93,6 +100,8 @@ class _SchemaReader:
             return _JSON_TEXT
         if len(arrow_types) == 1:
             return types[0]
+        if all(map(pyarrow.types.is_decimal, arrow_types)):
+            return ANY_DECIMAL
         if arrow_types == {pyarrow.int64(), pyarrow.float64()}:
             return _SCALARS["number"]
         return _JSON_TEXT if any(map(pyarrow.types.is_nested, arrow_types)) else TEXT
@@ -110,6 +119,8 @@ class _SchemaReader:
 
     def _type_of_one(self, schema: Json, inside: tuple[Json, ...]) -> ColumnType:
         kind = schema.get("type", "object")
+        if kind == "string" and schema.get(DECLARED_PLACES) in range(_DECIMAL_DIGITS):
+            return _decimal_type(schema[DECLARED_PLACES])
         if kind == "string":
             return _STRING_FORMATS.get(schema.get("format", ""), TEXT)
         if kind == "array":

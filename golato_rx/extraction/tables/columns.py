@@ -5,10 +5,12 @@ from typing import Any, TypeAlias
 
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core.core_schema import DecimalSchema
 
 from golato_rx.extraction.job import Extracted
 from golato_rx.extraction.tables.arrow import pyarrow
-from golato_rx.extraction.tables.column_types import TEXT, ColumnType, top_level_types
+from golato_rx.extraction.tables.column_types import DECLARED_PLACES, TEXT, ColumnType, top_level_types
+from golato_rx.extraction.tables.decimal_places import FittedType
 from golato_rx.extraction.tables.table import Cells, NewRows
 from golato_rx.readers.confidence import confidence
 from golato_rx.values.checks import require
@@ -27,8 +29,9 @@ _DETAILS = {"_model": TEXT, "_cost": _NUMBER, "_confidence": _NUMBER}
 
 
 class AnswerColumns:
-    """The columns that answers of the type `output` add to a table. Their types never depend on the answers.
+    """The columns that answers of the type `output` add to a table.
 
+    `schema` holds any answers. In `fitted_schema`, decimals have no more places than the given answers need.
     `explode` names a list field. Its column gives way to those of its element, and each element gets a row.
     `details` adds the columns `_model`, `_cost` and `_confidence` after `error`.
     """
@@ -54,6 +57,7 @@ class AnswerColumns:
         if clashes := [name for name in self._fields if name in self._details]:
             raise OptionsError(f"the answer has a field named {clashes[0]!r}, which details adds too: rename it")
         kinds = self._fields | {"error": TEXT} | self._details
+        self._kinds = list(kinds.values())
         self.names = [prefix + name for name in kinds]
         self.schema = pyarrow.schema(zip(self.names, [each.arrow for each in kinds.values()], strict=True))
 
@@ -127,15 +131,24 @@ class AnswerColumns:
             *[None] * len(self._details),
         ]
 
-    def table(self, rows: Iterable[Cells]) -> Any:
+    def fitted_schema(self, rows: Iterable[Cells]) -> Any:
+        """Give the schema for just these rows. They are read only if some decimal declares no places."""
+        types = [FittedType(each) for each in self._kinds]
+        if any(each.depends_on_cells for each in types):
+            for cells in rows:
+                for each, cell in zip(types, cells, strict=True):
+                    each.add(cell)
+        return pyarrow.schema(zip(self.names, [each.arrow for each in types], strict=True))
+
+    def table(self, rows: Iterable[Cells], schema: Any) -> Any:
         """Make a `pyarrow.Table` of these columns alone."""
         columns = list(zip(*rows, strict=True)) or [()] * len(self.names)
-        arrays = [pyarrow.array(cells, field.type) for cells, field in zip(columns, self.schema, strict=True)]
-        return pyarrow.Table.from_arrays(arrays, schema=self.schema)
+        arrays = [pyarrow.array(cells, field.type) for cells, field in zip(columns, schema, strict=True)]
+        return pyarrow.Table.from_arrays(arrays, schema=schema)
 
-    def append_to(self, table: Any, rows: Iterable[Cells]) -> Any:
+    def append_to(self, table: Any, rows: Iterable[Cells], schema: Any) -> Any:
         """Give an Arrow table or batch with these columns after its own."""
-        for field, column in zip(self.schema, self.table(rows).columns, strict=True):
+        for field, column in zip(schema, self.table(rows, schema).columns, strict=True):
             table = table.append_column(field, column if isinstance(table, pyarrow.Table) else column.combine_chunks())
         return table
 
@@ -149,5 +162,5 @@ class _MarkingDecimals(GenerateJsonSchema):
 
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
 
-    def decimal_schema(self, schema: object) -> Json:
-        return {"type": "string", "format": "decimal"}
+    def decimal_schema(self, schema: DecimalSchema) -> Json:
+        return {"type": "string", "format": "decimal", DECLARED_PLACES: schema.get("decimal_places")}

@@ -56,7 +56,8 @@ def enrich_file(
     """Ask `instruct` about each row of the table `source`, and write it to `target` with the answers as new columns.
 
     Each file is CSV, TSV, JSON Lines, Parquet or xlsx, as its suffix says. `source` may also be a folder or a glob.
-    Each of its files is then a row, with the column `path` and the slot `{{file}}`. This needs the extra `tables`.
+    Each of its files is then a row, with the column `path` and the slot `{{file}}`, and a single document such
+    as a PDF is one such row. This needs the extra `tables`.
 
     - `encoding`: the encoding of text files, by default UTF-8.
     - `sheet`: a sheet's name, or its position from 0. The default is the sheet that has the prompt's columns.
@@ -68,13 +69,14 @@ def enrich_file(
     job ends early, the error's `partial` is a file with the rows so far. Answers are kept in `<target>.checkpoint`, so
     a rerun pays only for the rows that it lacks.
     """
-    from golato_rx.extraction.tables.files.by_suffix import read_table, suffix_of, writer_for
+    from golato_rx.extraction.tables.files.by_suffix import is_document, read_table, suffix_of, writer_for
     from golato_rx.extraction.tables.files.folder import read_folder
     from golato_rx.extraction.tables.files.target import check_target, replacing, unfinished_beside
     from golato_rx.extraction.tables.files.trial import mark_as_trial, path_for_trial, trials_beside, unmark
     from golato_rx.extraction.tables.job import TableJob
     from golato_rx.extraction.tables.projection import Projection
     from golato_rx.extraction.tables.spool import Spool
+    from golato_rx.extraction.tables.workbook.reader import WorkbookUse
 
     for name, path in ("source", source), ("target", target):
         require(isinstance(path, str | os.PathLike) and os.fspath(path), name, "a path", path)
@@ -90,12 +92,15 @@ def enrich_file(
     checkpoints = [Path(checkpoint).expanduser()] if isinstance(checkpoint, str | os.PathLike) else []
     if any(each.resolve() in (target.resolve(), unfinished.resolve()) for each in checkpoints):
         raise OptionsError(f"{target} is the checkpoint too: give that another name")
-    if (version := _version_of(source)) is not None:
-        keeps_workbook = suffix == ".xlsx" and explode is None and sample is None
-        table = read_table(source, wanted_by(instruct, keywords.get("key")), encoding, sheet, keeps_workbook)
+    version, wanted = _version_of(source), wanted_by(instruct, keywords.get("key"))
+    if version is not None and not is_document(source, wanted):
+        use = WorkbookUse.VALUES
+        if suffix == ".xlsx" and explode is None:
+            use = WorkbookUse.COPY if sample is None else WorkbookUse.TRIAL_OF_COPY
+        table = read_table(source, wanted, encoding, sheet, use)
     else:
         table = read_folder(source, [target, of_full_run, *trials_beside(target), *checkpoints], encoding)
-        require(sheet is None, "sheet", "left out for a folder or a glob", sheet)
+        require(sheet is None, "sheet", "left out for a folder, a glob or a document", sheet)
     job = TableJob(model, instruct, table, prefix, keywords, explode, sample=sample, details=details)
     writer = writer_for(suffix, table, job.columns)
     rows = failed = 0
@@ -103,12 +108,13 @@ def enrich_file(
     def write_to(path: Path) -> None:
         with replacing(path, permissions_of=target) as temporary:
             try:
-                writer.write(temporary, spool.in_order(table.size, lambda at: [job.unfinished] * (at in job.positions)))
+                writer.write(temporary, spool)
             finally:  # The writer read the source again, so answers would now stand beside the wrong rows.
                 if _version_of(source) != version:
                     raise OptionsError(f"{source} changed while the job ran: run it again")
 
-    with Spool() as spool, Projection(model, is_sample=sample is not None) as projection:
+    spool = Spool(table.size, lambda position: [job.unfinished] * (position in job.positions))
+    with spool, Projection(model, is_sample=sample is not None) as projection:
         try:
             for position, new_rows in job.answers(writer.to_cell, projection.add):
                 spool.add(position, new_rows)

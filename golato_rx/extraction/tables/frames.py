@@ -26,12 +26,12 @@ def open_frame(frame: Any) -> tuple[Table, WithColumns]:
         return table, functools.partial(_pandas_with, pandas, frame)
     if polars and isinstance(frame, polars.DataFrame):
         table = Table(frame.columns, len(frame), lambda: _polars_rows(polars, frame))
-        return table, lambda columns, rows: frame.hstack(polars.from_arrow(columns.table(rows)))
+        return table, functools.partial(_polars_with, polars, frame)
     if isinstance(frame, pyarrow.Table | pyarrow.RecordBatch):
         table = Table(
             frame.schema.names, len(frame), lambda: arrow_rows(pyarrow.table(frame).to_batches(_ROWS_AT_ONCE))
         )
-        return table, lambda columns, rows: columns.append_to(frame, rows)
+        return table, lambda columns, rows: columns.append_to(frame, rows, columns.fitted_schema(rows))
     raise OptionsError(
         f"frame must be a pandas or polars DataFrame or a pyarrow Table, not {type(frame).__name__}: "
         "use gx.enrich_file for a file, and gx.extract for other rows"
@@ -85,6 +85,10 @@ def _polars_rows(polars: Any, frame: Any) -> Iterator[Cells]:
         yield from zip(*map(cells_of, part.get_columns()), strict=True)
 
 
+def _polars_with(polars: Any, frame: Any, columns: AnswerColumns, rows: Sequence[Cells]) -> Any:
+    return frame.hstack(polars.from_arrow(columns.table(rows, columns.fitted_schema(rows))))
+
+
 def _pandas_rows(frame: Any) -> Iterator[Cells]:
     """Yield rows with Python's values in place of NumPy's, and `None` for each kind of missing one."""
 
@@ -109,9 +113,9 @@ def _pandas_with(pandas: Any, frame: Any, columns: AnswerColumns, rows: Sequence
         pyarrow.bool_(): pandas.BooleanDtype(),
         pyarrow.string(): pandas.StringDtype(),
     }
-    frame, added = frame.copy(), columns.table(rows)
+    frame, added = frame.copy(), columns.table(rows, columns.schema)
     for place, (name, column) in enumerate(zip(added.column_names, added.columns, strict=True)):
-        if "decimal128(" in str(column.type):  # Arrow pads each to 18 places, and pandas would save all of those.
+        if "decimal128(" in str(column.type):  # Arrow pads each with zeros, and pandas would save all of those.
             cells = pandas.Series([row[place] for row in rows], dtype=object)
         elif pyarrow.types.is_nested(column.type):  # pandas cannot load a Parquet file that it saved with such a dtype.
             cells = pandas.Series(column.to_pylist(), dtype=object)

@@ -11,9 +11,10 @@ _ROWS_AT_ONCE = 256
 
 
 class Spool:
-    """The new cells of each finished row, by its position."""
+    """The new cells of each of `size` rows, in their order. A row that was not added has `lacking(position)`."""
 
-    def __init__(self) -> None:
+    def __init__(self, size: int, lacking: Callable[[int], NewRows]) -> None:
+        self._size, self._lacking = size, lacking
         schema = "CREATE TABLE answers (position INTEGER PRIMARY KEY, cells BLOB)"
         self._database = TemporaryDatabase("the job's temporary file", schema)
 
@@ -21,15 +22,14 @@ class Spool:
         with self._database.connected() as db:
             db.execute("INSERT INTO answers VALUES (?, ?)", (position, pickle.dumps(cells)))
 
-    def in_order(self, size: int, lacking: Callable[[int], NewRows]) -> Iterator[NewRows]:
-        """Yield the cells for each of `size` positions, and `lacking(position)` for one that has none."""
+    def __iter__(self) -> Iterator[NewRows]:
         done = 0
         while rows := self._rows_from(done):
             for position, cells in rows:
-                yield from map(lacking, range(done, position))
+                yield from map(self._lacking, range(done, position))
                 yield pickle.loads(cells)
                 done = position + 1
-        yield from map(lacking, range(done, size))
+        yield from map(self._lacking, range(done, self._size))
 
     def _rows_from(self, position: int) -> list[tuple[int, bytes]]:
         query = "SELECT position, cells FROM answers WHERE position >= ? ORDER BY position LIMIT ?"

@@ -3,7 +3,7 @@ import json
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import pandas as pd
 import polars as pl
@@ -110,7 +110,7 @@ def test_an_integer_beside_a_float_is_asked_about_as_an_integer(echo):
         (Size, 2, pa.int64(), 2),
         (date, "2024-02-29", pa.date32(), date(2024, 2, 29)),
         (datetime, "2024-02-29T10:00:00+02:00", pa.timestamp("us", "UTC"), datetime(2024, 2, 29, 8, tzinfo=UTC)),
-        (Decimal, "19.99", pa.decimal128(38, 18), Decimal("19.99")),
+        (Decimal, "19.99", pa.decimal128(38, 2), Decimal("19.99")),
         (list[Point], [{"x": 1}], pa.list_(pa.struct({"x": pa.float64()})), [{"x": 1.0}]),
         (tuple[int, int], [1, 2], pa.list_(pa.int64()), [1, 2]),
         (dict[str, Any], {"a": [1, "b"]}, pa.string(), '{"a":[1,"b"]}'),
@@ -249,3 +249,47 @@ def test_pandas_saves_a_decimal_as_the_model_wrote_it(echo):
     frame = pd.DataFrame({"review": [json.dumps({"value": each}) for each in ("19.90", "0", "1e3")]})
     enriched = gx.enrich(echo.model, gx.Instruct("{{review}}", Decimal), frame)
     assert enriched.answer.to_csv(index=False, header=False).split() == ["19.90", "0", "1000"]
+
+
+class InvoiceLine(BaseModel):
+    price: Decimal
+
+
+class Invoice(BaseModel):
+    total: Decimal | None = Field(decimal_places=2)
+    rate: Decimal
+    lines: list[InvoiceLine]
+
+
+@pytest.mark.parametrize("kind", [pa.table, pl.DataFrame, "parquet"])
+def test_a_decimal_has_its_declared_places_or_else_the_most_of_any_answer(kind, echo, tmp_path):
+    texts = [
+        '{"total": "5", "rate": "0.125", "lines": [{"price": "1e3"}, {"price": "0.5"}]}',
+        "no JSON",
+        '{"total": "1.500", "rate": "2", "lines": []}',
+    ]
+    ask = gx.Instruct("{{review}}", Invoice)
+    if kind == "parquet":
+        pl.DataFrame({"review": texts}).write_csv(tmp_path / "in.csv")
+        gx.enrich_file(echo.model, ask, tmp_path / "in.csv", tmp_path / "out.parquet")
+        enriched = pl.read_parquet(tmp_path / "out.parquet")
+    else:
+        enriched = gx.enrich(echo.model, ask, kind({"review": texts}))
+    first, failed, last = pa.table(enriched).to_pylist()
+    numbers = [first["total"], last["total"], first["rate"], last["rate"], *[each["price"] for each in first["lines"]]]
+    assert ([*map(str, numbers)], failed["rate"]) == (["5.00", "1.50", "0.125", "2.000", "1000.0", "0.5"], None)
+
+
+@pytest.mark.parametrize(
+    ("output", "text", "places"),
+    [
+        (Decimal, "1.5" + "0" * 25, 18),
+        (Decimal, "0e-99", 0),
+        (Annotated[Decimal, Field(decimal_places=0)], "1" * 30, 0),
+        (Annotated[Decimal, Field(decimal_places=30)], "0." + "1" * 30, 30),
+        (Annotated[Decimal, Field(decimal_places=1)] | Annotated[Decimal, Field(decimal_places=4)], "0.125", 3),
+    ],
+)
+def test_no_digit_of_a_decimal_is_lost(output, text, places, echo):
+    [cell] = gx.enrich(echo.model, gx.Instruct("{{review}}", output), pa.table({"review": [f'"{text}"']}))["answer"]
+    assert (cell.as_py(), cell.type.scale) == (Decimal(text), places)

@@ -12,6 +12,7 @@ import pytest
 
 import golato_rx as gx
 from benchmarks.contract import pdf_of
+from tests.formats.test_document import docx, paragraph
 from tests.loopback import answer
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
@@ -112,3 +113,20 @@ def test_trials_and_other_jobs_checkpoints_are_no_rows(folder):
     assert gx.enrich_file(describer, READ, folder, folder / "out.csv", sample=2).trial_path == folder / "out.trial.csv"
     (folder / "earlier.csv.checkpoint").write_bytes(b"SQLite format 3\0")
     assert rows_for(folder, target=folder / "out.csv") == whole
+
+
+@pytest.mark.parametrize("name", ["b.pdf", "a.txt", "c.jpeg", "d.pdf", "e.pdf"])
+def test_a_single_document_is_the_row_that_it_is_in_its_folder(folder, name):
+    _, row = rows_for(folder / name)
+    assert row in rows_for(folder, target="all.csv")
+
+
+def test_a_single_word_file_is_read_also_by_a_function(folder):
+    Path("letter.DOCX").write_bytes(docx(paragraph("Dear Ann")))
+    assert "Dear Ann" in rows_for("letter.DOCX", lambda row: READ.fill(**row))[1][1]
+
+
+@pytest.mark.parametrize("name", ["b.pdf", "a.txt"])
+def test_a_single_document_with_a_tables_prompt_is_refused_with_the_slot_to_use(folder, name):
+    with pytest.raises(gx.OptionsError, match=r"{{file}}|'file'"):
+        rows_for(folder / name, gx.Instruct("{{review}}"))

@@ -148,3 +148,15 @@ def test_an_error_of_any_length_fits_its_cell(echo, enriched):
     echo.special["a"] = gx.BadRequest("\U0001f600" * 40_000)
     error = enriched(workbook(Data=ROWS))["D2"].value
     assert error.startswith("BadRequest: \U0001f600") and len(error.encode("utf-16-le")) // 2 <= 32_767
+
+
+@pytest.mark.parametrize("stored", [b"<v />", b"<v>0</v>"])
+def test_a_trial_is_refused_for_a_formula_only_if_its_full_run_would_be(stored, enriched, convert):
+    book = edited(workbook(A=[["review", "fee"], ["a", "=1+1"], ["b", 0]]), b"<v />", stored)
+    assert [*enriched(book, sample=2).values][1:] == [("a", None, "a", None), ("b", 0, "b", None)]
+    assert [*enriched(book).values][1] == ("a", "=1+1", "a", None)
+    for sample in (2, None):
+        with pytest.raises(gx.OptionsError, match="B2 has no stored result: open"):
+            enriched(book, instruct=gx.Instruct("{{fee}}"), sample=sample)
+        with pytest.raises(gx.OptionsError, match="B2 has no stored result"):  # A CSV file would lose the formula.
+            convert("in.xlsx", book, ".csv", sample=sample)

@@ -1,7 +1,7 @@
 """Writing CSV and TSV, in the form of the source where that is one too."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterable
 from decimal import Decimal
 from pathlib import Path
 from types import SimpleNamespace
@@ -29,7 +29,7 @@ class DelimitedWriter:
             return as_text(Decimal(data))
         return f"'{data}" if isinstance(data, str) and data.startswith(FORMULA_STARTS) else as_text(data)
 
-    def write(self, path: Path, answers: Iterator[NewRows]) -> None:
+    def write(self, path: Path, answers: Iterable[NewRows]) -> None:
         with path.open("w", encoding="utf-8-sig" if self._layout.needs_mark else "utf-8", newline="") as file:
             # Some Pythons quote only the line breaks of the writer's own line end, so it keeps both and we swap it.
             lines = SimpleNamespace(write=lambda line: file.write(line[:-2] + self._layout.line_end))

@@ -1,4 +1,4 @@
-"""The files of a folder or a glob as a table, with one row for each."""
+"""The files of a folder or a glob, or a single document, as a table, with one row for each."""
 
 import glob
 import os
@@ -22,6 +22,16 @@ _CHECKPOINTS = tuple(f".checkpoint{ending}" for ending in _COMPANIONS)  # Those 
 
 def read_folder(source: Path, own_files: Iterable[Path], encoding: str | None) -> Table:
     """List the files now, and read each when its row's turn comes. `own_files` are the job's, and are left out."""
+    paths = [source] if os.path.isfile(source) else _files_in(source, own_files)
+    return Table(
+        ["path"],
+        len(paths),
+        lambda: ([_as_cell(path)] for path in paths),
+        read_file=lambda position: document_or_file(paths[position], encoding),
+    )
+
+
+def _files_in(source: Path, own_files: Iterable[Path]) -> list[Path]:
     if not source.is_dir() and not re.search(r"[*?[]", str(source)):
         raise OptionsError(f"{source}: there is no such file or folder")
     own = {os.path.realpath(path) + ending for path in own_files for ending in _COMPANIONS}
@@ -30,12 +40,7 @@ def read_folder(source: Path, own_files: Iterable[Path], encoding: str | None) -
     paths = sorted({path for path in shown if os.path.realpath(path) not in own})
     if not paths:
         raise OptionsError(f"{source}: " + ("the folder has no files" if source.is_dir() else "no file matches"))
-    return Table(
-        ["path"],
-        len(paths),
-        lambda: ([_as_cell(path)] for path in paths),
-        read_file=lambda position: document_or_file(paths[position], encoding),
-    )
+    return paths
 
 
 def _below(folder: Path) -> Iterator[Path]:

@@ -1,7 +1,7 @@
 """JSON Lines: an object on each line. The columns are the fields of all the lines."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +61,7 @@ class JsonLinesWriter:
     def to_cell(self, kind: ColumnType, data: Any) -> Any:
         return data
 
-    def write(self, path: Path, answers: Iterator[NewRows]) -> None:
+    def write(self, path: Path, answers: Iterable[NewRows]) -> None:
         with path.open("wb") as file:
             for cells, answer in self._table.beside(answers):
                 pairs = zip(self._names, [*cells, *answer], strict=True)

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -79,16 +79,17 @@ class ParquetWriter:
     def to_cell(self, kind: ColumnType, data: Any) -> Any:
         return kind.convert(data)
 
-    def write(self, path: Path, answers: Iterator[NewRows]) -> None:
+    def write(self, path: Path, answers: Iterable[NewRows]) -> None:
         own = self._table.layout if isinstance(self._table.layout, ArrowLayout) else _as_arrow(self._table)
-        schema = pyarrow.schema([*own.schema, *self._columns.schema], own.schema.metadata)
+        added = self._columns.fitted_schema(itertools.chain.from_iterable(answers))
+        schema, unwritten = pyarrow.schema([*own.schema, *added], own.schema.metadata), iter(answers)
         with parquet.ParquetWriter(path, schema) as writer:
             for group in _in_groups(own.batches()):
-                new = list(itertools.islice(answers, len(group)))
+                new = list(itertools.islice(unwritten, len(group)))
                 if any(len(rows) != 1 for rows in new):
                     places = [place for place, rows in enumerate(new) for _ in rows]
                     group = group.take(pyarrow.array(places, pyarrow.int64()))
-                writer.write_table(self._columns.append_to(group, itertools.chain.from_iterable(new)))
+                writer.write_table(self._columns.append_to(group, itertools.chain.from_iterable(new), added))
 
 
 def _in_groups(batches: Iterator[Any]) -> Iterator[Any]:

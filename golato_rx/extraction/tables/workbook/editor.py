@@ -9,7 +9,7 @@ import itertools
 import re
 import shutil
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
 from typing import IO, Any
@@ -111,7 +111,7 @@ class WorkbookEditor:
     def to_cell(self, kind: ColumnType, data: Any) -> Any:
         return answer_cell(kind, data)
 
-    def write(self, path: Path, answers: Iterator[NewRows]) -> None:
+    def write(self, path: Path, answers: Iterable[NewRows]) -> None:
         with zipfile.ZipFile(self._layout.path) as source, zipfile.ZipFile(path, "w") as target:
             target.comment = source.comment
             for entry in {each.filename: each for each in source.infolist()}.values():
@@ -126,7 +126,7 @@ class WorkbookEditor:
                     else:
                         shutil.copyfileobj(old, new)
 
-    def _write_sheet(self, old: IO[bytes], new: IO[bytes], answers: Iterator[NewRows]) -> None:
+    def _write_sheet(self, old: IO[bytes], new: IO[bytes], answers: Iterable[NewRows]) -> None:
         scan, rows = self._layout.scan, self._layout.places()
         header = next(rows)
         old.read(scan.data_start)

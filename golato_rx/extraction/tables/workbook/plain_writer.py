@@ -3,7 +3,7 @@
 import io
 import itertools
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
@@ -87,7 +87,7 @@ class PlainSheetWriter:
     def to_cell(self, kind: ColumnType, data: Any) -> Any:
         return answer_cell(kind, data)
 
-    def write(self, path: Path, answers: Iterator[NewRows]) -> None:
+    def write(self, path: Path, answers: Iterable[NewRows]) -> None:
         writer = CellWriter("", EPOCH_1900, {kind: style for style, kind in enumerate(_FORMATS, 1)})
         rows = ([*map(storable, cells), *answer] for cells, answer in self._table.beside(answers))
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:

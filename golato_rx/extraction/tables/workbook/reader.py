@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from enum import Enum, auto
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +25,14 @@ from golato_rx.values.errors import OptionsError
 
 MOST_CELLS = 200_000_000  # Rows that have a value, times the columns up to the last used one.
 _ROWS_AT_ONCE = 1024
+
+
+class WorkbookUse(Enum):
+    """What a job takes from a workbook."""
+
+    VALUES = auto()  # Only the table's values, so a formula with no stored result would be lost.
+    COPY = auto()  # All of it, with more columns.
+    TRIAL_OF_COPY = auto()  # The values of a few rows. It is refused only if the copy would be.
 
 
 class ExcelTable(NamedTuple):
@@ -73,7 +82,7 @@ class SheetLayout:
             yield place
 
 
-def read_xlsx(path: Path, wanted: Wanted, sheet: str | int | None, keeps_workbook: bool) -> Table:
+def read_xlsx(path: Path, wanted: Wanted, sheet: str | int | None, use: WorkbookUse) -> Table:
     with open_office(path, KIND) as file:
         book = Book(file)
         entry, header, sample = _find_sheet(book, wanted, sheet)
@@ -81,23 +90,15 @@ def read_xlsx(path: Path, wanted: Wanted, sheet: str | int | None, keeps_workboo
         scan = SheetScan(book, entry)
         stored = _StoredRows(scan.rows())
         tables = _excel_tables(book, entry)
-    # A workbook that is kept loses no formula, so only the prompt's own columns need results.
-    needed = (
-        [place + 1 for place in wanted.places_in(header.cells).values()] if keeps_workbook and wanted.slots else None
-    )
-    for column, number in scan.uncalculated.items():
-        if number >= header.number and (needed is None or column in needed):
-            raise OptionsError(
-                f"the formula in {column_letters(column)}{number} has no stored result: open the file in a "
-                "spreadsheet and save it"
-            )
+    _check_formulas(scan, header, wanted, use)
     totals = {each.cells.bottom for each in tables if each.totals_rows and each.cells.top == header.number}
     merged = [each for each in scan.merged if header.number < each.top < each.bottom and each.left <= stored.width]
     # No cell can shift in a sheet, so one to the right of the header is in a column with no name.
     header = GridRow(header.number, [*header.cells, *[None] * (stored.width - len(header.cells))])
 
     def lines() -> Iterator[GridRow]:
-        return _as_grid((row for row in stored if row[0] not in totals) if totals else stored, stored.width, merged)
+        rows = _without_stand_ins(stored, scan) if use is WorkbookUse.TRIAL_OF_COPY else stored
+        return _as_grid((row for row in rows if row[0] not in totals) if totals else rows, stored.width, merged)
 
     numbers = array("q", [header.number])
 
@@ -107,11 +108,33 @@ def read_xlsx(path: Path, wanted: Wanted, sheet: str | int | None, keeps_workboo
             yield row
 
     table = grid.TableBody(header, lines, "row").table(noting_numbers)
-    if keeps_workbook:
+    if use is WorkbookUse.COPY:
         return replace(table, layout=SheetLayout(path, scan, book.epoch, tables, header, numbers))
     left_out = [cells for number, cells in stored if number in totals] if totals else []
     notes = [" ".join(filter(None, map(as_text, cells))) for cells in left_out]
     return replace(table, notes=(*notes, *table.notes))
+
+
+def _check_formulas(scan: SheetScan, header: GridRow, wanted: Wanted, use: WorkbookUse) -> None:
+    """Refuse a formula with no stored result, if the prompt may read it or the target would lose it."""
+    named = [place + 1 for place in wanted.places_in(header.cells).values()]
+    for column, number in scan.uncalculated.items():
+        may_be_read = column in named or not wanted.slots  # A function may read any column.
+        if number >= header.number and (may_be_read or use is WorkbookUse.VALUES):
+            raise OptionsError(
+                f"the formula in {column_letters(column)}{number} has no stored result: open the file in a "
+                "spreadsheet and save it"
+            )
+
+
+def _without_stand_ins(rows: Iterable[tuple[int, list[Any]]], scan: SheetScan) -> Iterator[tuple[int, list[Any]]]:
+    """Blank each 0 that only stands in for a formula's result."""
+    stand_ins = {column: set(numbers) for column, numbers in scan.stand_ins.items()}
+    for number, cells in rows:
+        for column, numbers in stand_ins.items():
+            if number in numbers:
+                cells[column - 1] = None
+        yield number, cells
 
 
 def _find_sheet(book: Book, wanted: Wanted, chosen: str | int | None) -> tuple[SheetEntry, GridRow, list[GridRow]]:

@@ -3,7 +3,7 @@
 import contextlib
 import re
 from array import array
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from datetime import datetime, time
 from typing import Any, NamedTuple
@@ -41,16 +41,19 @@ class SheetScan:
         self._places = array("q")
         self.merged: list[Range] = []
         self.hidden_columns: list[tuple[int, int]] = []
-        # Formulas, as the last row that has one in each column. The second are those whose stored result is 0.
-        self._without_result: dict[int, int] = {}
-        self._with_zero: dict[int, int] = {}
+        self._without_result: dict[int, int] = {}  # For each column, the last row whose formula has no result.
+        self._with_zero: defaultdict[int, list[int]] = defaultdict(list)  # And all rows whose formula has the result 0.
         self._has_other_results = False
 
     @property
+    def stand_ins(self) -> dict[int, list[int]]:
+        """For each column, the rows where a 0 stands in for a formula's result. Some programs store that for all."""
+        return self._with_zero if self._book.recalculates and not self._has_other_results else {}
+
+    @property
     def uncalculated(self) -> dict[int, int]:
-        """For each column, the last row with a formula that has no result. Some programs store 0 in place of all."""
-        are_stand_ins = self._book.recalculates and not self._has_other_results
-        return (self._with_zero if are_stand_ins else {}) | self._without_result
+        """For each column, the last row with a formula that has no result."""
+        return {column: rows[-1] for column, rows in self.stand_ins.items()} | self._without_result
 
     def has_uncalculated(self) -> bool:
         """Read the sheet, and say whether a formula in it lacks its result."""
@@ -145,7 +148,7 @@ class SheetScan:
         if not results or (results == [""] and kind != "str"):
             self._without_result[column] = row
         elif results == ["0"]:
-            self._with_zero[column] = row
+            self._with_zero[column].append(row)
         else:
             self._has_other_results = True
 
