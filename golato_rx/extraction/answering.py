@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import threading
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
-
-from reactivex import Observable
 
 from golato_rx.extraction.archive import Archive, RowRequest, StoredResult
 from golato_rx.extraction.checkpoint import SeenKeys
@@ -18,17 +14,13 @@ from golato_rx.extraction.plan import Plan
 from golato_rx.extraction.replay import is_finished
 from golato_rx.extraction.row import Row, RowResponse
 from golato_rx.extraction.runner import JobRunner
+from golato_rx.extraction.samples import SampleCounter, with_sample
 from golato_rx.extraction.shared_start import SharedStart
-from golato_rx.flows.identity import messages_identity
-from golato_rx.models.model import Model
 from golato_rx.reactive.bridge import from_async
 from golato_rx.reactive.link import link_to
 from golato_rx.readers.parse import parser
 from golato_rx.runs.observe import pipeline
 from golato_rx.structured.instruct import Instruct
-from golato_rx.values.events import StepEvent
-from golato_rx.values.jsontext import digest
-from golato_rx.values.request import Request
 from golato_rx.values.results import Err, Ok, Result
 
 _REMEMBERED_FAILURES = 64
@@ -46,15 +38,16 @@ class Answering:
         needs_keys = self._archive is not None and not plan.share and plan.key is None
         self._seen_requests = SeenKeys() if needs_keys else None
         needs_samples = not plan.share and needs_sample_numbers(plan.patience.model, plan.params.get("options"))
-        self._seen_prompts = SeenKeys() if needs_samples else None
+        self._samples = SampleCounter() if needs_samples else None
         self._lock = threading.Lock()
         self._equals: dict[str, list[Row]] = {}  # By the digest of a request that is under way.
         self._failures: dict[str, RowResponse] = {}  # The checkpoint has only successes.
 
     def answer(self, row: Row, key_text: str, instruct: Instruct[Any]) -> None:
         row.instruct = instruct
-        if self._seen_prompts is not None:  # Rows that will be replayed count too, so a rerun gives the same numbers.
-            row.sample = self._seen_prompts.count(digest(messages_identity([instruct.render()])))
+        if self._samples is not None:  # Rows that will be replayed count too, so a rerun gives the same numbers.
+            counted = self._plan.counted_samples
+            row.sample = counted.numbers[row.position] if counted else self._samples.number_for(instruct)
         if self._archive is None:
             return self._send(row)
         question = row.question = self._archive.question(key_text, instruct)
@@ -103,8 +96,7 @@ class Answering:
 
     def _send(self, row: Row, may_pack: bool = True) -> None:
         if self.packer is None:
-            model = self._shared_start.model_for(row.instruct)
-            model = model if row.sample is None else functools.partial(_as_sample, model, row.sample)
+            model = with_sample(self._shared_start.model_for(row.instruct), row.sample)
             events = pipeline(model, row.instruct, self._plan.params)
             self._runner.send(events, lambda response: self._settle(row, response))
         elif may_pack:
@@ -147,10 +139,6 @@ class Answering:
     def close(self) -> None:
         """Cancel the runs in flight and let go of the checkpoint."""
         self._runner.close()
-        for resource in (self._archive, self._seen_requests, self._seen_prompts):
+        for resource in (self._archive, self._seen_requests, self._samples):
             if resource is not None:
                 resource.close()
-
-
-def _as_sample(model: Model, sample: int, request: Request) -> Observable[StepEvent]:
-    return model(replace(request, sample=sample))

@@ -14,6 +14,7 @@ from golato_rx.extraction.patience import patience_for
 from golato_rx.extraction.plan import Plan
 from golato_rx.extraction.replay import Rule
 from golato_rx.extraction.rows import check_instruct
+from golato_rx.extraction.samples import CountedSamples
 from golato_rx.extraction.tally import JobTally
 from golato_rx.flows.patience.patient import DEFAULT_PATIENCE
 from golato_rx.models.model import Model
@@ -73,6 +74,9 @@ def extract(
     require(holds_rows and isinstance(rows, Iterable | AsyncIterable), "rows", wanted, type(rows))
     require(key is None or isinstance(key, str) or callable(key), "key", "a field's name or a function", key)
     require(isinstance(version, str | int | None), "version", "text or a number", version)
+    # A Ray worker's rows were numbered across all blocks, and it passes those numbers in place of `share=False`.
+    counted_samples = share if isinstance(share, CountedSamples) else None
+    share = False if counted_samples else share
     require(share in (True, False, "auto"), "share", 'True, False or "auto"', share)
     for name, count in (("concurrency", concurrency), ("pack", pack)):
         if count is not None:
@@ -96,6 +100,7 @@ def extract(
         _archive(model, checkpoint, version, params, pack or 1) if share or checkpoint is not None else None,
         progress,
         PackPrompt(pack, model, instruct, params) if pack and pack > 1 else None,
+        counted_samples,
     )
     return Extraction(plan)
 

@@ -7,6 +7,7 @@ from typing import Any
 from golato_rx.extraction.archive import Archive
 from golato_rx.extraction.packing.prompt import PackPrompt
 from golato_rx.extraction.patience import JobPatience
+from golato_rx.extraction.samples import CountedSamples
 from golato_rx.runs.params import Params
 from golato_rx.structured.instruct import Instruct
 
@@ -26,3 +27,4 @@ class Plan:
     open_archive: Callable[[], Archive] | None
     progress: bool | None
     pack: PackPrompt | None
+    counted_samples: CountedSamples | None

@@ -1,5 +1,9 @@
 """Rows with equal requests, and `share`."""
 
+import itertools
+import json
+import re
+
 import pytest
 from pydantic import BaseModel, model_validator
 
@@ -63,3 +67,31 @@ def test_each_row_is_its_own_context_for_a_shared_response(concurrency, limits, 
 def test_an_instructs_own_context_stands():
     ask = gx.Instruct("{{most}}", Small).with_context({"most": 9})
     assert [item.result.ok for item in gx.extract(scripted('{"value": 5}'), ask, [{"most": 1}])] == [True]
+
+
+def counting(asked):
+    """A model that gives each row a number of its own. Row `odd` gets no valid answer in a pack."""
+    numbers = itertools.count()
+
+    @gx.custom_model("counting")
+    async def model(request, reply):
+        asked.append(request)
+        rows = re.findall(r'^(r\d+): "(\w+)"', request.messages[-1].text, re.MULTILINE)
+        reply.text(json.dumps({id: "?" if n == "odd" else next(numbers) for id, n in rows} or next(numbers)))
+        reply.finish()
+
+    return model
+
+
+@pytest.mark.parametrize("values", [["a"] * 7, ["a", "b"] * 3 + ["a"], ["odd"] * 4, ["a", "odd"] * 3])
+def test_with_a_temperature_a_cache_keeps_equal_packs_and_their_lone_rows_apart(values):
+    asked = []
+    model, rows = gx.cache(counting(asked)), [{"n": n} for n in values]
+
+    def answers():
+        job = gx.extract(model, DOUBLE, rows, pack=2, ordered=True, options=gx.Options(temperature=1))
+        return [item.result.unwrap() for item in job]
+
+    first, paid = answers(), len(asked)
+    assert len(set(first)) == len(rows)
+    assert (answers(), len(asked)) == (first, paid)

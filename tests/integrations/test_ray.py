@@ -11,9 +11,11 @@ import subprocess
 import sys
 import tempfile
 import threading
+import uuid
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from datetime import date
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -133,6 +135,33 @@ def test_a_rerun_in_other_blocks_pays_only_for_what_is_missing(driver, server, t
     got = driver.submit(take, *job, blocks=3, workers=2, **keywords).result()
     assert ([row["answer"] for row in got], len(provider.requests)) == (list(range(20)), 21)
     assert all(item.replayed for item in gx.extract(job[1], job[2], job[0], share=True, **keywords))
+
+
+def take_twice(*args, **keywords):
+    dataset = job(*args, **keywords)
+    return [sorted(dataset.take_all(), key=lambda row: row["id"]) for _ in range(2)]
+
+
+def test_with_a_temperature_equal_rows_of_different_blocks_share_no_cached_answer(driver, server, tmp_path):
+    provider = server(lambda request: answer(uuid.uuid4().hex))
+    model = gx.cache(gx.chat("m", base_url=provider.url, options=gx.Options(temperature=1)), tmp_path / "cache.db")
+    rows = [{"id": id, "text": None if id == 2 else "poem" if id % 4 else "song"} for id in range(9)]
+    ask = gx.Instruct("{{text}}")
+    stored = gx.generate_sync(model, ask.fill(text="poem"), options=gx.Options(stream=False)).unwrap()
+    first, again = driver.submit(take_twice, rows, model, ask, blocks=3, workers=2).result()
+    answers = [row["answer"] for row in first]
+    assert (list(first[0]), len(set(answers)), answers[1:3]) == (["id", "text", "answer", "error"], 9, [stored, None])
+    assert first == again == driver.submit(take, rows, model, ask, blocks=2, workers=1).result()
+    assert [item.result.response for item in gx.extract(model, ask, rows, ordered=True) if item.result.ok] == [
+        each for each in answers if each
+    ]
+    assert len(provider.requests) == 8
+
+
+def test_a_decimal_has_one_type_in_all_blocks(driver, tmp_path):
+    rows = [{"id": 0, "text": '"1.5"'}, {"id": 1, "text": '"2.125"'}]
+    got = driver.submit(take_from_parquet, str(tmp_path), rows, parrot, gx.Instruct("{{text}}", Decimal)).result()
+    assert (got["answer"].to_pylist(), got["answer"].type.scale) == ([Decimal("1.5"), Decimal("2.125")], 18)
 
 
 def test_patience_and_the_count_of_failed_rows_outlast_a_block(driver, server):

@@ -15,6 +15,7 @@ from golato_rx.extraction.packing.shares import shares_of
 from golato_rx.extraction.plan import Plan
 from golato_rx.extraction.row import Row, RowResponse
 from golato_rx.extraction.runner import JobRunner
+from golato_rx.extraction.samples import sample_of_pack, with_sample
 from golato_rx.extraction.shared_start import SharedStart
 from golato_rx.reactive.listeners import log
 from golato_rx.reactive.loops import call_soon
@@ -90,8 +91,11 @@ class Packer:
         elif rows:
             prompt, count = self._prompt, len(rows)
             lines = [prompt.line_for(row.instruct.variables) for row, _ in rows if row.instruct]
-            model, params = self._models.model_starting_with(prompt.start), prompt.params(count, self._plan.params)
-            events = pipeline(model, prompt.message(lines), params, prompt.output(count))
+            sample = sample_of_pack([row.sample for row, _ in rows])
+            model = with_sample(self._models.model_starting_with(prompt.start), sample)
+            events = pipeline(
+                model, prompt.message(lines), prompt.params(count, self._plan.params), prompt.output(count)
+            )
             self._queue(events, functools.partial(self._divide, rows, lines))
 
     def send_alone(self, row: Row, spent: tuple[Spent, ...] = ()) -> None:
@@ -104,7 +108,8 @@ class Packer:
                 )
             self._settle(row, response, None)
 
-        self._queue(pipeline(self._models.model_for(row.instruct), row.instruct, self._plan.params), on_response)
+        model = with_sample(self._models.model_for(row.instruct), row.sample)
+        self._queue(pipeline(model, row.instruct, self._plan.params), on_response)
 
     def _divide(self, rows: list[tuple[Row, UserMessage]], lines: list[str], pack: RowResponse) -> None:
         answers = answers_in(pack.result, len(rows))

@@ -14,6 +14,11 @@ from golato_rx.values.errors import OptionsError
 _LONGEST_HOLD = 1.0  # Seconds. The actor lives as long as its dataset, and must not keep the file from a rerun.
 
 
+def on_this_machine() -> NodeAffinitySchedulingStrategy:
+    """Give the scheduling strategy that puts an actor on the caller's machine."""
+    return NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+
+
 class RemoteCheckpoint(Checkpoint):
     """A `Checkpoint` whose statements run in that actor. It can be pickled, and used again after `close`."""
 
@@ -21,9 +26,8 @@ class RemoteCheckpoint(Checkpoint):
         checked = _open(path)
         checked.close()
         self.name, self.has_version_1 = checked.name, False
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         actor_class: Any = ray.remote(_CheckpointActor)
-        self._actor = actor_class.options(num_cpus=0, scheduling_strategy=here).remote(self.name)
+        self._actor = actor_class.options(num_cpus=0, scheduling_strategy=on_this_machine()).remote(self.name)
 
     def execute(self, statement: str, *values: object) -> list[Any]:
         rows: list[Any] = ray.get(self._actor.execute.remote(statement, *values))
