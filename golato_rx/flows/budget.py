@@ -99,8 +99,10 @@ class Account:
         if self.tokens is not None and amount.tokens > (left := self.tokens - self.used.tokens):
             return f"it may take {amount.tokens:,} tokens, and {max(left, 0):,} of {self.tokens:,} are left"
         limit = self.dollars or Decimal(0)
-        dollars = map(format_dollars, (amount.dollars, max(limit - self.used.dollars, Decimal(0)), limit))
-        return "it may cost {}, and {} of {} is left".format(*dollars)
+        cost, rest = map(format_dollars, (amount.dollars, max(limit - self.used.dollars, Decimal(0))))
+        return (
+            f"it may cost {'just over ' if cost == rest else ''}{cost}, and {rest} of {format_dollars(limit)} is left"
+        )
 
     def confirm(self, reservation: Amount | None) -> bool:
         """Say whether a decision on these totals stands: to make that reservation, or with `None` to make none.

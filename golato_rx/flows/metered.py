@@ -8,9 +8,9 @@ from reactivex import Observable
 
 from golato_rx.flows.budget import Budget, account_of
 from golato_rx.flows.flow import TRANSPARENT, Flow, flows_in, models_in
-from golato_rx.flows.metering.billed_reservation import BilledReservation
 from golato_rx.flows.metering.estimator import has_price
 from golato_rx.flows.metering.inner_reservation import InnerReservation
+from golato_rx.flows.metering.outer_reservation import OuterReservation
 from golato_rx.flows.request_queue import enclosing_claims
 from golato_rx.models.model import Model, NamedModel
 from golato_rx.values.checks import check_model, require
@@ -43,18 +43,17 @@ def metered(model: Model, budget: Budget) -> Model:
                 "limit tokens, or take a preset's list prices from the extra golato_rx[prices]. "
                 + how_to_install("prices")
             )
-    hides_start = any(each.check or each.request_check or each.chooses for each in flows_in(model))
-    return Flow(_Metered(model, budget, infos, hides_start), (model,), TRANSPARENT)
+    return Flow(_Metered(model, budget, infos, _hides_start(model)), (model,), TRANSPARENT)
 
 
 def within_budgets(model: Model) -> Model:
     """Have an inner run's model reserve from the budget of each metered request on whose behalf the caller runs.
 
-    It charges nothing, since those requests are charged for the run's `Spent`. `delegate` and `as_tool` do this by
-    themselves. Use it for a run that a flow's function passes through `nested`.
+    Those requests are charged for the run's `Spent`, and this adds an estimate for what it leaves unreported.
+    `delegate` and `as_tool` do this by themselves. Use it for a run that a flow's function passes through `nested`.
     """
     check_model(model)
-    outers = [each for each in enclosing_claims() if isinstance(each, BilledReservation) and each.limits_inner_runs]
+    outers = [each for each in enclosing_claims() if isinstance(each, OuterReservation) and each.is_in_flight]
     if not outers:
         return model
     own = [each.function.budget for each in flows_in(model) if isinstance(each.function, _Metered)]
@@ -62,14 +61,21 @@ def within_budgets(model: Model) -> Model:
     for outer in reversed(outers):
         if outer.account.identity not in seen:
             seen.add(outer.account.identity)
-            model = Flow(functools.partial(_send_inner, model, infos, outer), (model,), TRANSPARENT)
+            model = Flow(
+                functools.partial(_send_inner, model, infos, _hides_start(model), outer), (model,), TRANSPARENT
+            )
     return model
 
 
 def _send_inner(
-    model: Model, infos: tuple[ModelInfo, ...], outer: BilledReservation, request: Request
+    model: Model, infos: tuple[ModelInfo, ...], hides_start: bool, outer: OuterReservation, request: Request
 ) -> Observable[StepEvent]:
-    return outer.account.queue.send(model, request, lambda: InnerReservation(outer, request, infos), on_behalf_of=outer)
+    new_claim = functools.partial(InnerReservation, outer, request, infos, hides_start)
+    return outer.account.queue.send(model, request, new_claim, on_behalf_of=outer)
+
+
+def _hides_start(model: Model) -> bool:
+    return any(each.check or each.request_check or each.chooses for each in flows_in(model))
 
 
 def _infos_of(model: Model) -> tuple[ModelInfo, ...]:
@@ -97,5 +103,5 @@ class _Metered:
     def __call__(self, request: Request) -> Observable[StepEvent]:
         account = account_of(self.budget)
         account.check_process()
-        new_claim = functools.partial(BilledReservation, account, request, self.infos, self.hides_start)
+        new_claim = functools.partial(OuterReservation, account, request, self.infos, self.hides_start)
         return account.ending_when_charged(account.queue.send(self.model, request, new_claim))

@@ -227,3 +227,42 @@ async def test_a_budget_is_not_charged_for_the_tools_that_its_model_calls():
     model = scripted(reply(call("helper", prompt="Go"), usage=USED), reply("Done.", usage=USED))
     result = await gx.generate(gx.metered(model, budget := gx.Budget(tokens=1_000)), "Hi", tools=[helper])
     assert (result.usage, budget.usage) == (gx.Usage(5_020, 2), gx.Usage(20, 2))
+
+
+@pytest.mark.parametrize("limit", [{}, {"dollars": 1}])
+@pytest.mark.parametrize("depth", [1, 2])
+@pytest.mark.parametrize("is_metered_too", [False, True])
+@pytest.mark.parametrize("ending", ["cancelled", "cut after a report", "never reported"])
+async def test_an_inner_run_that_reports_too_little_is_charged_as_a_lone_run_is(limit, depth, is_metered_too, ending):
+    @gx.custom_model("worker", price=gx.Price(1, 5))
+    async def worker(request, reply):
+        if ending == "cut after a report":
+            reply.usage(gx.Usage(7, 1))
+        reply.text("long text " * 500)
+        if ending != "never reported":
+            written.set()
+            await asyncio.Event().wait()
+        reply.finish()
+
+    def delegating(model):
+        async def function(request):
+            await gx.delegate(model, "Go", name="worker")
+            return final(request)
+
+        final = scripted(reply("Done.", usage=gx.Usage()), price=gx.Price(1, 5))
+        return gx.flow(function, final)
+
+    alone, budget = gx.Budget(**limit), gx.Budget(**limit)
+    team = gx.metered(worker, budget) if is_metered_too else worker
+    for _ in range(depth):
+        team = delegating(team)
+    for model in (gx.metered(worker, alone), gx.metered(team, budget)):
+        written = asyncio.Event()
+        async with gx.stream(model, "Go") as run:
+            if ending != "never reported":
+                await written.wait()
+                run.cancel()
+            await run.result()
+    assert alone.usage.output_tokens >= 1_250
+    assert budget.usage.output_tokens == alone.usage.output_tokens
+    assert budget.cost == alone.cost

@@ -2,6 +2,6 @@
 
 `estimator.py` says how many tokens and dollars a request may take. `bill.py` charges the account for what it did take.
 `reservation.py` sets the estimate aside meanwhile, and so decides when a request may go. It has two kinds:
-`billed_reservation.py` is for a request to a `metered` model, and has that request's bill. `inner_reservation.py` is
-for a request of an inner run that such a request has started, and has none.
+`outer_reservation.py` is for a request to a `metered` model. `inner_reservation.py` is for a request of an inner run
+that such a request has started.
 """

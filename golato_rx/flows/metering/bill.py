@@ -74,9 +74,14 @@ class Bill:
             info = self.open_attempts.pop(spent.id, None)
             is_attempt = info is not None or (spent.id is not None and spent.id == self._answering)
             if is_attempt and not (info and info.service == REPLAYED):
-                spent = replace(spent, usage=self._with_estimates(spent, info, complete))
-            cost = self._estimator.cost(spent)
-            self._account.charge(spent, cost, self._estimator.amount(spent, cost))
+                self._charge_one(spent, replace(spent, usage=self._with_estimates(spent, info, complete)))
+            else:
+                self._charge_one(spent, spent)
+
+    def _charge_one(self, reported: ev.Spent, estimated: ev.Spent) -> None:
+        """Charge for one attempt or side call. `estimated` is what it `reported`, with any gap filled in."""
+        cost = self._estimator.cost(estimated)
+        self._account.charge(estimated, cost, self._estimator.amount(estimated, cost))
 
     def _with_estimates(self, spent: ev.Spent, info: ModelInfo | None, complete: ev.StepComplete | None) -> Usage:
         """Fill in the usage of a response that reported none, or that was cut after an early report."""
@@ -90,6 +95,15 @@ class Bill:
         output = min(output, self._estimator.output_limit(info) or output)
         input = usage.input_tokens or self._estimator.input_tokens
         return replace(usage, input_tokens=input, output_tokens=max(usage.output_tokens, output))
+
+
+class InnerBill(Bill):
+    """Charges only what an inner run's request did not report, since the outer request's bill has its reports."""
+
+    def _charge_one(self, reported: ev.Spent, estimated: ev.Spent) -> None:
+        if estimated.usage != reported.usage:
+            gap = replace(estimated, usage=estimated.usage - reported.usage, cost=None)
+            super()._charge_one(gap, gap)
 
 
 def _attempt_id(id: str | None) -> str:

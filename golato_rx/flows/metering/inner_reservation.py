@@ -1,6 +1,7 @@
 """The reservation of a request that an inner run makes on behalf of a metered request."""
 
 from golato_rx.flows.budget import Amount
+from golato_rx.flows.metering.bill import InnerBill
 from golato_rx.flows.metering.estimator import Estimator
 from golato_rx.flows.metering.reservation import Reservation
 from golato_rx.values.model_info import ModelInfo
@@ -8,12 +9,12 @@ from golato_rx.values.request import Request
 
 
 class InnerReservation(Reservation):
-    """Reserves for an inner run's request while it is in flight. The `outer` request's bill charges for it."""
+    """Reserves for an inner run's request while it is in flight. The `outer` one is charged for its reports."""
 
-    def __init__(self, outer: Reservation, request: Request, models: tuple[ModelInfo, ...]) -> None:
-        # That bill counts a model with no price as the dearest of its own.
+    def __init__(self, outer: Reservation, request: Request, models: tuple[ModelInfo, ...], hides_start: bool) -> None:
+        # The outer bill counts a model with no price as the dearest of its own.
         estimator = Estimator(request, models, outer.account.counts_dollars, stand_ins=outer.estimator.models)
-        super().__init__(outer.account, estimator)
+        super().__init__(outer.account, estimator, InnerBill(outer.account, estimator), hides_start)
         self.outer = outer
 
     def _can_wait(self) -> bool:

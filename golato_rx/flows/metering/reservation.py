@@ -4,22 +4,28 @@ import math
 from abc import abstractmethod
 
 from golato_rx.flows.budget import Account, Amount, Reserver
+from golato_rx.flows.metering.bill import Bill
 from golato_rx.flows.metering.estimator import Estimator
 from golato_rx.flows.request_queue import enclosing_claims
+from golato_rx.values import events as ev
 from golato_rx.values.errors import BudgetExceeded
 
 _OUTPUT_ALLOWANCE = 4_096  # The tokens of output that are reserved for a request with no limit on them.
+_DELTAS = (ev.TextDelta, ev.ThinkingRawDelta, ev.ThinkingSummaryDelta, ev.ToolArgsDelta)
 
 
 class Reservation(Reserver):
-    """One request's claim in an account's queue.
+    """One request's claim in an account's queue. It passes the request's events to its `bill`.
 
     The request is refused unless its `minimum` fits, which is one attempt by its dearest model, with no allowance for
     unlimited output. What it `holds` is more: an attempt by each of its models, with that allowance.
+
+    `hides_start` says that a flow inside holds a response back, so one that is cancelled may have begun unseen.
     """
 
-    def __init__(self, account: Account, estimator: Estimator) -> None:
-        self.account, self.estimator = account, estimator
+    def __init__(self, account: Account, estimator: Estimator, bill: Bill, hides_start: bool) -> None:
+        self.account, self.estimator, self.bill = account, estimator, bill
+        self._hides_start = hides_start
         # A store's budget has an account for each pair of limits, so a request around this one may be in another queue.
         around = [each for each in enclosing_claims() if isinstance(each, Reservation)]
         self.enclosing = [each for each in around if each.account.identity == account.identity]
@@ -43,7 +49,19 @@ class Reservation(Reserver):
     def begin(self, now: float) -> None:
         self.account.reserve(self.holds)
 
+    def on_content(self, event: ev.StepEvent) -> None:
+        if isinstance(event, _DELTAS):
+            self.bill.deltas.append(event.delta)
+
+    def on_event(self, event: ev.StepEvent, now: float) -> BudgetExceeded | None:
+        if not isinstance(event, ev.Nested):
+            self.bill.add(event)
+        return None
+
     def end(self, error: Exception | None, now: float) -> None:
+        self.bill.charge_rest()
+        if self._hides_start and error is None:
+            self.bill.charge_open_attempts()
         self._hold(Amount())
 
     def minimum_in_flight(self) -> Amount:
@@ -71,7 +89,8 @@ class Reservation(Reserver):
         if self._can_wait():
             return False
         if not account.covers(needed := self._kept_for_others() + self.minimum):
-            raise BudgetExceeded(f"the request does not fit beside those that wait for it: {account.lacks(needed)}")
+            lack = account.lacks(needed)
+            raise BudgetExceeded(f"the request does not fit beside those that wait for it: together with them, {lack}")
         return True
 
     def _hold(self, amount: Amount) -> None:

@@ -10,39 +10,27 @@ from golato_rx.values.errors import BudgetExceeded
 from golato_rx.values.model_info import ModelInfo
 from golato_rx.values.request import Request
 
-_DELTAS = (ev.TextDelta, ev.ThinkingRawDelta, ev.ThinkingSummaryDelta, ev.ToolArgsDelta)
 
-
-class BilledReservation(Reservation):
-    """Passes a request's events to its `bill`, and reserves more as a flow makes further attempts and side calls.
-
-    `hides_start` says that a flow inside holds a response back, so one that is cancelled may have begun unseen.
-    """
+class OuterReservation(Reservation):
+    """Reserves for a request, and then more as a flow makes further attempts and side calls."""
 
     def __init__(self, account: Account, request: Request, models: tuple[ModelInfo, ...], hides_start: bool) -> None:
-        super().__init__(account, Estimator(request, models, account.counts_dollars))
-        self.bill = Bill(account, self.estimator)
-        self._enclosing_bills = [each.bill for each in self.enclosing if isinstance(each, BilledReservation)]
-        self._hides_start = hides_start
+        estimator = Estimator(request, models, account.counts_dollars)
+        super().__init__(account, estimator, Bill(account, estimator), hides_start)
         self._is_first_attempt = True
         self._side_calls = Amount()  # What `Spent` events have reported. It is reserved now, and charged at the end.
 
     @property
-    def limits_inner_runs(self) -> bool:
-        """Whether the request is still in flight, and its budget has a limit."""
-        return self.account.has_limit and self in self.account.queue.in_flight
-
-    def on_content(self, event: ev.StepEvent) -> None:
-        if isinstance(event, _DELTAS):
-            self.bill.deltas.append(event.delta)
+    def is_in_flight(self) -> bool:
+        return self in self.account.queue.in_flight
 
     def on_event(self, event: ev.StepEvent, now: float) -> BudgetExceeded | None:
         if isinstance(event, ev.Nested):
             return self._check_inner_attempt(event)
-        self.bill.add(event)
+        super().on_event(event, now)
         if isinstance(event, ev.AttemptStart | ev.StepStart | ev.Spent):
-            for bill in self._enclosing_bills:
-                bill.leave_out(event.id)
+            for each in self.enclosing:
+                each.bill.leave_out(event.id)
         match event:
             case ev.AttemptStart() if not self.bill.leaves_out(event.id):
                 return self._reserve_attempt(event)
@@ -53,9 +41,6 @@ class BilledReservation(Reservation):
         return None
 
     def end(self, error: Exception | None, now: float) -> None:
-        self.bill.charge_rest()
-        if self._hides_start and error is None:
-            self.bill.charge_open_attempts()
         self.account.side_calls -= self._side_calls
         super().end(error, now)
 
