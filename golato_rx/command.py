@@ -3,10 +3,12 @@
 import argparse
 import datetime
 import json
+import re
 import sys
 from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
+from types import GenericAlias
 from typing import Any, Literal, NoReturn
 
 from typing_extensions import TypedDict
@@ -17,10 +19,12 @@ from golato_rx.values.price import format_dollars
 
 _DONE, _INCOMPLETE, _BAD_INPUT = 0, 1, 2
 _TYPES = {"text": str, "int": int, "float": float, "bool": bool, "date": datetime.date}
+_TYPES_IN_WORDS = f"{', '.join(_TYPES)}, two or more labels such as good,bad, or a list of any, such as list[text]"
 _IN_SHELL_TERMS = {  # The library's errors give advice for Python.
     'encoding="cp1252"': "--encoding cp1252",
     'prefix="ai_"': "--prefix ai_",
     "with sheet=": "with --sheet",
+    "or use gx.chat(name, base_url=...) for another server": "or vllm:NAME with --base-url for another server",
     ", which is this error's `partial`": "",
     " give_up_after=None lifts this limit.": "",
 }
@@ -58,11 +62,12 @@ def _parser() -> _Parser:
     add("target", metavar="TARGET", help="the file to write, in any of those formats")
     add("--model", metavar="NAME", help="such as openai:gpt-5-nano or ollama:qwen3 (default: $GOLATO_MODEL)")
     add("--prompt", metavar="TEXT", required=True, help="it names columns in double braces, as in {{review}}")
-    types = f"{', '.join(_TYPES)}, or labels such as good,bad"
-    add("--field", metavar="NAME:TYPE", action="append", help=f"one field of the answer. TYPE is {types}")
+    add("--field", metavar="NAME:TYPE", action="append", help=f"one field of the answer. TYPE is {_TYPES_IN_WORDS}")
     add("--schema", metavar="FILE", help="a JSON Schema for the answer, in place of --field")
     add("--sample", metavar="N", type=int, help="run only N rows, and say what all would cost")
-    add("--budget", metavar="DOLLARS", type=float, help="stop before this run spends more")
+    add("--budget", metavar="DOLLARS", type=float, help="stop at this cost, which a last answer may pass")
+    add("--max-output-tokens", metavar="N", type=int, help="cut longer answers, so that a budget need reserve less")
+    add("--price", metavar="DOLLARS", nargs=2, type=float, help="of a million tokens in and out (default: list prices)")
     add("--pack", metavar="N", type=int, help="put N rows in each request, which costs less but can sway answers")
     add("--details", action="store_true", help="add the columns _model, _cost and _confidence")
     add("--logprobs", action="store_true", help="ask for the token probabilities that _confidence needs")
@@ -89,21 +94,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _complain(message: str, error: BaseException) -> None:
-    line = " ".join([*message.split(), *getattr(error, "__notes__", ())])
+    notes: list[str] = getattr(error, "__notes__", [])
+    *earlier, last = [message, *notes]
+    line = " ".join(" ".join([*(each.rstrip().removesuffix(".") + "." for each in earlier), last]).split())
     for in_python, in_shell in _IN_SHELL_TERMS.items():
         line = line.replace(in_python, in_shell)
     print("golato:", line, file=sys.stderr)
 
 
 def _enrich(given: argparse.Namespace) -> gx.FileSummary:
-    model: gx.Model = gx.model(given.model, base_url=given.base_url) if given.base_url else gx.model(given.model)
+    connection: dict[str, Any] = {"base_url": given.base_url, "price": given.price and gx.Price(*given.price)}
+    model: gx.Model = gx.model(given.model, **{name: value for name, value in connection.items() if value})
     if given.budget is not None:
         model = gx.metered(model, gx.Budget(dollars=given.budget))
     instruct = gx.Instruct(given.prompt, _output(given.field, given.schema))
     names = ("sample", "pack", "details", "prefix", "encoding", "sheet", "concurrency")
     keywords = {name: getattr(given, name) for name in names}
-    if given.logprobs:
-        keywords["options"] = gx.Options(logprobs=True)
+    keywords["options"] = gx.Options(logprobs=given.logprobs or None, max_output_tokens=given.max_output_tokens)
     return gx.enrich_file(model, instruct, given.source, given.target, **keywords)
 
 
@@ -127,11 +134,19 @@ def _output(fields: list[str] | None, schema: str | None) -> Any:
 
 def _field(text: str) -> tuple[str, Any]:
     name, _, kind = (each.strip() for each in text.partition(":"))
-    labels = tuple(each.strip() for each in kind.split(","))
-    if not name or not (kind in _TYPES or (len(labels) > 1 and all(labels))):
-        types = f"{', '.join(_TYPES)}, or two or more labels such as good,bad"
-        raise gx.OptionsError(f"--field {text!r} must be NAME:TYPE, where TYPE is {types}")
-    return name, _TYPES.get(kind) or Literal[labels]
+    if not name or (type_ := _type(kind)) is None:
+        raise gx.OptionsError(f"--field {text!r} must be NAME:TYPE, where TYPE is {_TYPES_IN_WORDS}. Or use --schema")
+    return name, type_
+
+
+def _type(text: str) -> Any:
+    """Give the type that a field's text names, or `None` if it names none."""
+    if (of_list := re.fullmatch(r"list\[(.*)\]", text, re.IGNORECASE)) and (element := _type(of_list[1].strip())):
+        return GenericAlias(list, element)
+    labels = tuple(each.strip() for each in text.split(","))
+    if len(labels) > 1 and all(each and each.count("[") == each.count("]") for each in labels):
+        return Literal[labels]
+    return _TYPES.get(text)
 
 
 def _report(summary: gx.FileSummary, given: argparse.Namespace) -> int:

@@ -156,3 +156,22 @@ def test_ctrl_c_and_a_rerun_lose_nothing(provider):
     provider.hangs_after = None
     assert main(arguments) == 0
     assert (len(written()), len(provider.answered), len(set(provider.answered))) == (40, 40, 40)
+
+
+def test_a_field_may_be_a_list(provider, monkeypatch):
+    monkeypatch.setitem(ANSWER, "topics", ["fit", "price"])
+    monkeypatch.setitem(ANSWER, "sizes", ["41"])
+    assert main(provider.command("--field", "topics:list[price, fit]", "--field", "sizes:list[int]")) == 0
+    assert [json.loads(written()[0][name]) for name in ("topics", "sizes")] == [["fit", "price"], [41]]
+
+
+@pytest.mark.parametrize("kind", ["list", "list[]", "list[price,fit", "set[price,fit]", "[price,fit]"])
+def test_a_misspelt_list_is_not_taken_for_labels(provider, capsys, kind):
+    assert main(provider.command("--field", f"topics:{kind}")) == 2
+    assert "list[text]" in capsys.readouterr().err and provider.answered == []
+
+
+def test_a_price_and_an_output_limit_keep_a_job_within_its_budget(provider, capsys):
+    limits = ["--price", "0", "1000", "--max-output-tokens", "5", "--budget", "0.052"]
+    assert main(provider.command(*FIELDS, *limits)) == 1
+    assert len(provider.answered) == 10 and " is left. " in capsys.readouterr().err
