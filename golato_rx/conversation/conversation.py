@@ -103,7 +103,9 @@ class Conversation(Generic[T_co]):
 
         An answer may also be for a call that is still running. Any other id, or a repeat, is an `OptionsError`.
         """
-        require(isinstance(decisions, Mapping) and decisions, "decisions", "a dict by call id", decisions)
+        require(
+            isinstance(decisions, Mapping) and decisions, "decisions", "a dict with at least one call id", decisions
+        )
         await self._append(self._additions().decisions(dict(decisions)))
 
     async def stop(self) -> None:
@@ -156,7 +158,8 @@ class Conversation(Generic[T_co]):
     async def result(self, of: int | None = None) -> Result[T_co] | None:
         """Wait until no run is under way or about to begin, and give the last run's result, or `None` if none ran.
 
-        `of` is a position that `send` gave. With it, this waits only for the run that answers that message.
+        `of` is a position that `send` gave. With it, this waits only for the run that answers that message. A paused
+        run's result is forgotten when a rewind or a fork gives up its calls.
         """
         store = opened(self._store)
         log = store.log(self.id)

@@ -56,16 +56,18 @@ class Logged:
 
 
 class History(list[Message]):
-    """A conversation's messages, with three sets of indexes into them.
+    """A conversation's messages, with what is known of them by index.
 
     `steering` marks the user's messages that joined a run under way, `notes` the `Feedback` that a stage added for
-    the model alone, and `refused` the prompts that are not sent again.
+    the model alone, and `refused` the prompts that are not sent again. `positions` maps the index of each message that
+    was sent to its position, which `rewind` and `replaces` take.
     """
 
     def __init__(self, messages: Iterable[Message] = ()) -> None:
         super().__init__(messages)
         self.steering: set[int] = set()
         self.refused: set[int] = set()
+        self.positions: dict[int, int] = {}
 
     @property
     def notes(self) -> set[int]:

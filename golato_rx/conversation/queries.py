@@ -109,6 +109,8 @@ class _HistoryBuilder:
         for message, sent in run.taken:  # Taking back a prompt undoes its whole run, and a steering message the rest.
             at = index_of.get(id(message), start)
             self._rewind_points[sent.position] = _RewindPoint(at) if at in history.steering else before_run
+            if id(message) in index_of:
+                history.positions[at] = sent.position
         if run.events:
             self._ends_on_reset = False
 
@@ -119,6 +121,8 @@ class _HistoryBuilder:
         history[point.length :] = point.tail
         for marks in (history.steering, history.refused):
             marks -= {at for at in marks if at >= len(history)}
+        while history.positions and next(reversed(history.positions)) >= len(history):
+            history.positions.popitem()
         self._ends_on_reset = True
 
     def finish(self) -> History:

@@ -275,3 +275,13 @@ async def test_answering_one_prompt_again_and_again_adds_nothing_to_what_is_reme
     assert texts(await chat.history()) == ["one", "re: one"]
     await chat.rewind(first)
     assert await chat.history() == []
+
+
+async def test_the_history_gives_the_position_of_each_message_that_was_sent(chats):
+    chat = chats()
+    first, second, _ = await turns(chat, "one", "two", "three")
+    await chat.result(edited := await chat.send("2", replaces=second))
+    assert (await chat.history()).positions == {0: first, 2: edited}
+    assert (await (await chat.fork("copy", before=edited)).history()).positions == {0: first}
+    await chat.rewind((await chat.history()).positions[0])
+    assert (await chat.history()).positions == {}
