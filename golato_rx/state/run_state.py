@@ -155,9 +155,9 @@ class RunState:
     def _update_ledger(self) -> UsageLedger:
         """Give the ledger, once it has counted the events that were kept for it."""
         ledger = self._ledger = self._ledger or UsageLedger()
-        for event in (events := self._uncounted.copy()):
+        for event in self._uncounted:
             ledger.add(event)
-        del self._uncounted[: len(events)]
+        self._uncounted.clear()
         return ledger
 
     def _advance(self, event: ev.Event) -> None:
