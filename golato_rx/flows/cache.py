@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from reactivex import Observable
@@ -80,8 +80,10 @@ class _AcceptedResponses:
 
     def keep(self, key: str, request: Request, state: RunState, now: float) -> None:
         if state.final is not None and _is_accepted(state.final, request):
+            # Beside other attempts or side calls, the message's own usage would understate what the response took.
+            message = state.final if len(state.spent) <= 1 else replace(state.final, usage=None, first_usage=None)
             with contextlib.suppress(GolatoError):  # A hand-built message may be no JSON.
-                self.store.put(key, dump_messages([state.final]), now)
+                self.store.put(key, dump_messages([message]), now)
 
     def forget(self, key: str, now: float) -> None:
         self.store.put(key, "", now)  # An empty entry is a miss.

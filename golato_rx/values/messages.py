@@ -172,6 +172,7 @@ class AssistantMessage(ShortRepr, Memoized):
     `model` is the name that the model was built with. `response_model` and `response_id` are what the provider
     reported. `sources` and `continuity` belong to the whole message, and not to one part. `time` is when it was asked
     for, in seconds since the epoch. `gx.confidence` reads `logprobs`, or `vote_share` if the message has won a `vote`.
+    If a `cache` or `batched` has replayed it for free, `first_usage` is what it used when it was paid for, if known.
     """
 
     parts: tuple[Annotated[Part, _By("type")], ...] = ()
@@ -187,6 +188,7 @@ class AssistantMessage(ShortRepr, Memoized):
     time: float | None = field(default=None, repr=False, compare=False)
     logprobs: Logprobs | None = field(default=None, repr=False)
     vote_share: float | None = None
+    first_usage: Usage | None = field(default=None, repr=False, compare=False)
     role: Literal["assistant"] = _tag("assistant")
 
     def __post_init__(self) -> None:

@@ -469,3 +469,11 @@ async def test_a_follower_of_long_arguments_needs_memory_in_proportion():
         tracemalloc.stop()
     assert first[0].id != second[0].id and second[-1].accumulated == "".join(pieces)
     assert peak < 30_000_000  # A copy of the text so far in each delta would take 100 MB.
+
+
+@pytest.mark.parametrize(("votes", "first_usage"), [(1, gx.Usage(5, 2)), (3, None)])
+async def test_a_hit_says_what_it_used_at_first_if_that_was_one_request(votes, first_usage):
+    model = gx.testing.scripted(*[gx.testing.reply("Yes", usage=gx.Usage(5, 2))] * votes)
+    cached = gx.cache(gx.vote(*[model] * votes) if votes > 1 else model)
+    paid, hit = await gx.generate(cached, "Well?"), await gx.generate(cached, "Well?")
+    assert (paid.final.first_usage, hit.usage, hit.final.first_usage) == (None, None, first_usage)

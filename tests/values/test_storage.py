@@ -60,6 +60,7 @@ NEWEST = [
         time=1e9,
         logprobs=gx.Logprobs.of("Yes", [b"Y", b"es"], [-0.5, 0]),
         vote_share=0.5,
+        first_usage=gx.Usage(7, 3),
     ),
     gx.AssistantMessage([gx.ToolCall("c4", "clerk", {"prompt": "Ask"})], "msg_5"),
     gx.ToolMessage([gx.ToolResult("c4", "clerk", "Not yet.", waiting=(WAITING,), inner_history=INNER)], "results_2"),
@@ -78,7 +79,8 @@ def test_what_we_write_is_the_sample_of_version_3():
     sample = SAMPLE.with_name("messages-v3.json").read_bytes()
     assert json.loads(gx.dump_messages(NEWEST)) == json.loads(sample)
     assert gx.load_messages(sample) == NEWEST
-    assert gx.load_messages(sample)[len(MESSAGES) + 1].time == 1e9
+    loaded = gx.load_messages(sample)[len(MESSAGES) + 1]
+    assert (loaded.time, loaded.first_usage) == (1e9, gx.Usage(7, 3))
 
 
 def test_a_file_that_an_editor_saved_reads_like_a_clean_one():

@@ -62,7 +62,9 @@ def _members(text: str, ids: set[str]) -> dict[str, RowAnswer]:
     return members
 
 
-def row_message(pack: AssistantMessage, answer: RowAnswer, is_text: bool, usage: Usage | None) -> AssistantMessage:
+def row_message(
+    pack: AssistantMessage, answer: RowAnswer, is_text: bool, usage: Usage | None, first_usage: Usage | None
+) -> AssistantMessage:
     """Make the response that a row would have had alone. With `is_text`, its answer is plain text, and not JSON."""
     if is_text and not isinstance(answer.data, str):
         raise ParseError("the answer is not text")
@@ -77,4 +79,5 @@ def row_message(pack: AssistantMessage, answer: RowAnswer, is_text: bool, usage:
         response_model=pack.response_model,
         time=pack.time,
         logprobs=logprobs,
+        first_usage=first_usage,
     )

@@ -11,7 +11,7 @@ from reactivex import Observable
 
 from golato_rx.extraction.packing.answers import RowAnswer, answers_in, row_message
 from golato_rx.extraction.packing.prompt import PackPrompt
-from golato_rx.extraction.packing.shares import shares_of
+from golato_rx.extraction.packing.shares import shares_of, usage_shares
 from golato_rx.extraction.plan import Plan
 from golato_rx.extraction.row import Row, RowResponse
 from golato_rx.extraction.runner import JobRunner
@@ -30,6 +30,7 @@ from golato_rx.values.files import File
 from golato_rx.values.messages import AssistantMessage, UserMessage, as_messages
 from golato_rx.values.results import Err, Ok, Result
 from golato_rx.values.tally import spending_of
+from golato_rx.values.usage import Usage
 
 _SECONDS_FOR_MORE_ROWS = 0.1
 _FAILED_PACKS_TO_WARN = 3
@@ -116,10 +117,12 @@ class Packer:
         self._count_pack(pack.result, is_answered=answers is not None)
         common = self._prompt.common_length // len(rows)
         outputs = [len(each.text) for each in answers] if answers else [1] * len(rows)
-        shares = shares_of(pack.result.spent, [common + len(each) for each in lines], outputs)
-        final = pack.result.final
+        inputs, final = [common + len(each) for each in lines], pack.result.final
+        shares = shares_of(pack.result.spent, inputs, outputs)
+        first = usage_shares(final.first_usage, inputs, outputs) if final and final.first_usage else [None] * len(rows)
         for at, (row, alone) in enumerate(rows):
-            if not (answers and final and (result := self._result(row, alone, final, answers[at], shares[at]))):
+            result = self._result(row, alone, final, answers[at], shares[at], first[at]) if answers and final else None
+            if not (result and final):
                 self.send_alone(row, shares[at])
                 continue
             attempts = {result.final.id: pack.attempts[final.id]} if final.id in pack.attempts else {}
@@ -141,12 +144,19 @@ class Packer:
         )
 
     def _result(
-        self, row: Row, alone: UserMessage, pack: AssistantMessage, answer: RowAnswer, spent: tuple[Spent, ...]
+        self,
+        row: Row,
+        alone: UserMessage,
+        pack: AssistantMessage,
+        answer: RowAnswer,
+        spent: tuple[Spent, ...],
+        first_usage: Usage | None,
     ) -> Ok[Any] | None:
         """Give a row the result that it would have had alone, or `None` if its answer is invalid."""
         spending = spending_of(spent)
         try:
-            final = row_message(pack, answer, self._output.type is str, spending["usage_by_model"].get(pack.model))
+            usage = spending["usage_by_model"].get(pack.model)
+            final = row_message(pack, answer, self._output.type is str, usage, first_usage)
             value = read_answer(final, Checker(self._output, row.instruct))
         except ParseError:
             return None

@@ -18,7 +18,7 @@ def shares_of(spent: Sequence[Spent], inputs: Sequence[int], outputs: Sequence[i
 
 
 def _divided(spent: Spent, inputs: Sequence[int], outputs: Sequence[int]) -> list[Spent]:
-    usages = [NO_USAGE] * len(inputs) if spent.usage is NO_USAGE else _usages(spent.usage, inputs, outputs)
+    usages = [NO_USAGE] * len(inputs) if spent.usage is NO_USAGE else usage_shares(spent.usage, inputs, outputs)
     costs: Sequence[Decimal | None] = [None] * len(inputs)
     # Mostly each share has the pack's price, which is looked up only if somebody asks.
     if (spent.cost is not None or spent.usage.input_tokens > _LOWEST_TIER) and (dollars := spent.dollars) is not None:
@@ -38,8 +38,8 @@ def _divided(spent: Spent, inputs: Sequence[int], outputs: Sequence[int]) -> lis
     ]
 
 
-def _usages(usage: Usage, inputs: Sequence[int], outputs: Sequence[int]) -> list[Usage]:
-    """Each kind of token is divided by itself, so that no row has more cached tokens than input."""
+def usage_shares(usage: Usage, inputs: Sequence[int], outputs: Sequence[int]) -> list[Usage]:
+    """Divide each kind of token by itself, so that no row has more cached tokens than input."""
     read, written = _parts(usage.cached_input_tokens, inputs), _parts(usage.cache_write_tokens, inputs)
     plain = _parts(usage.input_tokens - usage.cached_input_tokens - usage.cache_write_tokens, inputs)
     reasoning = _parts(usage.reasoning_tokens, outputs)

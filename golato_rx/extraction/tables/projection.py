@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple, Self
 
 from golato_rx.extraction.job import Extracted
-from golato_rx.flows.flow import models_in
+from golato_rx.flows.flow import flows_in, models_in
 from golato_rx.models.model import Model, NamedModel
 from golato_rx.sqlite.temporary import TemporaryDatabase
 from golato_rx.state.estimate import estimate_tokens
@@ -34,6 +34,8 @@ class Projection:
 
     def __init__(self, model: Model, is_sample: bool) -> None:
         self._prices = {each.name: each.info.price for each in models_in(model) if isinstance(each, NamedModel)}
+        # A flow that chooses shows only one of its answers, so nothing tells what the others used at first.
+        self._shows_all_answers = not any(each.chooses for each in flows_in(model))
         self._replayed = Tally()
         self._sample: list[tuple[UserMessage, Sequence[Spent]]] | None = [] if is_sample else None
         self._seen = TemporaryDatabase("the job's temporary file", "CREATE TABLE seen (key PRIMARY KEY) WITHOUT ROWID")
@@ -42,16 +44,20 @@ class Projection:
         result = done.result
         if result.final is None or not self._is_new(result.final.id) or (done.replayed and not result.ok):
             return
-        spent = self._first_spent(result.final, result.usage_by_model.items()) if done.replayed else result.spent
-        if self._sample is not None:
-            if result.usage and isinstance(prompt := result.messages[0], UserMessage):
-                self._sample.append((prompt, spent))
-        elif done.replayed:
-            for each in spent:
+        earlier = self._first_spent(result.final, result.usage_by_model.items()) if done.replayed else []
+        for message in result.messages if self._shows_all_answers else ():
+            if isinstance(message, AssistantMessage) and message.first_usage:  # A `cache` or `batched` had it.
+                earlier += self._first_spent(message, [(message.model, message.first_usage)])
+        if self._sample is None:
+            for each in earlier:
                 self._replayed.add(each)
+            return
+        spent = earlier if done.replayed else [*earlier, *result.spent]
+        if any(each.usage != Usage() for each in spent) and isinstance(prompt := result.messages[0], UserMessage):
+            self._sample.append((prompt, spent))
 
     def of_whole_run(self, paid: Decimal | None) -> Decimal | None:
-        """Give what a run of all rows would have cost with no checkpoint, from what it `paid`."""
+        """Give what a run of all rows would have cost with no stored answers, from what it `paid`."""
         return None if paid is None or (replayed := self._replayed.cost) is None else paid + replayed
 
     def of_prompts(self, prompts: Iterable[UserMessage], is_sharing: bool) -> Decimal | None:

@@ -139,7 +139,8 @@ def _free(event: StepEvent) -> StepEvent:
     if isinstance(event, UsageReported):
         return replace(event, usage=Usage(), cost=Decimal(0))
     if isinstance(event, StepComplete):
-        return replace(event, message=replace(event.message, usage=Usage()), usage=Usage())
+        message = replace(event.message, usage=Usage(), first_usage=event.message.usage)
+        return replace(event, message=message, usage=Usage())
     if isinstance(event, Failed) and event.message:
         return replace(event, message=replace(event.message, usage=Usage()))
     return event

@@ -43,9 +43,12 @@ def replay(kept: StoredResponse, request: Request, observer: ObserverBase[StepEv
     for spent in kept.others:
         observer.on_next(spent)
 
+    first_usage = message.first_usage or (message.usage if own is None else None)
+
     def emit(event: StepEvent) -> None:
-        if type(event) is StepComplete and message.vote_share is not None:
-            event = replace(event, message=replace(event.message, vote_share=message.vote_share))
+        if type(event) is StepComplete:
+            whole = replace(event.message, vote_share=message.vote_share, first_usage=first_usage)
+            event = replace(event, message=whole)
         observer.on_next(event)
 
     reply = Reply(request, message.model, emit, provider)

@@ -1,8 +1,10 @@
 """Samples, details, the projected cost, and what a job says of its failures."""
 
 import csv
+import json
 import math
 import random
+import re
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -180,3 +182,30 @@ def test_a_sample_keeps_the_rows_of_a_full_run_that_ended_early(tmp_path):
 def test_a_blank_rows_error_names_the_blank_column():
     [row] = gx.enrich(priced(), ASK, pa.table({"id": [1], "Text": [""]})).to_pylist()
     assert row["error"] == "OptionsError: the row has no value for 'text', which is blank"
+
+
+@pytest.mark.parametrize("pack", [None, 4])
+@pytest.mark.parametrize("sample", [8, None])
+def test_rows_from_a_cache_project_the_cost_that_they_did_at_first(tmp_path, sample, pack):
+    @gx.custom_model("fake", price=gx.Price(1, 5))
+    async def model(request, reply):
+        ids = re.findall(r"^(r\d+): ", request.messages[-1].text, re.MULTILINE)
+        reply.text(json.dumps(dict.fromkeys(ids, "fine")) if ids else "fine")
+        reply.finish(usage=gx.Usage(40 + len(request.messages[-1].text), 80, reasoning_tokens=60))
+
+    cached, source = gx.cache(model, tmp_path / "cache.db"), table(tmp_path, map(str, range(40)))
+    paid, from_cache, from_checkpoint = (
+        gx.enrich_file(cached, ASK, source, tmp_path / name, sample=sample, pack=pack)
+        for name in ("a.csv", "b.csv", "b.csv")
+    )
+    assert (from_cache.cost, from_cache.usage, from_cache.failed) == (0, None, 0)
+    assert paid.projected_cost == from_cache.projected_cost == from_checkpoint.projected_cost > 0
+
+
+@pytest.mark.parametrize("is_cache_inside", [False, True])
+def test_a_cached_cascade_projects_no_cost_rather_than_that_of_its_last_answer_alone(tmp_path, is_cache_inside):
+    members = [gx.cache(priced()) if is_cache_inside else priced() for _ in range(2)]
+    model = gx.cascade(*members, accept=lambda result: False)
+    model, source = model if is_cache_inside else gx.cache(model), table(tmp_path, "abcdef")
+    paid, again = (gx.enrich_file(model, ASK, source, tmp_path / "a.csv", sample=3, checkpoint=None) for _ in range(2))
+    assert (paid.projected_cost > 0, again.cost, again.projected_cost) == (True, 0, None)

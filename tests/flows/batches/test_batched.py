@@ -384,3 +384,16 @@ async def test_an_answer_that_was_re_asked_is_kept_to_lead_to_the_re_ask(provide
     for _ in range(2):
         await ask(batched(), gx.Instruct("one", int), reasks=1)
     assert [each == ["one"] for each in provider.submitted] == [True, False, False]
+
+
+async def test_a_stored_answer_is_free_and_says_what_it_used_at_first(batched):
+    [paid], [again] = await ask(batched(), "a"), await ask(batched(), "a")
+    assert (paid.final.first_usage, again.cost, again.final.first_usage) == (None, 0, paid.usage)
+    assert paid.usage.total_tokens > 0
+
+
+@only(Anthropic)
+def test_a_trial_of_stored_answers_projects_the_cost_that_it_did_at_first(batched, tmp_path):
+    (source := tmp_path / "in.csv").write_text("text\na\nb\nc\nd\n")
+    paid, again = (gx.enrich_file(batched(), ASK, source, tmp_path / name, sample=2) for name in ("a.csv", "b.csv"))
+    assert again.cost == 0 and again.projected_cost == paid.projected_cost > 0
