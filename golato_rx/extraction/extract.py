@@ -153,6 +153,12 @@ class Extraction(Iteration[Extracted[R, T]], Generic[R, T]):
         """Whether rows with equal requests share one response."""
         return self._is_sharing
 
+    def keep_spent(self) -> list[Spent]:
+        """Give a list to which the job adds each request from now on, also those of rows that it never yields."""
+        if self._tally.kept is None:
+            self._tally.kept = []
+        return self._tally.kept
+
     def _enter(self, *, blocking: bool) -> None:
         self._is_entered = True  # The job starts with its loop, whichever kind of `with` stands around that.
 
@@ -161,8 +167,3 @@ class Extraction(Iteration[Extracted[R, T]], Generic[R, T]):
 
     def _used_up(self) -> Exception:
         return OptionsError("this job has already been iterated: call extract again")
-
-
-def keep_spending(job: Extraction[Any, Any], spent: list[Spent]) -> None:
-    """Have a job add each of its requests to `spent`, also those of rows that it cancels or never yields."""
-    job._tally.kept = spent

@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar, Unpack
 from pydantic import WithJsonSchema
 
 from golato_rx.extraction.documents.chunks import Chunk, checked_document, checked_overlap, chunks_of
-from golato_rx.extraction.extract import extract, keep_spending
+from golato_rx.extraction.extract import extract
 from golato_rx.extraction.keywords import JobKeywords
 from golato_rx.formats.document import Document
 from golato_rx.models.model import Model
@@ -132,7 +132,7 @@ class _PassageSearch:
         rows = itertools.takewhile(lambda _: not failures, parts)
         keywords: JobKeywords = {**self._keywords, "give_up_after": None}  # One failure ends it, and a cut is none.
         job = extract(self._model, ask, rows, key=lambda part: part[0].start if part else 0, **keywords)
-        keep_spending(job, self._spent)
+        spent = job.keep_spent()
         try:
             async for done in job:
                 results.append((done.row, done.result))
@@ -141,6 +141,8 @@ class _PassageSearch:
             raise
         except GolatoError as error:  # A job raises what would fail every row, such as a spent budget.
             return [(parts[0] if len(parts) == 1 else [parts[0][0], parts[-1][-1]], Err(error))]
+        finally:
+            self._spent += spent
         return results
 
     def _text_of(self, spans: list[Chunk]) -> str:
