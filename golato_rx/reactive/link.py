@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeAlias, TypeVar, TypeVarTuple
 
 from reactivex import Observable
-from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
+from reactivex.abc import DisposableBase, ObserverBase, OnCompleted, OnError, OnNext, SchedulerBase
 from reactivex.disposable import Disposable
 from reactivex.scheduler import CurrentThreadScheduler, VirtualTimeScheduler
 
@@ -236,7 +236,18 @@ class Linked(Observable[Out]):
         """The lock that `Observable.__init__` would make. It is made late, since few stock operators ask for it."""
         return threading.RLock()
 
-    def _subscribe_core(self, observer: ObserverBase[Out], scheduler: SchedulerBase | None = None) -> DisposableBase:
+    def subscribe(
+        self,
+        on_next: ObserverBase[Out] | OnNext[Out] | None = None,
+        on_error: OnError | None = None,
+        on_completed: OnCompleted | None = None,
+        *,
+        scheduler: SchedulerBase | None = None,
+    ) -> DisposableBase:
+        """Subscribe through a stock observable, which only subscribers that are not links pay for."""
+        return Observable(self._attach).subscribe(on_next, on_error, on_completed, scheduler=scheduler)
+
+    def _attach(self, observer: ObserverBase[Out], scheduler: SchedulerBase | None) -> DisposableBase:
         link = self.make(*self.args)
         link.attach(observer.on_next, either(observer.on_error, observer.on_completed), scheduler)
         return link
