@@ -109,7 +109,9 @@ class SqliteFile:
             if self._file_lock is None or not self._file_lock.is_held:
                 self._file_lock = FileLock(self.path)
             address, is_uri = address_when_locked(self.path)
-        db = sqlite3.connect(address, self._busy_seconds, isolation_level=None, check_same_thread=False, uri=is_uri)
+        db = sqlite3.connect(
+            address, timeout=self._busy_seconds, isolation_level=None, check_same_thread=False, uri=is_uri
+        )
         try:
             if self._is_exclusive:
                 db.execute("PRAGMA locking_mode = EXCLUSIVE")

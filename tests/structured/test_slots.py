@@ -39,7 +39,7 @@ def test_slots_that_look_like_columns_are_told_from_code():
     "value",
     [
         *(None, float("nan"), decimal.Decimal("NaN"), pd.NaT, pd.NA, pa.scalar(None, pa.string())),
-        *(np.float32("nan"), np.float16("nan"), np.datetime64("NaT"), np.timedelta64("NaT"), np.ma.masked),
+        *(np.float32("nan"), np.float16("nan"), np.datetime64("NaT"), np.timedelta64("NaT", "s"), np.ma.masked),
         *(b"\xff\xd8", [b"\xff"]),
     ],
     ids=repr,
