@@ -18,7 +18,7 @@ from typing import Any
 
 import golato_rx as gx
 from benchmarks.faults.faulted_uses import FAULTED_USES
-from benchmarks.faults.long_uses import LONG_USES, growth, warm_up
+from benchmarks.faults.long_uses import LONG_USES, cache_in_a_file, growth, warm_up
 from benchmarks.faults.server import FAULTS, faulty_server
 from tests.grammar import assert_run, assert_sendable
 
@@ -127,7 +127,6 @@ def census() -> dict[str, int]:
 
 def main(streams: int = 2_000, runs: int = 20_000) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    turns = min(runs // 10, 600)  # Tracing every allocation makes these slow.
     with faulty_server() as url:
         model = gx.chat("m", base_url=url)
         asyncio.run(load(model, 10, 100))
@@ -137,13 +136,17 @@ def main(streams: int = 2_000, runs: int = 20_000) -> None:
         before = census()
         endings = asyncio.run(load(model, streams, runs))
         interrupt_blocking_calls(model, runs // 50)
-        grown = {use.__name__: asyncio.run(growth(use, model, turns)) for use in USES}
+        print(f"{streams:,} open streams, {runs:,} runs, {runs // 50} interrupts: {dict(endings)}", flush=True)
+        grown = []
+        for use in USES:
+            # Tracing every allocation makes turns slow. Only the cache needs many, to fill its list of 4,096 responses.
+            turns = runs // 7 if use is cache_in_a_file else min(runs // 10, 600)
+            grown.append(asyncio.run(growth(use, model, turns)))
+            print(f"{use.__name__} gained {grown[-1]:,} bytes over {turns:,} turns", flush=True)
         after = census()
-    print(f"{streams:,} open streams, {runs:,} runs, {runs // 50} interrupts: {dict(endings)}")
-    print(f"bytes gained over {turns:,} turns: {grown}")
     print(f"before {before}\nafter  {after}")
     assert after.pop("objects") < before.pop("objects") + 500 and after == before
-    assert max(grown.values()) < FLAT_BYTES
+    assert max(grown) < FLAT_BYTES
 
 
 if __name__ == "__main__":
