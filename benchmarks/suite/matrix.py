@@ -24,13 +24,13 @@ class Cell:
 Results: TypeAlias = dict[tuple[str, str], Cell]  # By the names of the work and the client.
 _Workers: TypeAlias = dict[tuple[str, Server], Worker]
 
-_REPEAT_FOR_SECONDS = 9 * 60  # After that no cell is measured again, so that a run ends within ten minutes.
+_SECONDS_FOR_EACH_ROUND = 5 * 60  # Once a run has used this up, no cell is measured again.
 
 
 def run_matrix(works: Sequence[Work], clients: Collection[str], rounds: int) -> Results:
     results: Results = {}
     workers: _Workers = {}
-    deadline = time.monotonic() + _REPEAT_FOR_SECONDS
+    deadline = time.monotonic() + _SECONDS_FOR_EACH_ROUND * rounds
     with serving(tls=False) as plain, serving(tls=True) as secure:
         try:
             for number in range(rounds):
