@@ -157,7 +157,7 @@ async def tuning_cascade(model: gx.Model) -> Turns:
             assert result.ok == (fault_of(turn) is None), result  # A fault of the small model is the large one's too.
         if result.ok:
             answers[result.response] += 1
-        assert answers["ab"] >= 0.7 * answers.total() and (turn < 600 or cascade.report().kept > 30), cascade.report()
+        assert answers["ab"] >= 0.7 * answers.total() and (turn < 300 or cascade.report().kept > 30), cascade.report()
         yield
 
 
