@@ -139,7 +139,8 @@ def main(streams: int = 2_000, runs: int = 20_000) -> None:
         print(f"{streams:,} open streams, {runs:,} runs, {runs // 50} interrupts: {dict(endings)}", flush=True)
         grown = []
         for use in USES:
-            # Tracing every allocation makes turns slow. Only the cache needs many, to fill its list of 4,096 responses.
+            # Tracing every allocation makes turns slow, so most uses get few. The cache remembers the ids of its last
+            # 4,096 responses, and needs more turns to reach that bound before its memory is measured.
             turns = runs // 7 if use is cache_in_a_file else min(runs // 10, 600)
             grown.append(asyncio.run(growth(use, model, turns)))
             print(f"{use.__name__} gained {grown[-1]:,} bytes over {turns:,} turns", flush=True)

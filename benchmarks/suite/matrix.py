@@ -24,7 +24,7 @@ class Cell:
 Results: TypeAlias = dict[tuple[str, str], Cell]  # By the names of the work and the client.
 _Workers: TypeAlias = dict[tuple[str, Server], Worker]
 
-_SECONDS_FOR_EACH_ROUND = 5 * 60  # Once a run has used this up, no cell is measured again.
+_SECONDS_FOR_EACH_ROUND = 5 * 60  # A run has this long for each of its rounds. After that it repeats no measurement.
 
 
 def run_matrix(works: Sequence[Work], clients: Collection[str], rounds: int) -> Results:
